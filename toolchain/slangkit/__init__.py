@@ -1,0 +1,1 @@
+"""Register, build and test Slang compute kernels."""

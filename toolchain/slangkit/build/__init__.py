@@ -1,0 +1,1 @@
+"""From kernels to artifacts, output folders and host bindings."""

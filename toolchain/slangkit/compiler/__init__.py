@@ -1,0 +1,1 @@
+"""The Slang library, its workers, lowering and validators."""

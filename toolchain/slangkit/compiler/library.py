@@ -1,0 +1,191 @@
+"""The Slang compiler library, through ctypes.
+
+slangpy ships the library but no call that returns target code, so this file speaks Slang's
+older C API. It is the only file that does. The library is not thread-safe and can kill its
+process: use it from a worker.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import posixpath
+from collections.abc import Callable, Sequence
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    byref,
+    c_char_p,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_void_p,
+)
+from functools import cache
+from os import fsdecode, fsencode
+from typing import Any, NamedTuple, Protocol
+
+from slangkit.compiler.installation import Installation, find
+
+_NOT_FOUND = c_int32(0x82000005).value
+_NO_INTERFACE = c_int32(0x80004002).value
+_FILE_SYSTEM_UUIDS = (
+    bytes.fromhex("fc093a004d3aa04bad601fd863a915ab"),
+    bytes.fromhex("d232b65f9d9781449fee663c3f1449e1"),
+)
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "spCreateSession": (c_void_p, c_char_p),
+    "spGetBuildTagString": (c_char_p,),
+    "spCreateCompileRequest": (c_void_p, c_void_p),
+    "spDestroyCompileRequest": (None, c_void_p),
+    "spSetFileSystem": (None, c_void_p, c_void_p),
+    "spProcessCommandLineArguments": (c_int32, c_void_p, POINTER(c_char_p), c_int32),
+    "spCompile": (c_int32, c_void_p),
+    "spGetDiagnosticOutput": (c_char_p, c_void_p),
+    "spGetTargetCodeBlob": (c_int32, c_void_p, c_int32, POINTER(c_void_p)),
+    "spCompileRequest_getProgramWithEntryPoints": (c_int32, c_void_p, POINTER(c_void_p)),
+    "spReflection_ToJson": (c_int32, c_void_p, c_void_p, POINTER(c_void_p)),
+    "slang_createBlob": (c_void_p, c_char_p, c_size_t),
+}
+
+
+class Output(NamedTuple):
+    """What one request gave: code and reflection JSON for each target, or none if it failed."""
+
+    ok: bool
+    code: list[bytes]
+    reflection: list[bytes]
+    diagnostics: str
+
+
+class Files(Protocol):
+    """Where the compiler gets its files. It never touches the disk itself."""
+
+    def read(self, name: str) -> bytes | None: ...
+
+    def join(self, folder: str, name: str) -> str:
+        """The name of the file that `name` means when it is looked for in `folder`."""
+
+
+class _FileSystem:
+    """An `ISlangFileSystemExt` over `Files`.
+
+    With the plain interface Slang would name files by a hash, in SPIR-V's line records too.
+    """
+
+    def __init__(self, create_blob: Callable[[bytes, int], int], files: Files) -> None:
+        def give(out: Any, data: bytes | None) -> int:
+            if data is None:
+                return _NOT_FOUND
+            # Slang makes no blob of zero bytes.
+            out[0] = create_blob(data or b"\n", len(data) or 1)
+            return 0
+
+        def cast_as(uuid: int) -> int | None:
+            return self.pointer if ctypes.string_at(uuid, 16) in _FILE_SYSTEM_UUIDS else None
+
+        def query_interface(uuid: int, out: Any) -> int:
+            out[0] = cast_as(uuid)
+            return 0 if out[0] else _NO_INTERFACE
+
+        def combine(is_file: int, start: bytes, name: bytes, out: Any) -> int:
+            folder = posixpath.dirname(start) if is_file else start
+            return give(out, fsencode(files.join(fsdecode(folder), fsdecode(name))))
+
+        def path_type(name: bytes, out: Any) -> int:
+            out[0] = 1  # a file
+            return _NOT_FOUND if files.read(fsdecode(name)) is None else 0
+
+        def identity(name: bytes, out: Any) -> int:
+            return give(out, posixpath.normpath(name))
+
+        def method(function: Callable[..., Any], *arguments: Any, result: Any = c_int32) -> Any:
+            return CFUNCTYPE(result, c_void_p, *arguments)(lambda this, *rest: function(*rest))
+
+        blob = POINTER(c_void_p)
+        self._methods = (
+            method(query_interface, c_void_p, blob),
+            method(lambda: 1),  # addRef
+            method(lambda: 1),  # release
+            method(cast_as, c_void_p, result=c_void_p),
+            method(lambda name, out: give(out, files.read(fsdecode(name))), c_char_p, blob),
+            method(identity, c_char_p, blob),
+            method(combine, c_int32, c_char_p, c_char_p, blob),
+            method(path_type, c_char_p, POINTER(c_uint32)),
+            method(lambda kind, name, out: identity(name, out), c_int32, c_char_p, blob),
+            method(lambda: 0),  # clearCache
+            method(lambda: _NO_INTERFACE),  # enumeratePathContents
+            method(lambda: 0),  # getOSPathKind: these are not the system's paths
+        )
+        self._table = (c_void_p * len(self._methods))(
+            *(ctypes.cast(entry, c_void_p) for entry in self._methods)
+        )
+        self._object = c_void_p(ctypes.addressof(self._table))
+        self.pointer = ctypes.addressof(self._object)
+
+
+def _method(instance: c_void_p, index: int, result: Any, *arguments: Any) -> Any:
+    """A COM object's virtual method, by its place in the table."""
+    table = ctypes.cast(instance, POINTER(POINTER(c_void_p)))[0]
+    return CFUNCTYPE(result, c_void_p, *arguments)(table[index])
+
+
+def _take(blob: c_void_p) -> bytes:
+    """Copy an `ISlangBlob`'s bytes and release it."""
+    if not blob:
+        return b""
+    data = ctypes.string_at(_method(blob, 3, c_void_p)(blob), _method(blob, 4, c_size_t)(blob))
+    _method(blob, 2, c_uint32)(blob)
+    return data
+
+
+class Library:
+    """One global session. Every request is fresh, since a session keeps serving stale modules."""
+
+    def __init__(self, installation: Installation) -> None:
+        self._api = ctypes.CDLL(installation.compiler)
+        for name, (result, *arguments) in _SIGNATURES.items():
+            function = getattr(self._api, name)
+            function.restype, function.argtypes = result, arguments
+        self._session = self._api.spCreateSession(None)
+        self.version: str = self._api.spGetBuildTagString().decode()
+
+    def compile(self, arguments: Sequence[str], files: Files) -> Output:
+        """Run one request with slangc's `arguments`, which may name several targets."""
+        api = self._api
+        file_system = _FileSystem(api.slang_createBlob, files)
+        request = api.spCreateCompileRequest(self._session)
+        try:
+            api.spSetFileSystem(request, file_system.pointer)
+            argv = (c_char_p * len(arguments))(*map(fsencode, arguments))
+            ok = (
+                api.spProcessCommandLineArguments(request, argv, len(argv)) >= 0
+                and api.spCompile(request) >= 0
+            )
+            diagnostics = (api.spGetDiagnosticOutput(request) or b"").decode(errors="replace")
+            targets = range(arguments.count("-target") if ok else 0)
+            code = [] if "-no-codegen" in arguments else [self._code(request, i) for i in targets]
+            return Output(ok, code, [self._reflection(request, i) for i in targets], diagnostics)
+        finally:
+            api.spDestroyCompileRequest(request)
+
+    def _code(self, request: int, target: int) -> bytes:
+        # The entry point's blob comes back empty for some targets, so take the target's.
+        blob = c_void_p()
+        self._api.spGetTargetCodeBlob(request, target, byref(blob))
+        return _take(blob)
+
+    def _reflection(self, request: int, target: int) -> bytes:
+        program, blob = c_void_p(), c_void_p()
+        self._api.spCompileRequest_getProgramWithEntryPoints(request, byref(program))
+        get_layout = _method(program, 4, c_void_p, c_int64, c_void_p)
+        if layout := get_layout(program, target, None):
+            self._api.spReflection_ToJson(layout, None, byref(blob))
+        _method(program, 2, c_uint32)(program)  # release
+        return _take(blob)
+
+
+@cache
+def library() -> Library:
+    """This process's session."""
+    return Library(find())

@@ -1,0 +1,1 @@
+"""Findings, dtypes, worker processes and the cache."""

@@ -1,0 +1,3 @@
+"""slangkit's release number."""
+
+__version__ = "0.1.0"

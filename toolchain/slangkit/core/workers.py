@@ -1,0 +1,215 @@
+"""Long-lived worker processes, so that a crash or a hang in foreign code costs one task.
+
+A task is a module-level function and its arguments. Whatever a worker should keep between
+tasks (a compiler session, a device) it keeps with `functools.cache`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import IO, Any, Literal, TypeVar
+
+from slangkit.core.findings import Finding, SlangkitError
+
+T = TypeVar("T")
+
+_PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+# The working folder stays off the path: a user's `select.py` must not shadow Python's.
+_BOOT = (
+    "import sys; sys.path[:] = [p for p in sys.path if p] + [sys.argv[1]];"
+    "from slangkit.core.workers import serve; serve()"
+)
+_replies: IO[bytes] | None = None
+
+
+class WorkerLost(SlangkitError):
+    """The worker crashed or ran out of time."""
+
+
+def cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def announce(stage: str) -> None:
+    """From inside a task: name what it does next, and start its time limit afresh."""
+    if _replies is not None:
+        _send(_replies, ("stage", stage))
+
+
+def _send(pipe: IO[bytes], message: object) -> None:
+    pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+    pipe.flush()
+
+
+def serve() -> None:
+    """A worker's main loop. Its standard output goes to its log, clear of the replies."""
+    global _replies
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(1, signal.SIGKILL)  # PR_SET_PDEATHSIG: die with the parent
+    requests, _replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    while True:
+        try:
+            function, arguments = pickle.load(requests)
+        except EOFError:
+            os._exit(0)
+        try:
+            reply = ("value", function(*arguments))
+        except SlangkitError as error:
+            reply = ("error", error)
+        _send(_replies, reply)
+
+
+class Worker:
+    """One process, started on first use and again after it is lost. One task at a time."""
+
+    def __init__(self, name: str, environment: Mapping[str, str] | None = None) -> None:
+        self._name = name
+        self._environment = {**os.environ, **(environment or {})}
+        self._process: subprocess.Popen[bytes] | None = None
+        self._log: IO[bytes] | None = None
+        self._retired = False
+
+    def call(self, function: Callable[..., T], *arguments: Any, timeout: float) -> T:
+        """Run a task. Raises its `SlangkitError`, or `WorkerLost`."""
+        if self._retired:
+            raise WorkerLost(Finding("crash", f"the {self._name} was stopped"))
+        if self._process is None or self._process.poll() is not None:
+            self._start()
+        process = self._process
+        assert process and process.stdin and process.stdout
+        expired, stage = threading.Event(), ""
+
+        def expire() -> None:
+            expired.set()
+            process.kill()
+
+        try:
+            _send(process.stdin, (function, arguments))
+            while True:
+                timer = threading.Timer(timeout, expire)
+                timer.daemon = True
+                timer.start()
+                try:
+                    tag, payload = pickle.load(process.stdout)
+                finally:
+                    timer.cancel()
+                if tag != "stage":
+                    break
+                stage = f" while {payload}"
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            raise self._lost(process, stage, timeout if expired.is_set() else None) from None
+        if tag == "error":
+            raise payload
+        value: T = payload
+        return value
+
+    def _start(self) -> None:
+        self.close()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the process)
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _BOOT, _PACKAGE_PARENT],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=self._environment,
+        )
+
+    def _lost(
+        self, process: subprocess.Popen[bytes], stage: str, limit: float | None
+    ) -> WorkerLost:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(5)
+        kind: Literal["timeout", "crash"] = "crash" if limit is None else "timeout"
+        if limit is not None:
+            message = f"the {self._name} gave no answer in {limit:g} s{stage}"
+            hint = "look for a loop that never ends, or raise --timeout"
+        else:
+            message = f"the {self._name} {_how_it_ended(process.returncode)}{stage}"
+            hint = self._last_words()
+        self.close()
+        return WorkerLost(Finding(kind, message, hint=hint))
+
+    def _last_words(self) -> str:
+        if self._log is None or self._log.closed:
+            return ""
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 4000))
+        text = self._log.read().decode(errors="replace").strip()
+        if os.environ.get("SLANGKIT_DEBUG"):
+            return text
+        return f"its last output: {text.splitlines()[-1].strip()}" if text else ""
+
+    def retire(self) -> None:
+        """End the process for good, from any thread. A task in flight is lost."""
+        self._retired = True
+        if process := self._process:
+            process.kill()
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.kill()
+            process.wait()
+            for stream in (process.stdin, process.stdout, self._log):
+                with contextlib.suppress(OSError):
+                    if stream:
+                        stream.close()
+
+
+def _how_it_ended(code: int | None) -> str:
+    if code is not None and code < 0:
+        return f"was ended by {signal.Signals(-code).name}"
+    return f"exited with code {code}"
+
+
+class Pool:
+    """Up to `size` workers, each driven by a thread of its own."""
+
+    def __init__(self, name: str, size: int, environment: Mapping[str, str] | None = None) -> None:
+        self._name, self._environment = name, environment
+        self._threads = ThreadPoolExecutor(size)
+        self._local = threading.local()
+        self._workers: list[Worker] = []
+
+    def run(self, job: Callable[[Worker], T]) -> Future[T]:
+        """Call `job`, on a thread of this process, with a worker that is its own meanwhile."""
+        return self._threads.submit(self._with_worker, job)
+
+    def submit(self, function: Callable[..., T], *arguments: Any, timeout: float) -> Future[T]:
+        return self.run(lambda worker: worker.call(function, *arguments, timeout=timeout))
+
+    def _with_worker(self, job: Callable[[Worker], T]) -> T:
+        if not hasattr(self._local, "worker"):
+            self._local.worker = Worker(self._name, self._environment)
+            self._workers.append(self._local.worker)
+        return job(self._local.worker)
+
+    def close(self) -> None:
+        """Drop what is queued, and end every worker."""
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for worker in self._workers:
+            worker.retire()
+        self._threads.shutdown()
+        for worker in self._workers:
+            worker.close()
+
+    def __enter__(self) -> Pool:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,1 @@
+"""Things that run kernels, behind one small protocol."""

@@ -1,0 +1,1 @@
+"""YAML to frozen records that remember their file and line."""

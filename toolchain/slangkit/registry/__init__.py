@@ -1,0 +1,1 @@
+"""Kernels, their ids, queries and the lock file."""

@@ -1,0 +1,1 @@
+"""Views of the same records: terminal, JSON, JUnit, CI annotations and HTML."""

@@ -1,0 +1,1 @@
+"""Execute SPIR-V on NumPy while checkers observe."""

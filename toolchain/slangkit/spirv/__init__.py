@@ -1,0 +1,1 @@
+"""Decode SPIR-V, for reflection, lowering and the simulator."""

@@ -1,0 +1,116 @@
+"""What Slang's reflection leaves out, read from the SPIR-V itself."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import dataclass
+
+from slangkit.spirv.module import HEADER_WORDS, Module, spans, to_words
+from slangkit.spirv.types import Type, natural_layout, read_types, scalar_value
+
+#: slangkit's name for each optional ability, and the capabilities that call for it.
+FEATURES = {
+    "f16": ("Float16",),
+    "bf16": ("BFloat16TypeKHR",),
+    "f64": ("Float64",),
+    "i8": ("Int8",),
+    "i16": ("Int16",),
+    "i64": ("Int64",),
+    "i64-atomics": ("Int64Atomics",),
+    "float-atomics": ("AtomicFloat32AddEXT", "AtomicFloat64AddEXT", "AtomicFloat16AddEXT"),
+    "subgroups": ("GroupNonUniform",),
+    "cooperative-matrix": ("CooperativeMatrixKHR",),
+    "pointers": ("PhysicalStorageBufferAddresses",),
+}
+_LOCAL_SIZE, _LOCAL_SIZE_ID = 17, 38
+_SOURCE, _STRING, _LINE, _EXT_INST, _NO_LINE = 3, 7, 8, 12, 317
+
+
+@dataclass(frozen=True)
+class Summary:
+    workgroup_size: tuple[int, ...]
+    shared_bytes: int
+    features: tuple[str, ...]
+    #: Descriptor set and binding of each resource that the code uses, by name.
+    places: dict[str, tuple[int, int]]
+    push_blocks: frozenset[str]
+    #: Resources whose length the code asks for.
+    measured: tuple[str, ...]
+    #: Specialization constants' defaults, by id.
+    defaults: dict[int, int | float | None]
+
+
+def summarize(module: Module) -> Summary:
+    types = read_types(module)
+    shared_bytes, places, push_blocks, defaults = 0, {}, set(), {}
+    for result, instruction in module.globals.items():
+        marks = module.decorations.get(result, {})
+        if "SpecId" in marks:
+            defaults[marks["SpecId"][0]] = scalar_value(module, types, result)
+        if instruction.op != "Variable":
+            continue
+        pointer, name = types[instruction.type], module.names.get(result, "")
+        if pointer.storage == "Workgroup" and pointer.element:
+            shared_bytes += natural_layout(pointer.element)[0]
+        elif pointer.storage == "PushConstant":
+            push_blocks.add(name)
+        elif "Binding" in marks:
+            places[name] = (marks.get("DescriptorSet", (0,))[0], marks["Binding"][0])
+    return Summary(
+        _workgroup_size(module, types),
+        shared_bytes,
+        _features(module),
+        places,
+        frozenset(push_blocks),
+        _measured(module),
+        defaults,
+    )
+
+
+def _workgroup_size(module: Module, types: dict[int, Type]) -> tuple[int, ...]:
+    for mode in module.execution_modes:
+        if mode.args[1] == _LOCAL_SIZE:
+            return mode.args[2:]
+        if mode.args[1] == _LOCAL_SIZE_ID:
+            return tuple(int(scalar_value(module, types, part) or 1) for part in mode.args[2:])
+    return (1, 1, 1)
+
+
+def _features(module: Module) -> tuple[str, ...]:
+    # Each subgroup capability implies the basic one, which then need not be declared.
+    declared = {c[:15] if c.startswith("GroupNonUniform") else c for c in module.capabilities}
+    return tuple(name for name, needs in FEATURES.items() if declared.intersection(needs))
+
+
+def _measured(module: Module) -> tuple[str, ...]:
+    instructions = list(module.instructions())
+    asked = [i.args[0] for i in instructions if i.op == "ArrayLength"]
+    if not asked:
+        return ()
+    bases = {i.id: i.args[0] for i in instructions if i.op.endswith(("AccessChain", "CopyObject"))}
+    found = set()
+    for pointer in asked:
+        while pointer in bases:
+            pointer = bases[pointer]
+        # A pointer that came through a call or a phi may be any variable.
+        found |= {pointer} if pointer in module.globals else set(module.globals)
+    bound = (i for i in found if "Binding" in module.decorations.get(i, {}))
+    return tuple(sorted({module.names.get(variable, "") for variable in bound}))
+
+
+def without_lines(code: bytes) -> bytes:
+    """The module less its source lines and file names, so that a comment's edit changes no byte."""
+    words = to_words(code)
+    records = list(spans(words))
+    # A string may also serve an extended instruction (printf's format), or name the source.
+    needed = {words[start + 3] for op, start, end in records if op == _SOURCE and end > start + 3}
+    needed.update(
+        w for op, start, end in records if op == _EXT_INST for w in words[start + 5 : end]
+    )
+    kept, position = list(words[:HEADER_WORDS]), HEADER_WORDS
+    for opcode, start, end in records:
+        if opcode in (_LINE, _NO_LINE) or (opcode == _STRING and words[start + 1] not in needed):
+            kept += words[position:start]
+            position = end
+    kept += words[position:]
+    return struct.pack(f"<{len(kept)}I", *kept)
