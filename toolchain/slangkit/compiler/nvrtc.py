@@ -1,0 +1,132 @@
+"""CUDA source to PTX or machine code, through NVIDIA's run-time compiler. Needs no GPU.
+
+NVRTC is foreign code: call `compile_cuda` from a worker.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+from slangkit.core.findings import Finding, Location, SlangkitError, unsupported
+
+INSTALL_HINT = "pip install 'slangkit[cuda]'"
+#: The oldest architecture that CUDA 13 compiles for.
+BASELINE = "compute_75"
+
+_CONDITIONAL = re.compile(r"\n[ \t]*#[ \t]*(if|endif)")
+#: Slang's prelude leaves each narrow type out unless its macro is set.
+_NARROW_TYPES = {
+    "SLANG_CUDA_ENABLE_HALF": ("__half", "__float2half", "__nv_bfloat", "__nv_fp8", "_WMMA"),
+    "SLANG_CUDA_ENABLE_BF16": ("__nv_bfloat", "__nv_fp8"),
+    "SLANG_CUDA_ENABLE_FP8": ("__nv_fp8",),
+}
+_ERROR = re.compile(r"^(.+?)\((\d+)\): (?:catastrophic )?error(?: #[\w-]+)?: (.*)$", re.MULTILINE)
+_ASSEMBLER_ERROR = re.compile(r"^ptxas .*?(?:error|fatal) *: (.*)$", re.MULTILINE)
+_SOURCE_NAME = "<generated CUDA>"
+
+
+def _package_folders(package: str) -> list[str]:
+    spec = find_spec(package)
+    return [f for f in (spec and spec.submodule_search_locations) or () if os.path.isdir(f)]
+
+
+def _include_folders() -> list[str]:
+    """Where `cuda_fp16.h` and its kin are: in NVIDIA's runtime wheel, else in a toolkit."""
+    roots = [os.path.join(folder, "cu13") for folder in _package_folders("nvidia")]
+    roots += [os.environ.get("CUDA_HOME", ""), os.environ.get("CUDA_PATH", ""), "/usr/local/cuda"]
+    folders = (os.path.join(root, "include") for root in roots if root)
+    return [f for f in folders if os.path.exists(os.path.join(f, "cuda_fp16.h"))][:1]
+
+
+@cache
+def version() -> str | None:
+    """The release of the NVRTC wheel, or None without `slangkit[cuda]`. Loads no library."""
+    if not any(os.path.isdir(os.path.join(f, "bindings")) for f in _package_folders("cuda")):
+        return None
+    for root in _package_folders("nvidia"):
+        for name in os.listdir(os.path.dirname(root)):
+            if match := re.fullmatch(r"nvidia_cuda_nvrtc-(.+)\.dist-info", name):
+                return match[1]
+    return None
+
+
+def architecture_for(attributes: Mapping[str, Any]) -> str:
+    """The virtual architecture that a kernel's `requires` calls for, such as `compute_90a`."""
+    needs = re.findall(r"(?:^|,)\s*sm_(\d+)([af]?)\s*(?=,|$)", str(attributes.get("requires", "")))
+    number, suffix = max(((int(n), s) for n, s in needs), default=(0, ""))
+    return f"compute_{number}{suffix}" if number > 75 else BASELINE
+
+
+def _after_prelude(source: str) -> str:
+    """What follows the include guard around Slang's prelude."""
+    if (start := source.find("#ifndef SLANG_CUDA_PRELUDE_H")) < 0:
+        return source
+    depth = 1
+    for directive in _CONDITIONAL.finditer(source, start):
+        depth += 1 if directive[1] == "if" else -1
+        if depth == 0:
+            return source[directive.end() :]
+    return source
+
+
+def prelude_macros(source: str) -> list[str]:
+    """The macros that any CUDA compiler must be given for this source."""
+    code = _after_prelude(source)
+    return [macro for macro, words in _NARROW_TYPES.items() if any(word in code for word in words)]
+
+
+def compile_cuda(source: str, architecture: str = BASELINE, options: Sequence[str] = ()) -> bytes:
+    """PTX for `compute_XX`, a cubin for `sm_XX`. Errors are placed by the source's `#line`s."""
+    if version() is None:
+        raise unsupported("NVRTC is not installed", hint=INSTALL_HINT)
+    from cuda.bindings import nvrtc
+
+    arguments = [
+        f"--gpu-architecture={architecture}",
+        "--std=c++17",
+        "--disable-warnings",
+        *(f"-I{folder}" for folder in _include_folders()),
+        *(f"-D{macro}=1" for macro in prelude_macros(source)),
+        *options,
+    ]
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), _SOURCE_NAME.encode(), 0, [], [])
+
+    def read(what: str) -> bytes:
+        data = bytearray(getattr(nvrtc, f"nvrtcGet{what}Size")(program)[1])
+        getattr(nvrtc, f"nvrtcGet{what}")(program, data)
+        return bytes(data)
+
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(
+            program, len(arguments), [os.fsencode(argument) for argument in arguments]
+        )
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            log = read("ProgramLog").rstrip(b"\0").decode(errors="replace")
+            raise SlangkitError(*_findings(log or status.name, architecture))
+        return read("CUBIN") if architecture.startswith("sm_") else read("PTX").rstrip(b"\0")
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _findings(log: str, architecture: str) -> list[Finding]:
+    found = [
+        Finding(
+            "compile",
+            f"NVRTC: {message}",
+            None if file == _SOURCE_NAME else Location(file, int(line)),
+            INSTALL_HINT if 'source file "cuda_' in message else "",
+        )
+        for file, line, message in _ERROR.findall(log)
+    ]
+    hint = f'this was for {architecture}; name a later one with [requires("sm_80")]'
+    found += [
+        Finding("compile", f"NVRTC: {message}", hint=hint if ".target" in message else "")
+        for message in _ASSEMBLER_ERROR.findall(log)
+        if "aborted due to errors" not in message
+    ]
+    return list(dict.fromkeys(found)) or [Finding("compile", f"NVRTC: {log.strip()}")]
