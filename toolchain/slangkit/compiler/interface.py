@@ -65,6 +65,8 @@ class Binding:
     binding: int | None = None
     offset: int | None = None
     argument: int | None = None
+    #: CUDA only: the constant block that `offset` counts from, if it lies within one.
+    block: str | None = None
     #: Lowered WGSL only: it lies in the arena, at this row of the table (plus the slot).
     arena_row: int | None = None
 

@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import ctypes
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from ctypes import (
     CFUNCTYPE,
     POINTER,
@@ -23,6 +24,7 @@ from ctypes import (
 )
 from functools import cache
 from os import fsdecode, fsencode
+from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
 from slangkit.compiler.installation import Installation, find
@@ -44,18 +46,49 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "spGetDiagnosticOutput": (c_char_p, c_void_p),
     "spGetTargetCodeBlob": (c_int32, c_void_p, c_int32, POINTER(c_void_p)),
     "spCompileRequest_getProgramWithEntryPoints": (c_int32, c_void_p, POINTER(c_void_p)),
-    "spReflection_ToJson": (c_int32, c_void_p, c_void_p, POINTER(c_void_p)),
     "slang_createBlob": (c_void_p, c_char_p, c_size_t),
 }
-
-
-class Output(NamedTuple):
-    """What one request gave: code and reflection JSON for each target, or none if it failed."""
-
-    ok: bool
-    code: list[bytes]
-    reflection: list[bytes]
-    diagnostics: str
+_REFLECTION: dict[str, tuple[Any, ...]] = {
+    "_GetParameterCount": (c_uint32, c_void_p),
+    "_GetParameterByIndex": (c_void_p, c_void_p, c_uint32),
+    "_getEntryPointCount": (c_size_t, c_void_p),
+    "_getEntryPointByIndex": (c_void_p, c_void_p, c_size_t),
+    "_getGlobalConstantBufferBinding": (c_size_t, c_void_p),
+    "EntryPoint_getName": (c_char_p, c_void_p),
+    "EntryPoint_getStage": (c_uint32, c_void_p),
+    "EntryPoint_getComputeThreadGroupSize": (None, c_void_p, c_size_t, POINTER(c_size_t)),
+    "EntryPoint_getParameterCount": (c_uint32, c_void_p),
+    "EntryPoint_getParameterByIndex": (c_void_p, c_void_p, c_uint32),
+    "EntryPoint_getFunction": (c_void_p, c_void_p),
+    "Function_GetUserAttributeCount": (c_uint32, c_void_p),
+    "Function_GetUserAttribute": (c_void_p, c_void_p, c_uint32),
+    "UserAttribute_GetName": (c_char_p, c_void_p),
+    "UserAttribute_GetArgumentCount": (c_uint32, c_void_p),
+    "UserAttribute_GetArgumentValueInt": (c_int32, c_void_p, c_uint32, c_void_p),
+    "UserAttribute_GetArgumentValueFloat": (c_int32, c_void_p, c_uint32, c_void_p),
+    "UserAttribute_GetArgumentValueString": (c_void_p, c_void_p, c_uint32, c_void_p),
+    "Variable_GetName": (c_char_p, c_void_p),
+    "VariableLayout_GetVariable": (c_void_p, c_void_p),
+    "VariableLayout_GetTypeLayout": (c_void_p, c_void_p),
+    "VariableLayout_GetOffset": (c_size_t, c_void_p, c_uint32),
+    "VariableLayout_GetSpace": (c_size_t, c_void_p, c_uint32),
+    "TypeLayout_GetType": (c_void_p, c_void_p),
+    "TypeLayout_getKind": (c_uint32, c_void_p),
+    "TypeLayout_GetSize": (c_size_t, c_void_p, c_uint32),
+    "TypeLayout_GetStride": (c_size_t, c_void_p, c_uint32),
+    "TypeLayout_getAlignment": (c_int32, c_void_p, c_uint32),
+    "TypeLayout_GetFieldCount": (c_uint32, c_void_p),
+    "TypeLayout_GetFieldByIndex": (c_void_p, c_void_p, c_uint32),
+    "TypeLayout_GetElementStride": (c_size_t, c_void_p, c_uint32),
+    "TypeLayout_GetElementTypeLayout": (c_void_p, c_void_p),
+    "TypeLayout_GetMatrixLayoutMode": (c_uint32, c_void_p),
+    "Type_GetElementCount": (c_size_t, c_void_p),
+    "Type_GetRowCount": (c_uint32, c_void_p),
+    "Type_GetColumnCount": (c_uint32, c_void_p),
+    "Type_GetScalarType": (c_uint32, c_void_p),
+    "Type_GetResourceShape": (c_uint32, c_void_p),
+    "Type_GetResourceAccess": (c_uint32, c_void_p),
+}
 
 
 class Files(Protocol):
@@ -139,50 +172,74 @@ def _take(blob: c_void_p) -> bytes:
     return data
 
 
+class Request:
+    """A finished compile request. Its layouts are valid until it is closed."""
+
+    def __init__(self, api: ctypes.CDLL, handle: int, ok: bool) -> None:
+        self._api, self._handle, self.ok = api, handle, ok
+        output = api.spGetDiagnosticOutput(handle) or b""
+        self.diagnostics: str = output.decode(errors="replace")
+
+    def code(self, target: int) -> bytes:
+        """Needs `-whole-program`: an entry point's own blob comes back empty for some targets."""
+        blob = c_void_p()
+        self._api.spGetTargetCodeBlob(self._handle, target, byref(blob))
+        return _take(blob)
+
+    def layout(self, target: int) -> int:
+        """A handle for the functions in `Library.reflect`."""
+        program = c_void_p()
+        self._api.spCompileRequest_getProgramWithEntryPoints(self._handle, byref(program))
+        layout: int = _method(program, 4, c_void_p, c_int64, c_void_p)(program, target, None)
+        _method(program, 2, c_uint32)(program)  # release; the request still holds it
+        return layout
+
+
 class Library:
     """One global session. Every request is fresh, since a session keeps serving stale modules."""
 
     def __init__(self, installation: Installation) -> None:
         self._api = ctypes.CDLL(installation.compiler)
-        for name, (result, *arguments) in _SIGNATURES.items():
-            function = getattr(self._api, name)
-            function.restype, function.argtypes = result, arguments
+        for name, signature in _SIGNATURES.items():
+            self._declare(name, *signature)
+        #: The reflection functions, less their `spReflection` prefix.
+        self.reflect = SimpleNamespace()
+        for name, signature in _REFLECTION.items():
+            setattr(
+                self.reflect, name.lstrip("_"), self._declare("spReflection" + name, *signature)
+            )
         self._session = self._api.spCreateSession(None)
         self.version: str = self._api.spGetBuildTagString().decode()
 
-    def compile(self, arguments: Sequence[str], files: Files) -> Output:
-        """Run one request with slangc's `arguments`, which may name several targets."""
+    def _declare(self, name: str, result: Any, *arguments: Any) -> Any:
+        function = getattr(self._api, name)
+        function.restype, function.argtypes = result, arguments
+        return function
+
+    @contextmanager
+    def request(self, arguments: Sequence[str], files: Files) -> Iterator[Request]:
+        """Compile with slangc's `arguments`, which may name several targets."""
         api = self._api
         file_system = _FileSystem(api.slang_createBlob, files)
-        request = api.spCreateCompileRequest(self._session)
+        handle = api.spCreateCompileRequest(self._session)
         try:
-            api.spSetFileSystem(request, file_system.pointer)
+            api.spSetFileSystem(handle, file_system.pointer)
             argv = (c_char_p * len(arguments))(*map(fsencode, arguments))
-            ok = (
-                api.spProcessCommandLineArguments(request, argv, len(argv)) >= 0
-                and api.spCompile(request) >= 0
-            )
-            diagnostics = (api.spGetDiagnosticOutput(request) or b"").decode(errors="replace")
-            targets = range(arguments.count("-target") if ok else 0)
-            code = [] if "-no-codegen" in arguments else [self._code(request, i) for i in targets]
-            return Output(ok, code, [self._reflection(request, i) for i in targets], diagnostics)
+            accepted = api.spProcessCommandLineArguments(handle, argv, len(argv)) >= 0
+            yield Request(api, handle, accepted and api.spCompile(handle) >= 0)
         finally:
-            api.spDestroyCompileRequest(request)
+            api.spDestroyCompileRequest(handle)
 
-    def _code(self, request: int, target: int) -> bytes:
-        # The entry point's blob comes back empty for some targets, so take the target's.
-        blob = c_void_p()
-        self._api.spGetTargetCodeBlob(request, target, byref(blob))
-        return _take(blob)
+    def compile(self, arguments: Sequence[str], files: Files) -> Output:
+        with self.request(arguments, files) as request:
+            targets = range(arguments.count("-target") if request.ok else 0)
+            return Output(request.ok, [request.code(i) for i in targets], request.diagnostics)
 
-    def _reflection(self, request: int, target: int) -> bytes:
-        program, blob = c_void_p(), c_void_p()
-        self._api.spCompileRequest_getProgramWithEntryPoints(request, byref(program))
-        get_layout = _method(program, 4, c_void_p, c_int64, c_void_p)
-        if layout := get_layout(program, target, None):
-            self._api.spReflection_ToJson(layout, None, byref(blob))
-        _method(program, 2, c_uint32)(program)  # release
-        return _take(blob)
+
+class Output(NamedTuple):
+    ok: bool
+    code: list[bytes]
+    diagnostics: str
 
 
 @cache

@@ -20,7 +20,11 @@ _SPELLINGS = {
     **{long: name for name, long in _NUMPY_NAMES.items()},
     **{f"{long}_t": name for name, long in _NUMPY_NAMES.items()},
     **{f"fp{bits}": f"f{bits}" for bits in (16, 32, 64)},
-    **{"half": "f16", "float": "f32", "double": "f64", "int": "i32", "uint": "u32"},
+    "half": "f16",
+    "float": "f32",
+    "double": "f64",
+    "int": "i32",
+    "uint": "u32",
 }
 NAMES = tuple(_NUMPY_NAMES)
 
@@ -45,5 +49,6 @@ def to_numpy(name: str) -> np.dtype[Any]:
     if name == "bf16":
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
     return np.dtype(_NUMPY_NAMES[name])

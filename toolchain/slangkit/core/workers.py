@@ -16,6 +16,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import IO, Any, Literal, TypeVar
 
 from slangkit.core.findings import Finding, SlangkitError
@@ -78,8 +79,11 @@ def serve() -> None:
 class Worker:
     """One process, started on first use and again after it is lost. One task at a time."""
 
-    def __init__(self, name: str, environment: Mapping[str, str] | None = None) -> None:
-        self._name = name
+    def __init__(
+        self, name: str, environment: Mapping[str, str] | None = None, setup: tuple[Any, ...] = ()
+    ) -> None:
+        """`setup` is a task, as function and arguments, that each new process runs first."""
+        self._name, self._setup = name, setup
         self._environment = {**os.environ, **(environment or {})}
         self._process: subprocess.Popen[bytes] | None = None
         self._log: IO[bytes] | None = None
@@ -91,6 +95,8 @@ class Worker:
             raise WorkerLost(Finding("crash", f"the {self._name} was stopped"))
         if self._process is None or self._process.poll() is not None:
             self._start()
+            if self._setup:
+                self.call(*self._setup, timeout=timeout)
         process = self._process
         assert process and process.stdin and process.stdout
         expired, stage = threading.Event(), ""
@@ -180,8 +186,14 @@ def _how_it_ended(code: int | None) -> str:
 class Pool:
     """Up to `size` workers, each driven by a thread of its own."""
 
-    def __init__(self, name: str, size: int, environment: Mapping[str, str] | None = None) -> None:
-        self._name, self._environment = name, environment
+    def __init__(
+        self,
+        name: str,
+        size: int,
+        environment: Mapping[str, str] | None = None,
+        setup: tuple[Any, ...] = (),
+    ) -> None:
+        self._new_worker = partial(Worker, name, environment, setup)
         self._threads = ThreadPoolExecutor(size)
         self._local = threading.local()
         self._workers: list[Worker] = []
@@ -195,7 +207,7 @@ class Pool:
 
     def _with_worker(self, job: Callable[[Worker], T]) -> T:
         if not hasattr(self._local, "worker"):
-            self._local.worker = Worker(self._name, self._environment)
+            self._local.worker = self._new_worker()
             self._workers.append(self._local.worker)
         return job(self._local.worker)
 

@@ -1,0 +1,102 @@
+"""Rewrites of Slang source for compilers and runtimes that cannot take it as written.
+
+Each works on tokens, in memory, and keeps every line where it was, so diagnostics still
+point at the user's own text.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from slangkit.compiler.lexer import Token, closing, lex, outermost
+
+Edit = tuple[int, int, str]
+
+_PUSH = {"push_constant", "vk::push_constant", "vk_push_constant"}
+_PLACES = {"vk::binding", "vk_binding", "gl::binding"}
+_SPECIALIZATION = {"vk::constant_id", "vk_constant_id", "constant_id", "SpecializationConstant"}
+_SPECIALIZATION |= {"vk::specialization_constant", "vk_specialization_constant"}
+_MODIFIERS = {"uniform", "const", "public", "internal", "private", "extern", "export"}
+_BLOCK_TYPES = {"cbuffer", "ConstantBuffer", "ParameterBlock"}
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """Push constants always become a constant buffer; the rest is on request."""
+
+    #: Drop explicit bindings, for a runtime that binds by name and lays things out itself.
+    unbind: bool = False
+    #: Lengths for unbounded arrays, by variable.
+    lengths: Mapping[str, int] = field(default_factory=dict)
+    #: Specialization constants to freeze, with an expression for each ("" keeps the default).
+    frozen: Mapping[str, str] = field(default_factory=dict)
+    #: New names for global functions.
+    renames: Mapping[str, str] = field(default_factory=dict)
+
+    def __call__(self, text: str) -> str:
+        tokens = lex(text)
+        pieces, position = [], 0
+        for start, end, new in sorted(self._edits(tokens), key=lambda edit: edit[:2]):
+            if start >= position:
+                pieces += [text[position:start], new, "\n" * text.count("\n", start, end)]
+                position = end
+        return "".join([*pieces, text[position:]])
+
+    def _edits(self, tokens: Sequence[Token]) -> Iterator[Edit]:
+        resume = 0
+        for index in outermost(tokens):
+            token, ahead = tokens[index], [t.text for t in tokens[index + 1 : index + 3]]
+            if index < resume:
+                continue
+            if token.text in self.lengths and ahead == ["[", "]"]:
+                yield tokens[index + 1].end, tokens[index + 1].end, str(self.lengths[token.text])
+            elif token.text in self.renames and ahead[:1] == ["("]:
+                yield token.start, token.end, self.renames[token.text]
+            elif self.unbind and token.text == ":" and ahead == ["register", "("]:
+                yield token.start, tokens[closing(tokens, index + 2)].end, ""
+            elif _opens_attributes(tokens, index):
+                resume = _after_attributes(tokens, index)
+                yield from self._declaration(tokens, index, resume)
+
+    def _declaration(self, tokens: Sequence[Token], first: int, body: int) -> Iterator[Edit]:
+        """Edits for a declaration whose attributes are `tokens[first:body]`."""
+        names = _attribute_names(tokens[first:body])
+        blank = (tokens[first].start, tokens[body - 1].end)
+        end = next((i for i in range(body, len(tokens)) if tokens[i].text in ";{"), len(tokens) - 1)
+        words = [token.text for token in tokens[body:end]]
+        kind = next((i for i, word in enumerate(words) if word not in _MODIFIERS), 0)
+        if names & _PUSH and len(words) - kind >= 2:
+            yield *blank, ""
+            if tokens[end].text == "{" and words[kind] not in _BLOCK_TYPES | {"struct"}:
+                return
+            if words[kind] == "struct":  # `struct T { ... } name;`
+                after = tokens[closing(tokens, end)].end
+                yield after, after, f"; ConstantBuffer<{words[kind + 1]}> "
+            elif words[kind] not in _BLOCK_TYPES:
+                yield tokens[body + kind].start, tokens[body + kind].start, "ConstantBuffer<"
+                yield tokens[end - 2].end, tokens[end - 2].end, ">"
+        elif names & _SPECIALIZATION and "=" in words:
+            equals = body + words.index("=")
+            value = self.frozen.get(tokens[equals - 1].text)
+            if value is not None:
+                yield *blank, "static " if "const" in words else "static const "
+            if value:
+                yield tokens[equals].end, tokens[end].start, f" {value}"
+        elif self.unbind and names & _PLACES:
+            yield *blank, ""
+
+
+def _opens_attributes(tokens: Sequence[Token], index: int) -> bool:
+    ahead = [token.text for token in tokens[index : index + 2]]
+    return ahead == ["layout", "("] or (ahead[0] == "[" and ahead[1:] != ["]"])
+
+
+def _after_attributes(tokens: Sequence[Token], index: int) -> int:
+    while index < len(tokens) and _opens_attributes(tokens, index):
+        index = closing(tokens, index + (tokens[index].text == "layout")) + 1
+    return index
+
+
+def _attribute_names(tokens: Sequence[Token]) -> set[str]:
+    return set(" ".join(token.text for token in tokens).replace(" :: ", "::").split())

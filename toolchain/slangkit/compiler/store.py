@@ -1,0 +1,109 @@
+"""Compiled units in the cache, keyed on everything that can change them.
+
+Which files a unit reads is known only after compiling it. So the settings and the source lead
+to the lists of questions that earlier compiles asked of the disk, and the answers that those
+questions have now lead to the entry. A new file that would shadow an import is thus a miss.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from typing import Any
+
+from slangkit.compiler import installation
+from slangkit.compiler.products import Compiled, deserialize, serialize
+from slangkit.compiler.sources import Inputs, Tree, answer
+from slangkit.compiler.unit import Unit
+from slangkit.core.cache import Cache, key_of
+from slangkit.core.disk import Disk
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_QUESTION_LISTS = 8
+
+
+def own_code(disk: Disk, *packages: str) -> str:
+    """A digest of slangkit's own source, which stands for the version of its lowering."""
+    folders, digests = [os.path.join(_PACKAGE, package) for package in packages], []
+    for folder in folders:
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            if not entry.is_dir():
+                digests.append(disk.digest(entry.path))
+            elif entry.name != "__pycache__":
+                folders.append(entry.path)
+    return key_of(digests)
+
+
+class Store:
+    def __init__(self, cache: Cache, tree: Tree, disk: Disk) -> None:
+        self._cache, self._tree, self._disk = cache, tree, disk
+        slang = installation.find()
+        for path in filter(None, slang):
+            disk.watch(path)
+        self._tools = {
+            "compiler": slang.identity,
+            "slangkit": own_code(disk, "compiler", "spirv", "core"),
+        }
+        self._preludes: dict[str, bytes] = {}
+        self._answers: dict[tuple[str, str], str | None] = {}
+        self._lock = threading.Lock()
+
+    def settings(self, unit: Unit) -> dict[str, Any]:
+        """The named parts of a unit's key, other than the files that it reads."""
+        return {
+            **self._tools,
+            "source": os.path.basename(unit.source),
+            "include": [unit.name_of(folder) for folder in unit.include],
+            "defines": unit.defines,
+            "flags": unit.flags,
+            "replace": unit.replace,
+        }
+
+    def _answer(self, unit: Unit, questions: list[str]) -> Inputs:
+        """Units in one folder ask much the same, so each answer is worked out once."""
+        folder, answers = unit.folder, self._answers
+        for question in questions:
+            if (folder, question) not in answers:
+                answers[folder, question] = answer(question, unit, self._tree, self._disk)
+        return {question: answers[folder, question] for question in questions}
+
+    def _questions(self, unit: Unit) -> tuple[str, list[list[str]]]:
+        key = key_of(self.settings(unit), self._disk.digest(unit.source))
+        return key, json.loads(self._cache.get(key) or b"[]")
+
+    def load(self, unit: Unit) -> Compiled | None:
+        key, lists = self._questions(unit)
+        for questions in lists:
+            if data := self._cache.get(key_of(key, self._answer(unit, questions))):
+                compiled = deserialize(data)
+                for product in compiled.products():
+                    if product.prelude_key:
+                        product.prelude = self._prelude(product.prelude_key)
+                        if not product.prelude:
+                            return None
+                return compiled
+        return None
+
+    def _prelude(self, key: str) -> bytes:
+        if key not in self._preludes and (prelude := self._cache.get(key)):
+            self._preludes[key] = prelude
+        return self._preludes.get(key, b"")
+
+    def save(self, unit: Unit, compiled: Compiled) -> None:
+        """Keep it, unless a worker was lost on the way, or a file changed under the compiler."""
+        with self._lock:
+            for product in compiled.products():
+                if product.prelude_key and not self._prelude(product.prelude_key):
+                    self._cache.put(product.prelude_key, product.prelude)
+                    self._preludes[product.prelude_key] = product.prelude
+                product.prelude = self._preludes.get(product.prelude_key, b"")
+            questions = list(compiled.inputs)
+            unchanged = self._answer(unit, questions) == compiled.inputs
+        findings = [*compiled.findings, *(f for p in compiled.products() for f in p.findings)]
+        if not questions or not unchanged or any(f.kind in ("crash", "timeout") for f in findings):
+            return
+        key, lists = self._questions(unit)
+        self._cache.put(key_of(key, compiled.inputs), serialize(compiled))
+        if questions not in lists:
+            self._cache.put(key, json.dumps([questions, *lists][:_QUESTION_LISTS]).encode())

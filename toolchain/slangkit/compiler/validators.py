@@ -1,0 +1,143 @@
+"""Which validator judges which product, and running those that are due.
+
+SPIR-V is validated as it is built. WGSL answers to Tint, since browsers use it, and to naga
+where Tint is missing or the code needs a native-only feature. CUDA answers to NVRTC. A verdict
+is kept under its validator's version, so a new version checks again and compiles nothing.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from slangkit.compiler.products import Compiled, Entry, Product
+from slangkit.compiler.unit import Unit
+from slangkit.core.findings import Finding, Location, SlangkitError
+from slangkit.core.workers import Worker, WorkerLost
+
+if TYPE_CHECKING:
+    from slangkit.compiler.tint import Tint
+
+OPTIONAL = ("tint", "naga", "nvrtc")
+HOW_TO_GET = {
+    "spirv": "unset SLANGKIT_SLANG_DIR, or name a whole Slang release",
+    "wgsl": "run `npm install webgpu` for Tint, or install a Vulkan driver for naga",
+    "cuda": "install the extra `slangkit[cuda]` for NVRTC",
+}
+_TIME_LIMIT = 300.0
+_NATIVE_ONLY = {"f64", "i64"}
+
+
+class Naga(NamedTuple):
+    """naga needs a device, which this package does not know: the caller passes it in."""
+
+    version: str
+    #: Gives None if there is no adapter. It is called from several threads.
+    check: Callable[[str], Sequence[Finding] | None]
+
+
+class Validators:
+    def __init__(self, naga: Naga | None = None, skip: Collection[str] = ()) -> None:
+        self._naga, self._skip = (None if "naga" in skip else naga), skip
+        self._tint: Tint | None = None
+        self._lock = threading.Lock()
+
+    @cached_property
+    def _tint_name(self) -> str | None:
+        from slangkit.compiler import tint
+
+        version = None if "tint" in self._skip else tint.find()
+        return version and f"tint {version}"
+
+    @cached_property
+    def _nvrtc_name(self) -> str | None:
+        from slangkit.compiler import nvrtc
+
+        version = None if "nvrtc" in self._skip else nvrtc.version()
+        return version and f"nvrtc {version}"
+
+    def judge(self, target: str, product: Product) -> str | None:
+        """The name and version of the validator whose word counts for this product here."""
+        if target == "cuda":
+            return self._nvrtc_name
+        if target != "wgsl":
+            return next(iter(product.checks), None)
+        features = (product.interface_data or {}).get("features", ())
+        if self._tint_name and _NATIVE_ONLY.isdisjoint(features):
+            return self._tint_name
+        return f"naga {self._naga.version}" if self._naga else None
+
+    def pending(self, compiled: Compiled, targets: Sequence[str]) -> list[tuple[Entry, str, str]]:
+        """The entry, target and validator of every check that has not been made."""
+        return [
+            (entry, target, judge)
+            for entry in compiled.entries
+            for target in targets
+            if (product := entry.products.get(target))
+            and product.sha256
+            and (judge := self.judge(target, product))
+            and judge not in product.checks
+        ]
+
+    def prepare(self, targets: Sequence[str]) -> None:
+        """Start Tint now if it will be needed, so that it loads while Slang does."""
+        with self._lock:
+            if "wgsl" in targets and self._tint_name and self._tint is None:
+                from slangkit.compiler.tint import Tint
+
+                self._tint = Tint()
+
+    def check(self, unit: Unit, compiled: Compiled, targets: Sequence[str], worker: Worker) -> None:
+        for entry, target, judge in self.pending(compiled, targets):
+            product = entry.products[target]
+            try:
+                found = self._run(judge, product.code.decode(), entry, worker)
+            except WorkerLost as lost:
+                product.findings += tuple(
+                    replace(f, location=entry.location()) for f in lost.findings
+                )
+                continue
+            if found is not None:
+                product.checks[judge] = tuple(_located(f, unit, entry, product) for f in found)
+
+    def _run(self, judge: str, text: str, entry: Entry, worker: Worker) -> Sequence[Finding] | None:
+        if judge.startswith("nvrtc"):
+            return worker.call(_check_cuda, text, entry.attributes, timeout=_TIME_LIMIT)
+        if judge.startswith("tint") and self._tint:
+            return self._tint.check(text)
+        found = self._naga.check(text) if self._naga else None
+        if found is None:
+            self._naga = None
+        return found
+
+    def close(self) -> None:
+        if self._tint:
+            self._tint.close()
+            self._tint = None
+
+
+def _check_cuda(text: str, attributes: dict[str, Any]) -> Sequence[Finding]:
+    from slangkit.compiler import nvrtc
+
+    try:
+        nvrtc.compile_cuda(text, nvrtc.architecture_for(attributes))
+    except SlangkitError as error:
+        return error.findings
+    return ()
+
+
+def _located(finding: Finding, unit: Unit, entry: Entry, product: Product) -> Finding:
+    """Move a finding from the generated WGSL to the user's own line."""
+
+    def origin(place: Location | None) -> Location:
+        if place and place.file:
+            return place
+        if place and unit.is_wgsl:
+            return replace(place, file=entry.location().file)
+        return (place and product.source_of(place.line)) or entry.location()
+
+    notes = tuple(replace(note, location=origin(note.location)) for note in finding.notes)
+    return replace(finding, location=origin(finding.location), notes=notes)

@@ -1,0 +1,92 @@
+"""Answer a repeated command from its last run, when nothing that it read or wrote has moved.
+
+This is the first thing that a command line tries, so it imports next to nothing. Files are
+compared as git compares them: by size, inode, and the times of the last write and the last
+change, which no program can set back. A file changed in the very tick in which it was read
+could hide a second change, so such a run is not recorded. Any doubt falls through to the
+content-addressed cache.
+"""
+
+from __future__ import annotations
+
+import marshal
+import os
+import sys
+import zlib
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+Signature = tuple[int, int, int, int] | None
+
+_VERSION = 1
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_VARIABLES = ("SLANGKIT_", "VK_", "WGPU_", "CONDA_PREFIX", "CUDA_", "NODE_", "PATH", "PYTHONPATH")
+_DISPLAY_VARIABLES = ("GITHUB_ACTIONS", "NO_COLOR", "FORCE_COLOR", "TERM", "COLUMNS")
+_FINE_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
+
+
+def signature(path: str) -> Signature:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+
+
+def cache_folder() -> str:
+    if chosen := os.environ.get("SLANGKIT_CACHE_DIR"):
+        return os.path.abspath(chosen)
+    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
+    return os.path.join(base or os.path.expanduser("~/.cache"), "slangkit")
+
+
+class Replay:
+    """The record of one command line, in this folder and this environment."""
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        names = sorted(n for n in os.environ if n.startswith(_VARIABLES + _DISPLAY_VARIABLES))
+        settings = [(name, os.environ[name]) for name in names]
+        terminal = os.get_terminal_size(1).columns if os.isatty(1) else None
+        context = (_VERSION, sys.executable, _PACKAGE, os.getcwd(), terminal, os.isatty(2))
+        self._key = ascii((context, list(arguments), settings))
+        self._path = os.path.join(cache_folder(), "replay", f"{zlib.crc32(self._key.encode()):08x}")
+
+    def recall(self) -> tuple[str, str] | None:
+        """What to print on stdout and stderr, if the last run still holds."""
+        try:
+            with open(self._path, "rb") as file:
+                checksum, body = file.read(4), file.read()
+            if checksum != zlib.crc32(body).to_bytes(4, "little"):
+                return None
+            key, files, stdout, stderr = marshal.loads(body)
+        except (OSError, ValueError, EOFError, TypeError):
+            return None
+        if key != self._key or any(signature(path) != then for path, then in files.items()):
+            return None
+        return stdout, stderr
+
+    def record(
+        self,
+        started_ns: int,
+        read: Mapping[str, Signature],
+        written: Mapping[str, Signature],
+        stdout: str,
+        stderr: str,
+    ) -> None:
+        from slangkit.core.disk import replace_file
+
+        for then in filter(None, read.values()):
+            tick = _FINE_TICK_NS if then[1] % 10**9 else _COARSE_TICK_NS
+            if then[1] > started_ns - tick:
+                return
+        # Installing or removing a package (a validator, say) changes one of these folders.
+        packages = [folder for folder in sys.path if folder.endswith("-packages")]
+        files = {**{folder: signature(folder) for folder in packages}, **read, **written}
+        body = marshal.dumps((self._key, files, stdout, stderr))
+        try:
+            os.makedirs(os.path.dirname(self._path), exist_ok=True)
+            replace_file(self._path, zlib.crc32(body).to_bytes(4, "little") + body)
+        except OSError:
+            pass

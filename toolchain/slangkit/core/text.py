@@ -1,0 +1,31 @@
+"""Text files as people save them."""
+
+from __future__ import annotations
+
+import codecs
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, UTF-16 or UTF-32, with a byte order mark or without; else Windows-1252.
+
+    Line ends become `\\n`. Old encodings only ever reach comments and strings, where a wrong
+    guess changes no code.
+    """
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        text = data.decode("utf-32", "replace")
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", "replace")
+    elif len(data) > 1 and data[:2].count(0) == 1:
+        text = data.decode("utf-16-le" if data[0] else "utf-16-be", "replace")
+    else:
+        data = data.removeprefix(codecs.BOM_UTF8)
+        try:
+            text = data.decode()
+        except UnicodeDecodeError:
+            text = data.decode("cp1252", "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """`1 kernel`, `2 kernels`."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
