@@ -1,0 +1,119 @@
+"""A compute kernel's SPIR-V to WGSL.
+
+Slang's own WGSL cannot express push constants, buffer heaps or most atomics. In SPIR-V it no
+longer matters how the source spelt them, and every layout is already the one that Vulkan uses.
+
+    structure   blocks to one tree, calls inlined      jumps      only those that WGSL has
+    pointers    each to a variable and a path          resources  bindings and the arena
+    barriers    made provably uniform                  writer     the text
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+from slangkit.compiler.interface import Interface
+from slangkit.compiler.wgsl import barriers, jumps
+from slangkit.compiler.wgsl.constants import Constants, derived
+from slangkit.compiler.wgsl.expressions import as_index, spell
+from slangkit.compiler.wgsl.output import INDENT, Output
+from slangkit.compiler.wgsl.pointers import Pointers
+from slangkit.compiler.wgsl.resources import Resources
+from slangkit.compiler.wgsl.structure import structure
+from slangkit.compiler.wgsl.tree import Body, Program, operations
+from slangkit.compiler.wgsl.writer import Writer
+from slangkit.core.findings import Location, unsupported
+from slangkit.spirv.module import Module
+
+_LOCAL_SIZE_ID = 38
+_WAY_OUT = "leave wgsl out of this kernel's `targets`"
+#: By how a type's kind starts: why WebGPU cannot have it, and what to do.
+_FOREIGN_TYPES = {
+    "Cooperative": (
+        "WGSL has no cooperative matrices or vectors",
+        f"add a variant that multiplies tiles in shared memory, or {_WAY_OUT}",
+    ),
+    "Image": ("textures are not lowered", f"pass the pixels in a buffer, or {_WAY_OUT}"),
+    "Sample": ("textures are not lowered", f"pass the pixels in a buffer, or {_WAY_OUT}"),
+    "RayQuery": ("WGSL has no ray queries", _WAY_OUT),
+    "Acceleration": ("WGSL has no ray queries", _WAY_OUT),
+}
+#: What in the text calls for each of the device's features.
+_FEATURES = {
+    "f16": re.compile(r"\bf16\b"),
+    "f64": re.compile(r"\bf64\b"),
+    "i64": re.compile(r"\bu64\b"),
+    "subgroups": re.compile(r"@builtin\(\w*subgroup|\b(?:subgroup|quad)[A-Z]"),
+}
+_DIRECTIVES = {
+    "f16": ["enable f16;"],
+    # As in Vulkan, the lanes that take part are those that got there.
+    "subgroups": ["enable subgroups;", "diagnostic(off, subgroup_uniformity);"],
+}
+
+
+@dataclass(frozen=True)
+class Lowered:
+    text: str
+    interface: Interface
+    #: The source of each line of `text`.
+    lines: tuple[Location | None, ...]
+
+
+def lower(module: Module, interface: Interface) -> Lowered:
+    """The WGSL for a SPIR-V artifact. Raises `unsupported` at what WebGPU cannot express."""
+    named = [entry for entry in module.entry_points if entry.name == interface.entry]
+    entry = (named or module.entry_points)[0].function
+    program = Program(module)
+    try:
+        body = derived(program) + jumps.legalize(program, structure(program, entry))
+        _refuse_foreign_types(body)
+        out = Output(program)
+        pointers = Pointers(program, body)
+        constants = Constants(out, interface.specialization)
+        resources = Resources(out, constants, pointers, body, interface)
+        body = barriers.make_uniform(program, body, pointers, resources)
+        Writer(out, constants, pointers, resources).write(body)
+    except RecursionError:
+        raise unsupported("the kernel's control flow nests too deeply for WGSL") from None
+    sizes = [str(size) for size in interface.workgroup_size]
+    for mode in module.execution_modes:
+        if mode.args[:2] == (entry, _LOCAL_SIZE_ID):
+            sizes = [as_index(constants.size(size)).text for size in mode.args[2:]]
+    return _assemble(out, resources, sizes)
+
+
+def _refuse_foreign_types(body: Body) -> None:
+    for op in operations(body):
+        for start, (message, hint) in _FOREIGN_TYPES.items():
+            if op.type.kind.startswith(start):
+                raise unsupported(message, op.location, hint)
+
+
+def _assemble(out: Output, resources: Resources, sizes: list[str]) -> Lowered:
+    code = "\n".join([*out.helpers.values(), *out.prologue, *(text for text, _ in out.lines)])
+    # A pipeline's automatic layout has only what the code names.
+    unnamed = [
+        mention
+        for name, mention in resources.mentions.items()
+        if not re.search(rf"(?<![\w.]){name}\b", code)
+    ]
+    parameters = ", ".join(
+        f"@builtin({built_in}) {value.text}: {spell(value.dtype, value.lanes)}"
+        for built_in, value in out.parameters.items()
+    )
+    opening = [f"@compute @workgroup_size({', '.join(sizes)})", f"fn main({parameters}) {{"]
+    opening += [INDENT + line for line in (*unnamed, *out.prologue)]
+    parts = [*out.structs, "\n".join(out.declarations), *out.helpers.values(), "\n".join(opening)]
+    head = "\n\n".join(filter(None, parts))
+    features = tuple(name for name, sign in _FEATURES.items() if sign.search(f"{head}\n{code}"))
+    if directives := [line for name in features for line in _DIRECTIVES.get(name, ())]:
+        head = "\n".join(directives) + "\n\n" + head
+    text = "\n".join([head, *(line for line, _ in out.lines), "}\n"])
+    lines = (*[None] * (head.count("\n") + 1), *(place for _, place in out.lines), None)
+    shared = resources.shared_bytes + 16 * "".join(out.helpers.values()).count("var<workgroup>")
+    interface = replace(
+        resources.interface, entry="main", features=features, shared_bytes=shared, limits={}
+    )
+    return Lowered(text, interface, lines)
