@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from slangkit.compiler import diagnostics, spirv_tools
+from slangkit.compiler.baselines import beyond_baseline
 from slangkit.compiler.interface import ConstantBlock, Interface
 from slangkit.compiler.lexer import locate
 from slangkit.compiler.library import library
@@ -15,7 +16,6 @@ from slangkit.compiler.overlay import Overlay
 from slangkit.compiler.products import Compiled, Entry, Product
 from slangkit.compiler.reflection import reflect
 from slangkit.compiler.sources import Sources
-from slangkit.compiler.targets import beyond_baseline
 from slangkit.compiler.unit import Unit
 from slangkit.core.disk import digest
 from slangkit.core.findings import SlangkitError, compile_error, errors, unsupported

@@ -27,6 +27,9 @@ class Field:
     strides: tuple[int, ...] = ()
     boolean: bool = False
 
+    def describe(self) -> str:
+        return ("bool" if self.boolean else self.dtype) + "".join(f"[{n}]" for n in self.shape)
+
 
 @dataclass(frozen=True)
 class ConstantBlock:
@@ -69,6 +72,10 @@ class Binding:
     block: str | None = None
     #: Lowered WGSL only: it lies in the arena, at this row of the table (plus the slot).
     arena_row: int | None = None
+
+    def describe(self) -> str:
+        count = "" if self.count is None else f"[{self.count or ''}]"
+        return f"{'read-write' if self.writable else 'read-only'} {self.kind}{count}"
 
 
 @dataclass(frozen=True)

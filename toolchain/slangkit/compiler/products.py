@@ -84,12 +84,15 @@ class Compiled:
 def serialize(compiled: Compiled) -> bytes:
     """A line of JSON, then every product's bytes. Preludes are left to the caller."""
     entries = [
-        [e.name, e.stage, e.attributes, e.places, e.interface_data]
-        + [{target: _product_data(product) for target, product in e.products.items()}]
+        [e.name, e.stage, e.attributes, e.places, e.interface_data, _products_data(e)]
         for e in compiled.entries
     ]
     head = json.dumps([compiled.inputs, entries, to_data(compiled.findings), compiled.compiler])
     return b"".join([head.encode(), b"\n", *(p.body + p.lines for p in compiled.products())])
+
+
+def _products_data(entry: Entry) -> dict[str, list[Any]]:
+    return {target: _product_data(product) for target, product in entry.products.items()}
 
 
 def _product_data(p: Product) -> list[Any]:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
 TIME_LIMIT = 300.0
+#: Targets that come from the same output of Slang's.
+_FAMILIES = [["spirv", "wgsl"], ["cuda", "ptx"], ["metal"], ["hlsl"], ["glsl"]]
 
 
 def _task(name: str, *arguments: Any) -> Any:
@@ -125,7 +127,7 @@ class _Job:
         if len(compiled.entries) > 1 and (whole := self._try("translate", targets, entry)).entries:
             entry.products = whole.entries[0].products
             return
-        for family in (("spirv", "wgsl"), ("cuda", "ptx"), ("metal",), ("hlsl",), ("glsl",)):
+        for family in _FAMILIES:
             if part := [target for target in family if target in targets]:
                 made = self._try("translate", part, entry, entry.products.get("spirv"))
                 failed = {t: Product(findings=tuple(errors(made.findings))) for t in part}

@@ -21,7 +21,7 @@ TIME_LIMIT = 60.0
 HOW_TO_INSTALL = "install node, then run `npm install webgpu` in the project"
 
 
-def _module_folders(node: str) -> Iterator[str]:
+def module_folders(node: str) -> Iterator[str]:
     """Where node would look for a package, after the folder that the user names."""
     if chosen := os.environ.get("SLANGKIT_TINT_DIR"):
         chosen = os.path.abspath(chosen)
@@ -42,7 +42,7 @@ def _module_folders(node: str) -> Iterator[str]:
 def locate() -> tuple[str, str, str] | None:
     """The path of node, and the package's entry file and version."""
     node = shutil.which("node")
-    for folder in _module_folders(node) if node else ():
+    for folder in module_folders(node) if node else ():
         package = os.path.abspath(os.path.join(folder, "webgpu"))
         try:
             with open(os.path.join(package, "package.json"), encoding="utf-8") as file:

@@ -7,6 +7,8 @@ is kept under its validator's version, so a new version checks again and compile
 
 from __future__ import annotations
 
+import os
+import shutil
 import threading
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -15,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from slangkit.compiler.products import Compiled, Entry, Product
 from slangkit.compiler.unit import Unit
+from slangkit.core.disk import Disk
 from slangkit.core.findings import Finding, Location, SlangkitError
 from slangkit.core.workers import Worker, WorkerLost
 
@@ -35,20 +38,26 @@ class Naga(NamedTuple):
     """naga needs a device, which this package does not know: the caller passes it in."""
 
     version: str
-    #: Gives None if there is no adapter. It is called from several threads.
-    check: Callable[[str], Sequence[Finding] | None]
+    #: Checks the text in that worker. Gives None if there is no adapter.
+    check: Callable[[Worker, str], Sequence[Finding] | None]
 
 
 class Validators:
-    def __init__(self, naga: Naga | None = None, skip: Collection[str] = ()) -> None:
+    def __init__(
+        self, naga: Naga | None = None, skip: Collection[str] = (), disk: Disk | None = None
+    ) -> None:
+        self._disk = disk or Disk()
         self._naga, self._skip = (None if "naga" in skip else naga), skip
         self._tint: Tint | None = None
+        self._has_adapter = True
         self._lock = threading.Lock()
 
     @cached_property
     def _tint_name(self) -> str | None:
         from slangkit.compiler import tint
 
+        for folder in tint.module_folders(shutil.which("node") or ""):
+            self._disk.watch(os.path.join(folder, "webgpu", "package.json"))
         version = None if "tint" in self._skip else tint.find()
         return version and f"tint {version}"
 
@@ -108,9 +117,9 @@ class Validators:
             return worker.call(_check_cuda, text, entry.attributes, timeout=_TIME_LIMIT)
         if judge.startswith("tint") and self._tint:
             return self._tint.check(text)
-        found = self._naga.check(text) if self._naga else None
+        found = naga.check(worker, text) if (naga := self._naga) and self._has_adapter else None
         if found is None:
-            self._naga = None
+            self._has_adapter = False
         return found
 
     def close(self) -> None:

@@ -21,7 +21,7 @@ def shown(path: str) -> str:
         relative = os.path.relpath(path)
     except (ValueError, OSError):
         return path
-    return path if relative.startswith(os.path.join("..", "..", "..")) else relative
+    return path if relative.startswith("..") and len(relative) > len(path) else relative
 
 
 class Disk:

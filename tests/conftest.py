@@ -1,0 +1,58 @@
+"""Fixtures that every test shares."""
+
+import functools
+import os
+import shutil
+
+import pytest
+
+from slangkit.compiler import nvrtc, tint
+from slangkit.core.findings import Finding
+from slangkit.core.targets import DEVICES
+from slangkit.core.workers import Worker
+from slangkit.devices import catalog
+
+#: What `.ci/run` cannot install. Anything else that is missing in CI is a failure, not a skip.
+HARDWARE = {"cuda", "nvrtc"}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SLANGKIT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        for name in ("GITHUB_ACTIONS", "FORCE_COLOR"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@functools.cache
+def why_missing(name):
+    if name in DEVICES:
+        worker = Worker(name)
+        try:
+            found = catalog.probe(name, worker)
+        finally:
+            worker.close()
+        return found.message if isinstance(found, Finding) else None
+    finders = {"tint": tint.find, "nvrtc-compiler": nvrtc.version}
+    return None if finders.get(name, lambda: shutil.which(name))() else "it is not installed"
+
+
+@pytest.fixture(scope="session")
+def need():
+    """`need("vulkan", "tint", "cmake")`: devices, validators and programs that a test uses."""
+
+    def check(*names):
+        for name in names:
+            if why := why_missing(name):
+                fails = os.environ.get("CI") and name not in HARDWARE
+                (pytest.fail if fails else pytest.skip)(f"needs {name}: {why}")
+
+    return check
+
+
+@pytest.fixture(params=DEVICES)
+def device(request, need):
+    """Each device's name in turn."""
+    need(request.param)
+    return request.param

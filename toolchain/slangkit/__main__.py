@@ -1,0 +1,5 @@
+"""`python -m slangkit`."""
+
+from slangkit.cli.entry import main
+
+main()

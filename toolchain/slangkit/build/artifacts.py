@@ -1,0 +1,145 @@
+"""Kernels to artifacts. Built means valid: an artifact that its validator refuses has failed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from slangkit.compiler.interface import Field, Interface
+from slangkit.compiler.products import Compiled, Product
+from slangkit.compiler.sources import files_in
+from slangkit.compiler.unit import Unit
+from slangkit.compiler.validators import HOW_TO_GET
+from slangkit.core.findings import Finding, errors
+from slangkit.registry.kernel import Kernel, default_targets
+from slangkit.registry.project import Project
+from slangkit.registry.recipes import Recipe
+
+
+@dataclass(frozen=True)
+class Artifact:
+    kernel: Kernel
+    target: str
+    product: Product
+    #: The whole unit, for the files that it read.
+    compiled: Compiled
+    #: Why it could not be made, or what its validator said, with absolute file names.
+    findings: tuple[Finding, ...]
+    #: The name and version of the validator that checked it; None if none could.
+    validator: str | None
+
+    @property
+    def exists(self) -> bool:
+        """There is code, though it may be invalid."""
+        return bool(self.product.sha256)
+
+    @property
+    def ok(self) -> bool:
+        return self.exists and not errors(self.findings)
+
+    @property
+    def interface(self) -> Interface:
+        return self.product.interface
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return files_in(self.compiled.inputs)
+
+
+def foreseen_targets(recipe: Recipe, targets: Sequence[str] = ()) -> list[str]:
+    """What a build will want of a recipe, as far as is known before it is compiled."""
+    only = recipe.row.settings.targets
+    return [t for t in targets or default_targets(recipe) if only is None or t in only]
+
+
+def build(
+    project: Project,
+    kernels: Sequence[Kernel],
+    targets: Sequence[str] = (),
+    strict: bool = False,
+) -> list[Artifact]:
+    """Each kernel on those of `targets` that it allows, or else on its own."""
+    pairs = [(k, t) for k in kernels for t in targets or k.targets if not k.why_not(t)]
+    return build_pairs(project, pairs, strict)
+
+
+def build_pairs(
+    project: Project, pairs: Sequence[tuple[Kernel, str]], strict: bool = False
+) -> list[Artifact]:
+    wanted: dict[Unit, tuple[str, ...]] = {}
+    for kernel, target in pairs:
+        wanted[kernel.unit] = (*wanted.get(kernel.unit, ()), target)
+    compiled = project.compile(wanted, "building")
+    return [_artifact(project, k, target, compiled[k.unit], strict) for k, target in pairs]
+
+
+def _artifact(
+    project: Project, kernel: Kernel, target: str, compiled: Compiled, strict: bool
+) -> Artifact:
+    entry = next((entry for entry in compiled.entries if entry.name == kernel.entry), None)
+    product = entry.products[target] if entry else Product(findings=compiled.findings)
+    judge = project.compiler.validators.judge(target, product) if product.sha256 else None
+    validator = judge if judge in product.checks else None
+    findings = [
+        finding.relocated(kernel.unit.path_of)
+        for finding in (*product.findings, *product.checks.get(validator or "", ()))
+    ]
+    if strict and product.sha256 and not validator:
+        hint = HOW_TO_GET.get(target, f"slangkit has no validator for {target}; drop --strict")
+        findings.append(Finding("compile", f"no validator checked the {target}", hint=hint))
+    located = tuple(f if f.location else replace(f, location=kernel.location) for f in findings)
+    return Artifact(kernel, target, product, compiled, located, validator)
+
+
+def layout_warnings(artifacts: Sequence[Artifact]) -> list[Finding]:
+    """Structs that two of a kernel's targets lay out differently."""
+    first: dict[str, Artifact] = {}
+    warnings: list[Finding] = []
+    for artifact in filter(lambda artifact: artifact.ok, artifacts):
+        other = first.setdefault(artifact.kernel.id, artifact)
+        if other is not artifact and artifact.target != "ptx":
+            warnings += _differences(other, artifact)
+    return list(dict.fromkeys(warnings))
+
+
+def _layouts(artifact: Artifact) -> dict[str, dict[str, Any]]:
+    """By struct, then by field: where it lies. It reads plain data, as every build runs it."""
+    data = artifact.product.interface_data or {}
+    found = {}
+    for binding in data.get("bindings", ()):
+        if binding["used"] and binding.get("element"):
+            found[binding["name"]] = _places(binding["element"]) | {"": binding["stride"]}
+    for block in data.get("constants", ()):
+        if block["kind"] != "inline":
+            found[block["name"]] = _places(block["fields"])
+    return found
+
+
+def _places(fields: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    return {field["name"]: field for field in fields if field["name"]}
+
+
+def _differences(one: Artifact, other: Artifact) -> Iterator[Finding]:
+    here, there = _layouts(one), _layouts(other)
+    for struct in sorted(here.keys() & there.keys()):
+        a, b = here[struct], there[struct]
+        if name := next(([key] for key in a if key in b and a[key] != b[key]), None):
+            what = f"'{struct}.{name[0]}' lies" if name[0] else f"an element of '{struct}' takes"
+            yield Finding(
+                "compile",
+                f"{what} {_describe(a[name[0]])} on {one.target}, "
+                f"but {_describe(b[name[0]])} on {other.target}",
+                one.kernel.location,
+                "one upload cannot serve both: pack each from registry.json, or keep to 4-byte "
+                "scalars and 2- and 4-vectors",
+                severity="warning",
+            )
+
+
+def _describe(place: Any) -> str:
+    if isinstance(place, int):
+        return f"{place} bytes"
+    field = Field(**place)
+    strides = f" with strides {tuple(field.strides)}" if field.shape else ""
+    return f"at byte {field.offset}{strides} as {field.dtype}"

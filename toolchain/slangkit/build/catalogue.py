@@ -1,0 +1,91 @@
+"""`registry.json`: all that a host needs to launch each artifact. One kernel to a line."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from slangkit.build.artifacts import Artifact
+from slangkit.build.outputs import is_inside
+from slangkit.core.findings import Location, errors, usage_error
+from slangkit.core.targets import EXTENSIONS, TARGETS
+from slangkit.manifest.model import IDENTITY
+from slangkit.registry.kernel import Kernel
+
+NAME = "registry.json"
+VERSION = 1
+
+Record = dict[str, Any]
+
+
+def file_name(kernel: Kernel, target: str) -> str:
+    """Where an artifact lies in the output folder."""
+    recipe, stem = kernel.recipe, kernel.id
+    if pattern := recipe.row.settings.output or recipe.manifest.settings.output:
+        known = {key: getattr(kernel, key) for key in ("id", "entry", "stage", *IDENTITY)}
+        stem = recipe.filled(pattern, known).removesuffix(EXTENSIONS[target])
+        if not is_inside(stem):
+            place = recipe.row.location or Location(recipe.manifest.path)
+            raise usage_error(f"the output name '{stem}' would not lie in the output folder", place)
+    return f"{target}/{stem}{EXTENSIONS[target]}"
+
+
+def relative_to(root: str) -> Callable[[str], str]:
+    prefix = os.path.join(root, "")
+
+    def relative(path: str) -> str:
+        name = path[len(prefix) :] if path.startswith(prefix) else os.path.relpath(path, root)
+        return name.replace(os.sep, "/")
+
+    return relative
+
+
+def kernel_record(kernel: Kernel, artifacts: Sequence[Artifact], root: str) -> Record:
+    relative = relative_to(root)
+    record = {
+        **kernel.identity(),
+        "source": relative(kernel.source),
+        "artifacts": {},
+        "failures": {},
+    }
+    for artifact in artifacts:
+        if not artifact.ok:
+            first = errors(artifact.findings)[0]
+            record["failures"][artifact.target] = first.message
+            continue
+        product = artifact.product
+        record["artifacts"][artifact.target] = {
+            "path": file_name(kernel, artifact.target),
+            "sha256": product.sha256,
+            "bytes": len(product.prelude) + len(product.body),
+            "validation": {
+                "verdict": "valid" if artifact.validator else "unchecked",
+                "validator": artifact.validator,
+            },
+            **(product.interface_data or {}),
+        }
+    return record
+
+
+def with_earlier(record: Record, earlier: Record, keeps: Callable[[str], bool]) -> Record:
+    """Add an earlier build's word on the targets that this one left alone."""
+    built = record["artifacts"].keys() | record["failures"].keys()
+    merged = dict(record)
+    for key in ("artifacts", "failures"):
+        both = {t: v for t, v in earlier.get(key, {}).items() if t not in built and keeps(t)}
+        merged[key] = both | record[key]
+    return merged
+
+
+def text(records: Iterable[Mapping[str, Any]], compiler: str) -> str:
+    lines = []
+    for record in sorted(records, key=lambda record: record["id"]):
+        ordered = {
+            key: {t: record[key][t] for t in TARGETS if t in record[key]}
+            for key in ("artifacts", "failures")
+        }
+        lines.append(json.dumps({**record, **ordered}))
+    head = json.dumps({"version": VERSION, "compiler": compiler})[:-1]
+    return f'{head}, "kernels": [\n' + ",\n".join(lines) + "\n]}\n"

@@ -1,0 +1,56 @@
+"""What host bindings are made from: the output folder's kernels, with their code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from slangkit.compiler.interface import Interface
+from slangkit.core.records import from_data
+from slangkit.manifest.model import IDENTITY
+
+
+@dataclass(frozen=True)
+class HostArtifact:
+    code: bytes
+    sha256: str
+    interface: Interface
+
+
+@dataclass(frozen=True)
+class Best:
+    """A stored result of tuning: this kernel won its family on that adapter, at that shape."""
+
+    family: str
+    device: str
+    adapter: str
+    case: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class HostKernel:
+    id: str
+    name: str
+    domain: str
+    variant: str
+    dtype: str
+    status: str
+    #: Users' own text, which may hold anything.
+    attributes: Mapping[str, Any]
+    parameters: Mapping[str, Any]
+    #: By target.
+    artifacts: Mapping[str, HostArtifact]
+    best: tuple[Best, ...] = ()
+
+    @classmethod
+    def of(
+        cls, record: Mapping[str, Any], read: Callable[[str], bytes], best: tuple[Best, ...] = ()
+    ) -> HostKernel:
+        """From a kernel's record in `registry.json`."""
+        artifacts = {
+            target: HostArtifact(read(data["path"]), data["sha256"], from_data(Interface, data))
+            for target, data in sorted(record["artifacts"].items())
+        }
+        texts = {key: record[key] for key in ("id", *IDENTITY, "attributes", "parameters")}
+        return cls(**texts, artifacts=artifacts, best=best)

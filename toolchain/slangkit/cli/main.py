@@ -1,0 +1,79 @@
+"""The commands. Each lives in its own module, which is imported when it is called."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import sys
+from collections.abc import Sequence
+
+import click
+
+from slangkit.core.findings import SlangkitError, UsageError
+from slangkit.core.version import __version__
+from slangkit.report.console import Console
+
+_MODULES = {
+    "init": "init",
+    "list": "listing",
+    "show": "show",
+    "build": "build",
+    "test": "test",
+    "check": "check",
+    "lock": "lock",
+    "bench": "bench",
+    "tune": "tune",
+    "devices": "devices",
+    "cache": "cache",
+    "completion": "completion",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        command: click.Command = importlib.import_module(
+            f"slangkit.cli.{_MODULES[cmd_name]}"
+        ).command
+        return command
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="slangkit")
+def slangkit() -> None:
+    """Register, build and test Slang compute kernels for Vulkan, WebGPU and CUDA.
+
+    \b
+    Examples:
+      slangkit init              write a small project here
+      slangkit check             build it and test it, with or without a GPU
+      slangkit list --dtype f16  query the registry
+    """
+
+
+def run(arguments: Sequence[str]) -> None:
+    """Exit 0 if all held, 1 if a kernel failed or nothing ran, and 2 on bad usage."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    console = Console()
+    try:
+        code = slangkit.main(list(arguments), "slangkit", standalone_mode=False, obj=console)
+    except SlangkitError as error:
+        console.report(error.findings)
+        code = 2 if isinstance(error, UsageError) else 1
+    except click.ClickException as error:
+        error.show()
+        code = error.exit_code
+    except click.Abort:
+        code = 130
+    finally:
+        console.end_progress()
+    sys.exit(code or 0)

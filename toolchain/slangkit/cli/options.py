@@ -1,0 +1,169 @@
+"""The options that commands share, and the project that they describe."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import click
+
+from slangkit.compiler.validators import OPTIONAL, Validators
+from slangkit.core.disk import Disk, write_if_changed
+from slangkit.core.findings import Finding, suggest, usage_error
+from slangkit.core.replay import Replay, signature
+from slangkit.core.targets import DEVICES, TARGETS
+from slangkit.devices.catalog import naga
+from slangkit.manifest.model import IDENTITY, Pattern, Settings
+from slangkit.manifest.paths import default_paths
+from slangkit.registry.kernel import Kernel
+from slangkit.registry.project import Project
+from slangkit.registry.query import Selection
+from slangkit.report.console import Console
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+targets_option = click.option(
+    "-t", "--target", "targets", multiple=True, type=click.Choice(TARGETS, case_sensitive=False),
+    help="A target. Default: the manifest's, else spirv, wgsl and cuda.",
+)  # fmt: skip
+devices_option = click.option(
+    "-d", "--device", "devices", multiple=True, type=click.Choice(DEVICES, case_sensitive=False),
+    help="A device. Default: every one that is available.",
+)  # fmt: skip
+
+
+def together(*decorators: Decorator) -> Decorator:
+    return lambda function: functools.reduce(lambda f, d: d(f), reversed(decorators), function)
+
+
+@dataclass
+class Request:
+    """The sources that a command is to read, and the kernels among them that it is about."""
+
+    console: Console
+    paths: Sequence[str]
+    selection: Selection
+    extra: Settings
+    jobs: int | None
+    skipped: Sequence[str]
+    disk: Disk = field(default_factory=Disk)
+
+    def open(self, skip: Iterable[str] = ()) -> Project:
+        """The project, not yet scanned. `skip` names validators that this command can spare."""
+        validators = Validators(naga(self.disk), {*self.skipped, *skip}, self.disk)
+        progress = self.console.progress
+        return Project(self.paths, self.extra, validators, self.jobs, progress, self.disk)
+
+    def select(self, project: Project) -> list[Kernel]:
+        """The selected kernels. Sources that failed, and an empty choice, are reported."""
+        kernels, problems = (
+            self.selection.of(project.kernels),
+            project.problems_among(self.selection),
+        )
+        self.console.report(finding for problem in problems for finding in problem.findings)
+        if not kernels and not problems:
+            self.console.report([self._nothing(project)])
+        return kernels
+
+    def _nothing(self, project: Project) -> Finding:
+        if not project.kernels:
+            hint = 'an entry point has [shader("compute")] and [numthreads]; try `slangkit init`'
+            return Finding("usage", f"there is no kernel in {', '.join(self.paths)}", hint=hint)
+        key, globs = next(item for item in self.selection.globs.items() if item[1])
+        known = [str(kernel.identity().get(key, "")) for kernel in project.kernels]
+        hint = suggest(globs[0], filter(None, known)) if globs[0] not in known else ""
+        return Finding("usage", f"no kernel has {self.selection}", hint=hint)
+
+    def remember(self, written: Iterable[str] = (), stdout: str | None = None) -> None:
+        """Let the same command be answered from this run while no file moves."""
+        from slangkit.cli.entry import STARTED_NS
+        from slangkit.compiler.store import own_code
+
+        own_code(self.disk, "cli", "report", "build", "registry", "manifest", "modules")
+        said = "".join(self.console.stdout) if stdout is None else stdout
+        outputs = {path: signature(path) for path in written}
+        Replay(sys.argv[1:]).record(
+            STARTED_NS, self.disk.seen, outputs, said, "".join(self.console.stderr)
+        )
+
+
+def _pairs(items: Sequence[str], flag: str) -> list[tuple[str, str]]:
+    pairs = [item.partition("=")[::2] for item in items]
+    for name, _ in pairs:
+        if not name.isidentifier():
+            raise usage_error(
+                f"'{name}' after {flag} is not a name", hint=f"write {flag} NAME=VALUE"
+            )
+    return pairs
+
+
+def reads_sources(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a command PATH..., -I, -D, -j and the selecting flags, as one first `Request`."""
+
+    @together(
+        click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path()),
+        *(
+            click.option(
+                f"--{key}", multiple=True, metavar="GLOB", help=f"Select kernels by {key}."
+            )
+            for key in (*IDENTITY, "id")
+        ),
+        click.option(
+            "--attribute",
+            multiple=True,
+            metavar="KEY=GLOB",
+            help="Select by any other attribute or parameter.",
+        ),
+        click.option(
+            "-I",
+            "include",
+            multiple=True,
+            type=click.Path(),
+            metavar="DIR",
+            help="Look for imports here too.",
+        ),
+        click.option(
+            "-D", "defines", multiple=True, metavar="NAME[=VALUE]", help="Define a macro."
+        ),
+        click.option(
+            "-j",
+            "--jobs",
+            type=click.IntRange(1),
+            metavar="N",
+            help="Workers. Default: one a core.",
+        ),
+        click.option(
+            "--skip-validator",
+            multiple=True,
+            type=click.Choice(OPTIONAL),
+            help="Do without this validator.",
+        ),
+        click.pass_obj,
+    )
+    @functools.wraps(command)
+    def wrapper(console: Console, /, **given: Any) -> Any:
+        globs = {key: list(given.pop(key)) for key in (*IDENTITY, "id")}
+        for key, glob in _pairs(given.pop("attribute"), "--attribute"):
+            globs.setdefault(key, []).append(glob or "*")
+        include = tuple(Pattern(os.getcwd(), folder) for folder in given.pop("include"))
+        extra = Settings(include=include, defines=dict(_pairs(given.pop("defines"), "-D")))
+        disk = Disk()
+        paths = given.pop("paths") or default_paths(disk)
+        jobs, skipped = given.pop("jobs"), given.pop("skip_validator")
+        return command(
+            Request(console, paths, Selection(globs), extra, jobs, skipped, disk), **given
+        )
+
+    return wrapper
+
+
+def write_report(path: str, text: str) -> None:
+    """`-` is standard output."""
+    if path == "-":
+        sys.stdout.write(text + "\n")
+    else:
+        write_if_changed(path, (text + "\n").encode(errors="backslashreplace"))

@@ -1,0 +1,155 @@
+"""`slangkit test`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from slangkit.cli.options import Request, devices_option, reads_sources, together, write_report
+from slangkit.core.findings import Finding
+from slangkit.core.text import counted
+from slangkit.registry.project import Project
+from slangkit.report import results as reports
+from slangkit.verify.results import Result
+from slangkit.verify.runner import Options, Runner
+from slangkit.verify.subjects import Subject, find_subjects
+
+
+def _shard(context: click.Context, option: click.Parameter, text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter("write it as I/N, with I from 1 to N")
+    return int(match[1]), int(match[2])
+
+
+test_options = together(
+    devices_option,
+    click.option(
+        "--json",
+        "json_file",
+        type=click.Path(),
+        metavar="FILE",
+        help="Write the results as JSON; - is stdout.",
+    ),
+    click.option(
+        "--junit", type=click.Path(), metavar="FILE", help="Write the results as JUnit XML."
+    ),
+    click.option(
+        "--timeout",
+        type=click.FloatRange(0, 1e6, min_open=True),
+        default=60.0,
+        metavar="SECONDS",
+        help="For one case. Default: 60.",
+    ),
+    click.option(
+        "--seed", type=click.IntRange(0), default=0, metavar="N", help="For the inputs. Default: 0."
+    ),
+    click.option(
+        "--subgroup-size",
+        type=click.Choice([str(2**n) for n in range(2, 8)]),
+        default="32",
+        help="The simulator's. Default: 32.",
+    ),
+    click.option(
+        "--shard",
+        default="1/1",
+        metavar="I/N",
+        callback=_shard,
+        help="Run the Ith of N parts of the cases.",
+    ),
+    click.option("-v", "--verbose", is_flag=True, help="Print a line for every case."),
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    devices: Sequence[str]
+    json_file: str | None
+    junit: str | None
+    timeout: float
+    seed: int
+    subgroup_size: str
+    shard: tuple[int, int]
+    verbose: bool
+
+    @property
+    def takes_stdout(self) -> bool:
+        return "-" in (self.json_file, self.junit)
+
+
+@click.command("test")
+@reads_sources
+@test_options
+def command(request: Request, **given: Any) -> int:
+    """Run the manifests' tests against their references.
+
+    \b
+    Examples:
+      slangkit test
+      slangkit test manifests/gemm.yaml -d sim -d vulkan --dtype f16
+      slangkit test --name top_k --explore 100
+    """
+    settings = Settings(**given)
+    if settings.takes_stdout:
+        request.console.yield_stdout()
+    # A CUDA device compiles the code itself, so NVRTC's check would only be done twice.
+    with request.open(skip=["nvrtc"]) as project:
+        return 0 if run(request, project.scan(), settings) else 1
+
+
+def run(
+    request: Request,
+    project: Project,
+    settings: Settings,
+    others: Sequence[tuple[str, Finding]] = (),
+) -> bool:
+    """Test a scanned project and write the reports. True if something ran and all of it held."""
+    console = request.console
+    kernels, problems = request.select(project), project.problems_among(request.selection)
+    subjects = find_subjects(project, request.selection)
+    options = Options(settings.seed, settings.timeout, int(settings.subgroup_size), request.jobs)
+    with Runner(project, options) as runner:
+        if subjects or problems:
+            runner.open(settings.devices)
+        results = [Result(p.id, d, {}, p.findings) for p in problems for d in runner.devices]
+        found, is_spare = _run_cases(request, runner, subjects, settings)
+        results += found
+    if settings.json_file:
+        write_report(settings.json_file, reports.as_json(results))
+    if settings.junit:
+        write_report(settings.junit, reports.as_junit(results, others))
+    if results:
+        console.say(f"{reports.tally(results)} on {', '.join(runner.devices)}")
+    ran = is_spare or any(result.verdict != "skip" for result in results)
+    if kernels and not ran:
+        why = (
+            "every case was skipped"
+            if results
+            else f"no test names the {counted(len(kernels), 'kernel')} found"
+        )
+        hint = "" if results else "add `tests` to a manifest; `slangkit init` writes an example"
+        console.report([Finding("usage", f"nothing ran: {why}", hint=hint)])
+    return ran and not any(result.failed for result in results)
+
+
+def _run_cases(
+    request: Request, runner: Runner, subjects: Sequence[Subject], settings: Settings
+) -> tuple[list[Result], bool]:
+    """The results, and whether this is a shard that the others left with nothing."""
+    part, parts = settings.shard
+    cases = [(subject, case) for subject in subjects for case in subject.test.cases]
+    mine: dict[Subject, list[Any]] = {}
+    for subject, case in cases[part - 1 :: parts]:
+        mine.setdefault(subject, []).append(case)
+    work = [(s, device, case) for s in mine for device in runner.devices for case in mine[s]]
+    printer, results = reports.ResultPrinter(request.console, settings.verbose), []
+    for result in runner.run(work):
+        results.append(result)
+        printer.add(result)
+        request.console.progress("testing", len(results), len(work))
+    printer.flush()
+    return results, bool(cases) and not work

@@ -1,0 +1,22 @@
+"""The targets' names, and their files' extensions."""
+
+EXTENSIONS = {
+    "spirv": ".spv",
+    "wgsl": ".wgsl",
+    "cuda": ".cu",
+    "ptx": ".ptx",
+    "metal": ".metal",
+    "hlsl": ".hlsl",
+    "glsl": ".glsl",
+}
+TARGETS = tuple(EXTENSIONS)
+DEFAULT_TARGETS = ("spirv", "wgsl", "cuda")
+#: The target whose artifact each device runs.
+DEVICE_TARGETS = {
+    "sim": "spirv",
+    "vulkan": "spirv",
+    "webgpu": "wgsl",
+    "cuda": "cuda",
+    "nvrtc": "cuda",
+}
+DEVICES = tuple(DEVICE_TARGETS)

@@ -1,0 +1,78 @@
+"""A launch's buffers and constants, written by name into a slangpy pipeline.
+
+slangpy lays constants out in its own way, so they go in field by field.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slangkit.compiler.interface import Field
+from slangkit.devices.protocol import Launch
+
+_LOOSE_BLOCKS = ("globalParams", "entryPointParams")
+
+
+class _Place(NamedTuple):
+    """A cursor does not tell its type, so the type's layout walks beside it."""
+
+    cursor: Any
+    layout: Any
+
+    def member(self, name: str) -> _Place:
+        cursor, layout = self
+        if layout.kind.name in ("constant_buffer", "parameter_block"):
+            cursor, layout = cursor.dereference(), layout.element_type_layout
+        if not name:
+            return _Place(cursor, layout)
+        return _Place(cursor[name], next(f.type_layout for f in layout.fields if f.name == name))
+
+
+class Arguments:
+    def __init__(self, root: Any, layout: Any) -> None:
+        own = {p.name: (root.find_entry_point(0), p) for p in layout.entry_points[0].parameters}
+        self._variables = own | {p.name: (root, p) for p in layout.parameters}
+
+    def _find(self, first: str, *rest: str) -> _Place:
+        owner, variable = self._variables[first]
+        place = _Place(owner[first], variable.type_layout)
+        for name in rest:
+            place = place.member(name)
+        return place
+
+    def write(self, launch: Launch, buffers: Mapping[str, Any], lengths: Mapping[str, int]) -> None:
+        interface = launch.program.interface
+        for binding in interface.bindings:
+            if not (names := launch.bindings.get(binding.name)):
+                continue
+            cursor = self._find(*binding.name.split(".")).cursor
+            if binding.count is None:
+                cursor.write(buffers[names[0]])
+                continue
+            for slot in range(binding.count or lengths[binding.name]):
+                cursor[slot].write(buffers[names[min(slot, len(names) - 1)]])
+        for block in interface.constants:
+            outer = [] if block.name in _LOOSE_BLOCKS else block.name.split(".")
+            for field in block.fields:
+                first, *rest = field.name.split(".")
+                value = launch.constants[block.name][field.name]
+                _write(self._find(*outer, first), rest, value, field)
+
+
+def _write(place: _Place, path: list[str], value: NDArray[Any], field: Field) -> None:
+    cursor, layout = place
+    if layout.kind.name == "array":
+        for index, element in enumerate(value):
+            _write(_Place(cursor[index], layout.element_type_layout), path, element, field)
+    elif path:
+        _write(place.member(path[0]), path[1:], value, field)
+    else:
+        if layout.kind.name == "matrix":
+            lines = value.T if field.strides[-2] < field.strides[-1] else value
+            padding = layout.stride // len(lines) // value.itemsize - lines.shape[1]
+            value = np.pad(lines, ((0, 0), (0, padding)))
+        cursor.set_data(np.frombuffer(value.tobytes()[: layout.size], np.uint8).copy())

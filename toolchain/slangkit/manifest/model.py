@@ -1,0 +1,166 @@
+"""A manifest, checked once. Later stages accept only these records. Paths are absolute."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from slangkit.core.findings import Location
+from slangkit.manifest.expressions import Expression
+
+Value = str | int | float | bool
+Values = Mapping[str, Value]
+Role = Literal["in", "out", "inout", "scratch"]
+
+IDENTITY = ("name", "domain", "variant", "dtype", "status")
+STATUSES = ("experimental", "stable", "deprecated")
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A file, a folder or a glob: `text`, seen from `folder`."""
+
+    folder: str
+    text: str
+    location: Location | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to build. A row's lie over its manifest's."""
+
+    targets: tuple[str, ...] | None = None
+    include: tuple[Pattern, ...] = ()
+    defines: Mapping[str, str] = field(default_factory=dict)
+    flags: tuple[str, ...] = ()
+    output: str = ""
+
+
+@dataclass(frozen=True)
+class Row:
+    source: Pattern
+    location: Location | None = None
+    settings: Settings = Settings()
+    entry: str = ""
+    #: They win over the source's, and may hold `{folder}`, `{stem}` and parameters.
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    replace: Mapping[str, str] = field(default_factory=dict)
+    dtypes: tuple[str, ...] = ()
+    parameters: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
+    #: The wider values that `tune` searches, by parameter.
+    tune: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
+    where: tuple[Expression, ...] = ()
+    untested: str = ""
+
+
+@dataclass(frozen=True)
+class Function:
+    """A function in the user's Python."""
+
+    file: str
+    name: str
+    location: Location
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array in a `.npy` file."""
+
+    file: str
+    location: Location
+
+
+@dataclass(frozen=True)
+class Fill:
+    kind: Literal["normal", "uniform", "integers", "constant", "values", "file", "python"] = (
+        "normal"
+    )
+    #: The bounds, the constant or the values.
+    numbers: tuple[Expression, ...] = ()
+    source: Function | Stored | None = None
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """With nothing set it is `exact`."""
+
+    rtol: float = 0.0
+    atol: float = 0.0
+    ulp: int | None = None
+
+    def __str__(self) -> str:
+        if self.ulp is not None:
+            return f"{self.ulp} ulp"
+        return f"rtol {self.rtol:g}, atol {self.atol:g}" if self.rtol or self.atol else "exact"
+
+
+#: By dtype; "" stands for every dtype.
+Tolerances = Mapping[str, Tolerance]
+
+
+@dataclass(frozen=True)
+class BufferSpec:
+    name: str
+    location: Location
+    shape: tuple[Expression, ...]
+    #: A dtype, or the name of a value that holds one.
+    dtype: str = "dtype"
+    role: Role = "in"
+    fill: Fill = Fill()
+    tolerance: Tolerances = field(default_factory=dict)
+    reference: Stored | None = None
+    slots: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Step:
+    """One dispatch."""
+
+    location: Location
+    size: tuple[Expression, ...]
+    #: Whether `size` counts threads, or else workgroups.
+    in_threads: bool
+    #: Empty for the kernel under test.
+    kernel: str = ""
+    #: The buffer for a shader variable of another name; for a heap, the buffers by slot.
+    bindings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    constants: Mapping[str, tuple[Expression, ...]] = field(default_factory=dict)
+    specialize: Mapping[str, Expression] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Bench:
+    cases: tuple[Values, ...]
+    bytes: Expression | None = None
+    flops: Expression | None = None
+
+
+@dataclass(frozen=True)
+class Test:
+    __test__ = False  # pytest would collect it
+
+    kernel: str
+    location: Location
+    cases: tuple[Values, ...]
+    buffers: tuple[BufferSpec, ...]
+    steps: tuple[Step, ...]
+    reference: Function | Literal["sim"] | None = None
+    tolerance: Tolerances = field(default_factory=dict)
+    #: For exploring: the least and the most of a value, and what every draw must meet.
+    ranges: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    where: tuple[Expression, ...] = ()
+    #: Hard inputs that exploring may use beyond its defaults: "extremes" and "nan".
+    hard: tuple[str, ...] = ()
+    bench: Bench | None = None
+
+
+@dataclass(frozen=True)
+class Manifest:
+    #: Empty for the sources named on the command line.
+    path: str
+    sources: tuple[Pattern, ...] = ()
+    exclude: tuple[Pattern, ...] = ()
+    settings: Settings = Settings()
+    rows: tuple[Row, ...] = ()
+    tests: tuple[Test, ...] = ()

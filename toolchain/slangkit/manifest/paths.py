@@ -1,0 +1,127 @@
+"""From patterns and command-line paths to files. Every look at the disk goes through `Disk`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from slangkit.core.disk import Disk, shown
+from slangkit.core.findings import UsageError, suggest, usage_error
+from slangkit.core.text import decode
+from slangkit.manifest.model import Manifest, Pattern
+from slangkit.manifest.read import read_manifest
+
+SOURCE_ENDINGS = (".slang", ".wgsl")
+MANIFEST_ENDINGS = (".yaml", ".yml")
+#: Marks a folder of build outputs, whose `.wgsl` files are no sources.
+OUTPUT_RECORD = ".slangkit-outputs.json"
+#: The small project that `init` copies, and with which `devices` proves a device.
+TEMPLATE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "template")
+_FOREIGN_MARKS = {OUTPUT_RECORD, "pyvenv.cfg", "conda-meta"}
+_FOREIGN_FOLDERS = {"node_modules", "__pycache__"}
+_OUR_KEYS = re.compile(r"^[\"']?(sources|kernels|tests)[\"']?\s*:", re.MULTILINE)
+
+
+def is_glob(text: str) -> bool:
+    return any(character in text for character in "*?[")
+
+
+def _walk(folder: str, disk: Disk, is_top: bool = True) -> Iterator[os.DirEntry[str]]:
+    """All that lies below, less hidden folders, environments and our own outputs."""
+    entries = disk.entries(folder)
+    if not is_top and any(entry.name in _FOREIGN_MARKS for entry in entries):
+        return
+    for entry in entries:
+        if not entry.name.startswith(".") and entry.name not in _FOREIGN_FOLDERS:
+            yield entry
+            if entry.is_dir(follow_symlinks=False):
+                yield from _walk(entry.path, disk, is_top=False)
+
+
+def matches(pattern: Pattern, disk: Disk) -> list[str]:
+    """The files and folders that a pattern names. `**` spans folders."""
+    whole = os.path.normpath(os.path.join(pattern.folder, pattern.text))
+    if disk.watch(whole):
+        return [whole]
+    found = [os.path.join(pattern.folder, "/" if pattern.text.startswith("/") else "")]
+    for part in filter(None, pattern.text.split("/")):
+        if part == "**":
+            below = [e.path for path in found for e in _walk(path, disk) if e.is_dir()]
+            found = list(dict.fromkeys(found + below))
+        elif is_glob(part):
+            entries = (entry for path in found for entry in disk.entries(path))
+            found = [e.path for e in entries if fnmatchcase(e.name, part) and e.name[0] != "."]
+        else:
+            found = [path for p in found if disk.watch(path := os.path.join(p, part))]
+    return sorted({os.path.normpath(path) for path in found})
+
+
+def sources(pattern: Pattern, disk: Disk, required: bool = True) -> list[str]:
+    found: list[str] = []
+    for path in matches(pattern, disk):
+        if disk.is_folder(path):
+            found += (e.path for e in _walk(path, disk) if e.name.endswith(SOURCE_ENDINGS))
+        elif path.endswith((*SOURCE_ENDINGS, ".hlsl")) or not is_glob(pattern.text):
+            found.append(path)
+    if required and not found:
+        raise nothing_at(pattern, disk, "source")
+    return list(dict.fromkeys(found))
+
+
+def folders(pattern: Pattern, disk: Disk) -> list[str]:
+    if found := [path for path in matches(pattern, disk) if disk.is_folder(path)]:
+        return found
+    raise nothing_at(pattern, disk, "folder")
+
+
+def nothing_at(pattern: Pattern, disk: Disk, what: str) -> UsageError:
+    path = os.path.normpath(os.path.join(pattern.folder, pattern.text))
+    near = [] if disk.watch(path) else [e.name for e in disk.entries(os.path.dirname(path))]
+    hint = suggest(os.path.basename(path), near)
+    if not hint.startswith("did you mean"):
+        hint = (
+            f"paths count from the manifest, so this is {shown(path)}" if pattern.location else ""
+        )
+    return usage_error(f"no {what} matches '{pattern.text}'", pattern.location, hint)
+
+
+def default_paths(disk: Disk) -> list[str]:
+    return [next((n for n in ("manifests", "shaders") if disk.is_folder(os.path.abspath(n))), ".")]
+
+
+def load(paths: Sequence[str], disk: Disk) -> list[Manifest]:
+    """The manifests among `paths`, then one that stands for the sources that they leave out."""
+    found: dict[str, None] = {}
+    loose: list[str] = []
+    for given in paths or default_paths(disk):
+        path = os.path.abspath(given)
+        if disk.is_folder(path):
+            files = [entry.path for entry in _walk(path, disk) if entry.is_file()]
+            found |= dict.fromkeys(file for file in files if _is_manifest(file, disk))
+            loose += (file for file in files if file.endswith(SOURCE_ENDINGS))
+        elif not disk.watch(path):
+            raise nothing_at(Pattern(os.getcwd(), given), disk, "file or folder")
+        elif path.lower().endswith(MANIFEST_ENDINGS):
+            found[path] = None
+        elif path.lower().endswith((*SOURCE_ENDINGS, ".hlsl")):
+            loose.append(path)
+        else:
+            hint = "name a .slang, .hlsl or .wgsl source, a .yaml manifest, or a folder"
+            raise usage_error(f"'{given}' is neither a source nor a manifest", hint=hint)
+    manifests = [read_manifest(path, disk.read(path) or b"") for path in found]
+    for manifest in manifests if loose else ():
+        patterns = (*manifest.sources, *manifest.exclude, *(row.source for row in manifest.rows))
+        claimed = {path for pattern in patterns for path in sources(pattern, disk, required=False)}
+        loose = [path for path in loose if path not in claimed]
+    rest = tuple(Pattern(*os.path.split(path)) for path in dict.fromkeys(loose))
+    return [*manifests, Manifest("", rest)] if rest else manifests
+
+
+def _is_manifest(path: str, disk: Disk) -> bool:
+    """A folder may hold other tools' YAML too, unless it is named for ours."""
+    if not path.lower().endswith(MANIFEST_ENDINGS):
+        return False
+    is_ours = os.path.basename(os.path.dirname(path)) == "manifests"
+    return is_ours or bool(_OUR_KEYS.search(decode(disk.read(path) or b"")))

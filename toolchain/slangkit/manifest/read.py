@@ -1,0 +1,109 @@
+"""A manifest's top level and its `kernels` rows."""
+
+from __future__ import annotations
+
+from slangkit.core.findings import suggest
+from slangkit.core.targets import TARGETS
+from slangkit.manifest import document, limits, values
+from slangkit.manifest.document import Node
+from slangkit.manifest.model import IDENTITY, STATUSES, Manifest, Row, Settings
+from slangkit.manifest.read_tests import read_test
+from slangkit.manifest.values import ABSENT
+
+VERSION = 1
+SETTINGS_KEYS = ("targets", "include", "defines", "flags", "output")
+TOP_KEYS = ("version", "sources", "exclude", "kernels", "tests", *SETTINGS_KEYS)
+ATTRIBUTE_KEYS = (*IDENTITY, "layout", "requires", "tune_family")
+ROW_KEYS = (
+    *("source", "entry", "attributes", "replace", "dtypes", "parameters", "tune", "where"),
+    *("untested", *ATTRIBUTE_KEYS, *SETTINGS_KEYS),
+)
+
+
+def read_manifest(path: str, data: bytes) -> Manifest:
+    root = document.parse(path, data)
+    # Keys that start with `x-` hold anchors for the rest to use.
+    spare = [key for key in root.mapping() if key.startswith("x-")]
+    if (version := root.mapping().get("version")) and version.integer() != VERSION:
+        hint = f"this slangkit reads version {VERSION}; a later one needs a later slangkit"
+        raise version.error(f"unknown manifest version {version.typed}", hint)
+    top = root.mapping((*TOP_KEYS, *spare))
+    if version is None:
+        raise root.error("the manifest has no version", f"start it with `version: {VERSION}`")
+    return Manifest(
+        path,
+        tuple(map(values.pattern, top.get("sources", ABSENT).items())),
+        tuple(map(values.pattern, top.get("exclude", ABSENT).items())),
+        _settings(top),
+        tuple(map(_row, top.get("kernels", ABSENT).items())),
+        tuple(map(read_test, top.get("tests", ABSENT).items())),
+    )
+
+
+def _settings(keys: dict[str, Node]) -> Settings:
+    targets = keys.get("targets")
+    return Settings(
+        None if targets is None else tuple(item.choice(TARGETS) for item in targets.items()),
+        tuple(map(values.pattern, keys.get("include", ABSENT).items())),
+        _defines(keys.get("defines", ABSENT)),
+        _flags(keys.get("flags", ABSENT)),
+        keys["output"].text() if "output" in keys else "",
+    )
+
+
+def _flags(node: Node) -> tuple[str, ...]:
+    flags = tuple(word for item in node.items() for word in item.text().split())
+    for flag in {"-target", "-entry", "-stage", "-o"}.intersection(flags):
+        raise node.error(f"slangkit sets {flag} itself", "use `targets`, `entry` or `output`")
+    return flags
+
+
+def _defines(node: Node) -> dict[str, str]:
+    """A mapping, or a list of `NAME` and `NAME=VALUE`."""
+    if isinstance(node.value, dict):
+        defines = {name: _macro_text(value) for name, value in node.value.items()}
+    else:
+        defines = dict(item.text().partition("=")[::2] for item in node.items())
+    for name in defines:
+        if not name.isidentifier():
+            raise node.error(f"'{name}' is not a macro's name")
+    return defines
+
+
+def _macro_text(node: Node) -> str:
+    if isinstance(node.value, bool):
+        return str(int(node.value))
+    return "" if node.value is None else node.text()
+
+
+def _row(node: Node) -> Row:
+    keys = node.mapping(ROW_KEYS, required=["source"])
+    attributes = {k: v.text() for k, v in keys.get("attributes", ABSENT).mapping().items()}
+    for key in set(ATTRIBUTE_KEYS).intersection(keys):
+        parts = keys[key].items() if key == "requires" else [keys[key]]
+        attributes[key] = ", ".join(part.text() for part in parts)
+    if "dtype" in keys and "{" not in attributes["dtype"]:
+        attributes["dtype"] = values.dtype(keys["dtype"])
+    if "status" in keys:
+        attributes["status"] = keys["status"].choice(STATUSES)
+    limit = limits.PERMUTATIONS_PER_ROW
+    parameters = values.alternatives(keys.get("parameters", ABSENT), limit, "permutations")
+    tune = values.alternatives(keys.get("tune", ABSENT), 100 * limit, "candidates")
+    for name in set(tune).difference(parameters):
+        raise keys["tune"].error(f"'{name}' is not in `parameters`", suggest(name, parameters))
+    replace = {k: _macro_text(v) for k, v in keys.get("replace", ABSENT).mapping().items()}
+    if "" in replace:
+        raise keys["replace"].error("a placeholder cannot be empty")
+    return Row(
+        values.pattern(keys["source"]),
+        node.location,
+        _settings(keys),
+        keys["entry"].text() if "entry" in keys else "",
+        dict(sorted(attributes.items())),
+        replace,
+        tuple(map(values.dtype, keys.get("dtypes", ABSENT).items())),
+        parameters,
+        tune,
+        values.expressions(keys.get("where", ABSENT)),
+        keys["untested"].text() if "untested" in keys else "",
+    )

@@ -1,0 +1,227 @@
+"""A manifest's `tests`."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import replace
+from typing import Literal, cast, get_args
+
+from slangkit.core import dtypes
+from slangkit.core.findings import suggest
+from slangkit.manifest import limits, values
+from slangkit.manifest.document import Node
+from slangkit.manifest.expressions import Expression
+from slangkit.manifest.model import (
+    Bench,
+    BufferSpec,
+    Fill,
+    Function,
+    Role,
+    Step,
+    Stored,
+    Test,
+    Tolerance,
+    Tolerances,
+    Values,
+)
+from slangkit.manifest.values import ABSENT
+
+STEP_KEYS = ("kernel", "bindings", "constants", "specialize", "threads", "groups")
+TEST_KEYS = (
+    *STEP_KEYS,
+    *("cases", "buffers", "steps", "reference", "tolerance", "ranges", "where", "hard", "bench"),
+)
+BUFFER_KEYS = ("shape", "dtype", "role", "fill", "tolerance", "reference", "slot")
+FILLS = ("normal", "uniform", "integers", "constant", "values", "file", "python")
+HARD_INPUTS = ("extremes", "nan")
+
+
+def read_test(node: Node) -> Test:
+    keys = node.mapping(TEST_KEYS, required=["kernel", "buffers"])
+    cases = _cases(keys.get("cases", ABSENT)) or ({},)
+    names = {name for case in cases for name in case}
+    buffers = [_buffer(name, spec, names) for name, spec in keys["buffers"].mapping().items()]
+    steps = [
+        _step(step, {**keys, **step.mapping(STEP_KEYS)}, keys)
+        for step in keys.get("steps", ABSENT).items()
+    ]
+    reference = _reference(node, keys.get("reference"), buffers)
+    return Test(
+        keys["kernel"].text(),
+        node.location,
+        cases,
+        tuple(buffers),
+        tuple(steps or [_step(node, keys, keys)]),
+        reference,
+        _tolerances(keys.get("tolerance", ABSENT)),
+        _ranges(keys.get("ranges", ABSENT), names),
+        values.expressions(keys.get("where", ABSENT)),
+        tuple(item.choice(HARD_INPUTS) for item in keys.get("hard", ABSENT).items()),
+        _bench(keys["bench"]) if "bench" in keys else None,
+    )
+
+
+def _cases(node: Node) -> tuple[Values, ...]:
+    cases: list[Values] = []
+    for row in node.items():
+        choices = values.alternatives(row, limits.CASES_PER_TEST, "cases")
+        cases += (dict(zip(choices, c, strict=True)) for c in itertools.product(*choices.values()))
+        if len(cases) > limits.CASES_PER_TEST:
+            raise row.error(f"this test has more cases than the limit of {limits.CASES_PER_TEST:,}")
+    return tuple(cases)
+
+
+def _step(node: Node, keys: dict[str, Node], shared: dict[str, Node]) -> Step:
+    """A step takes what it does not say from its test."""
+    own = node.mapping()
+    sizes = [key for key in ("threads", "groups") if key in own]
+    sizes = sizes or [key for key in ("threads", "groups") if key in shared]
+    if len(sizes) != 1:
+        raise node.error("a dispatch needs exactly one of `threads` and `groups`")
+    size = values.expressions(keys[sizes[0]])
+    if not 1 <= len(size) <= 3:
+        raise keys[sizes[0]].error(f"`{sizes[0]}` has {len(size)} axes; it takes one to three")
+
+    def merged(key: str) -> dict[str, Node]:
+        return {**shared.get(key, ABSENT).mapping(), **own.get(key, ABSENT).mapping()}
+
+    buffers = shared["buffers"].mapping()
+    for item in (item for names in merged("bindings").values() for item in names.items()):
+        if item.text() not in buffers:
+            raise item.error(f"there is no buffer '{item.text()}'", suggest(item.text(), buffers))
+    return Step(
+        node.location,
+        size,
+        sizes[0] == "threads",
+        own["kernel"].text() if "kernel" in own and own is not shared else "",
+        {name: tuple(i.text() for i in of.items()) for name, of in merged("bindings").items()},
+        {name: values.expressions(of) for name, of in merged("constants").items()},
+        {name: values.expression(of) for name, of in merged("specialize").items()},
+    )
+
+
+def _buffer(name: str, node: Node, case_names: set[str]) -> BufferSpec:
+    keys = node.mapping(BUFFER_KEYS, required=["shape"])
+    role = cast(Role, keys["role"].choice(get_args(Role)) if "role" in keys else "in")
+    if "fill" in keys and role in ("out", "scratch"):
+        hint = "give it `role: inout` to start from chosen values"
+        raise keys["fill"].error(f"'{name}' starts as poison, so it takes no `fill`", hint)
+    dtype = keys["dtype"].text() if "dtype" in keys else "dtype"
+    if dtype != "dtype" and dtype not in case_names:
+        dtype = values.dtype(keys["dtype"])
+    shape = values.expressions(keys["shape"])
+    if len(shape) > limits.NESTING:
+        raise keys["shape"].error(f"a shape has at most {limits.NESTING} axes")
+    return BufferSpec(
+        name,
+        node.location,
+        shape,
+        dtype,
+        role,
+        _fill(keys["fill"]) if "fill" in keys else Fill(),
+        _tolerances(keys.get("tolerance", ABSENT)),
+        _stored(keys["reference"]) if "reference" in keys else None,
+        tuple(i.integer(0, limits.HEAP_SLOTS - 1) for i in keys.get("slot", ABSENT).items()),
+    )
+
+
+def _fill(node: Node) -> Fill:
+    if not isinstance(node.value, dict):
+        if node.choice(FILLS) != "normal":
+            raise node.error(f"`{node.text()}` needs a value", f"write {{{node.text()}: ...}}")
+        return Fill()
+    if len(node.mapping(FILLS[1:])) != 1:
+        raise node.error("`fill` takes exactly one kind", suggest("", FILLS))
+    ((kind, argument),) = node.value.items()
+    if kind == "file":
+        return Fill("file", source=_stored(argument))
+    if kind == "python":
+        return Fill("python", source=_function(argument))
+    numbers = _numbers(argument)
+    wanted = {"uniform": 2, "integers": 2, "constant": 1}.get(kind, len(numbers))
+    if len(numbers) != wanted:
+        raise argument.wrong("[low, high]" if wanted == 2 else "one number")
+    return Fill(cast(Literal["uniform", "integers", "constant", "values"], kind), numbers)
+
+
+def _numbers(node: Node) -> tuple[Expression, ...]:
+    if isinstance(node.value, list):
+        return tuple(found for item in node.value for found in _numbers(item))
+    if node.typed.lower().lstrip("+-") in ("inf", "nan"):
+        return (Expression.parse(node.number(), node.location),)
+    return (values.expression(node),)
+
+
+def _stored(node: Node) -> Stored:
+    return Stored(values.path(node, values.pattern(node).text), node.location)
+
+
+def _function(node: Node) -> Function:
+    file, _, name = values.pattern(node).text.rpartition(":")
+    if not file or not name.strip().isidentifier():
+        raise node.wrong("of the form file.py:function")
+    return Function(values.path(node, file), name.strip(), node.location)
+
+
+def _reference(
+    test: Node, node: Node | None, buffers: list[BufferSpec]
+) -> Function | Literal["sim"] | None:
+    """The test's own reference. Stored arrays that it names are moved to their `buffers`."""
+    outputs = {b.name: i for i, b in enumerate(buffers) if b.role in ("out", "inout")}
+    if not outputs:
+        raise test.error("this test has no output to check", "give a buffer `role: out`")
+    stored: dict[str, Node] = {}
+    if node and isinstance(node.value, dict):
+        stored = node.mapping(outputs)
+    elif node and node.text().endswith(".npy") and len(outputs) == 1:
+        stored = dict.fromkeys(outputs, node)
+    elif node:
+        return "sim" if node.text() == "sim" else _function(node)
+    for name, index in outputs.items():
+        if name in stored:
+            buffers[index] = replace(buffers[index], reference=_stored(stored[name]))
+        elif buffers[index].reference is None:
+            hint = "add `reference: file.py:function`, or `reference: sim`"
+            raise test.error(f"the output '{name}' has nothing to be compared with", hint)
+    return None
+
+
+def _tolerances(node: Node) -> Tolerances:
+    if node is ABSENT:
+        return {}
+    if isinstance(node.value, dict) and node.value and all(map(dtypes.canonical, node.value)):
+        return {dtypes.canonical(key) or "": _tolerance(of) for key, of in node.value.items()}
+    return {"": _tolerance(node)}
+
+
+def _tolerance(node: Node) -> Tolerance:
+    if not isinstance(node.value, dict):
+        if node.typed.lower() != "exact":
+            raise node.wrong("exact, {rtol: R, atol: A} or {ulp: N}")
+        return Tolerance()
+    keys = node.mapping(("rtol", "atol", "ulp"))
+    if "ulp" in keys:
+        if len(keys) > 1:
+            raise node.error("a tolerance is either {ulp} or {rtol, atol}, not both")
+        return Tolerance(ulp=keys["ulp"].integer(0, 2**62))
+    for bound in keys.values():
+        if not 0 <= bound.number() < 1e300:
+            raise bound.wrong("a finite number of at least 0")
+    rtol, atol = (float(keys[key].number()) if key in keys else 0.0 for key in ("rtol", "atol"))
+    return Tolerance(rtol, atol)
+
+
+def _ranges(node: Node, names: set[str]) -> dict[str, tuple[int, int]]:
+    ranges = {}
+    for name, bounds in node.mapping(names).items():
+        if len(bounds.items()) != 2:
+            raise bounds.wrong("[least, most]")
+        least = bounds.items()[0].integer(-(2**62), 2**62)
+        ranges[name] = (least, bounds.items()[1].integer(least, 2**62))
+    return ranges
+
+
+def _bench(node: Node) -> Bench:
+    keys = node.mapping(("cases", "bytes", "flops"), required=["cases"])
+    moved, flops = (values.expression(keys[k]) if k in keys else None for k in ("bytes", "flops"))
+    return Bench(_cases(keys["cases"]), moved, flops)

@@ -1,0 +1,143 @@
+"""The lock file: the compiler's version, and each kernel's identity and interface.
+
+It is YAML with one fact to a line, so that a reviewer reads a change in the diff. It holds no
+hash of code: a kernel's body may change freely, and what a host relies on may not.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from slangkit.compiler.interface import Binding, ConstantBlock, Field
+from slangkit.core.findings import Finding, Location
+from slangkit.manifest import document
+from slangkit.manifest.document import Node
+from slangkit.registry.kernel import Kernel
+
+NAME = "slangkit.lock"
+VERSION = 1
+_HEADER = "# Written by `slangkit lock`; `slangkit check` fails when the kernels drift from it.\n"
+_HINT = "if this is meant, run `slangkit lock` and commit the change"
+#: Facts that no host relies on, so that a change to them breaks nothing.
+_HARMLESS = ("source",)
+_LARGEST = 256 << 20
+
+Facts = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Lock:
+    compiler: str
+    kernels: Mapping[str, Facts]
+    #: Where it was read from, and each kernel's line there.
+    path: str = ""
+    lines: Mapping[str, int] | None = None
+
+
+def facts_of(kernel: Kernel, folder: str) -> Facts:
+    interface = kernel.interface
+    facts: dict[str, Any] = {
+        "status": kernel.status,
+        "source": os.path.relpath(kernel.source, folder).replace(os.sep, "/"),
+        "entry": f"{kernel.entry} ({kernel.stage})",
+        "targets": " ".join(kernel.targets),
+        "workgroup size": "x".join(map(str, interface.workgroup_size)),
+        "features": " ".join(interface.features),
+        **{f"attribute {name}": value for name, value in sorted(kernel.attributes.items())},
+    }
+    for binding in interface.bindings:
+        facts[f"binding {binding.name}"] = _binding(binding)
+        facts |= {f"element {_path(binding, f)}": _field(f) for f in binding.element or ()}
+    for block in interface.constants:
+        place = f" at set {block.set}, binding {block.binding}" if block.kind == "uniform" else ""
+        facts[f"constants {block.name}"] = f"{block.kind}, {block.size} bytes{place}"
+        facts |= {f"constant {_path(block, f)}": _field(f) for f in block.fields}
+    for c in interface.specialization:
+        facts[f"specialization {c.name}"] = f"{c.dtype}, id {c.id}, default {c.default}"
+    return {key: str(value) for key, value in facts.items() if value != ""}
+
+
+def _path(owner: Binding | ConstantBlock, field: Field) -> str:
+    return f"{owner.name}.{field.name}".rstrip(".")
+
+
+def _binding(binding: Binding) -> str:
+    stride = f", stride {binding.stride}" if binding.stride else ""
+    return f"{binding.describe()} at set {binding.set}, binding {binding.binding}{stride}"
+
+
+def _field(field: Field) -> str:
+    strides = f", strides {' '.join(map(str, field.strides))}" if field.shape else ""
+    return f"{field.describe()} at {field.offset}{strides}"
+
+
+def text_of(lock: Lock) -> str:
+    data = {
+        "version": VERSION,
+        "compiler": lock.compiler,
+        "kernels": dict(sorted(lock.kernels.items())),
+    }
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    body = yaml.dump(data, Dumper=dumper, sort_keys=False, allow_unicode=True, width=1 << 20)
+    return _HEADER + str(body)
+
+
+def read(path: str, data: bytes) -> Lock:
+    root = document.parse(path, data, _LARGEST)
+    root.name = "the lock file"
+    if (version := root.mapping(required=["version"])["version"]).integer() != VERSION:
+        raise version.error(f"unknown lock file version {version.typed}", "upgrade slangkit")
+    top = root.mapping(required=["compiler", "kernels"])
+    kernels: dict[str, Node] = top["kernels"].mapping()
+    facts = {
+        k: {name: v.text() for name, v in node.mapping().items()} for k, node in kernels.items()
+    }
+    return Lock(
+        top["compiler"].text(), facts, path, {k: v.location.line for k, v in kernels.items()}
+    )
+
+
+def drift(
+    lock: Lock, compiler: str, kernels: Sequence[Kernel], gone: Sequence[str]
+) -> Iterator[tuple[str, Finding]]:
+    """Each way in which the kernels differ from the lock, with the kernel's id."""
+    if compiler and compiler != lock.compiler:
+        message = f"the compiler moved from Slang {lock.compiler} to {compiler}"
+        hint = f"pin the old one with SLANGKIT_SLANG_DIR; or, {_HINT}"
+        yield "compiler", Finding("drift", message, Location(lock.path), hint)
+    for kernel in kernels:
+        was, now = lock.kernels.get(kernel.id), facts_of(kernel, os.path.dirname(lock.path))
+        if was is None:
+            yield (
+                kernel.id,
+                Finding("drift", f"{kernel.id} is not in the lock file", kernel.location, _HINT),
+            )
+        elif moved := [key for key in {**was, **now} if was.get(key) != now.get(key)]:
+            breaks = was.get("status") == "stable" and not set(moved) <= set(_HARMLESS)
+            head = (
+                f"breaking change to the stable kernel {kernel.id}"
+                if breaks
+                else f"{kernel.id} drifted"
+            )
+            changes = "; ".join(_change(key, was.get(key), now.get(key)) for key in moved)
+            yield kernel.id, Finding("drift", f"{head}: {changes}", kernel.location, _HINT)
+    for key in gone:
+        is_stable = lock.kernels[key].get("status") == "stable"
+        message = (
+            f"breaking change: the stable kernel {key} is gone" if is_stable else f"{key} is gone"
+        )
+        yield (
+            key,
+            Finding("drift", message, Location(lock.path, (lock.lines or {}).get(key, 0)), _HINT),
+        )
+
+
+def _change(key: str, was: str | None, now: str | None) -> str:
+    if was is None or now is None:
+        return f"{key} is new ({now})" if was is None else f"{key} is gone"
+    return f"{key} was '{was}', and is '{now}'"

@@ -1,0 +1,174 @@
+"""A project: the manifests and sources that a command was given, and the kernels in them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from slangkit.compiler.products import Compiled
+from slangkit.compiler.service import Compiler
+from slangkit.compiler.sources import tree_of
+from slangkit.compiler.unit import Unit
+from slangkit.compiler.validators import Validators
+from slangkit.core.disk import Disk
+from slangkit.core.findings import (
+    Finding,
+    Location,
+    Note,
+    SlangkitError,
+    errors,
+    suggest,
+    usage_error,
+)
+from slangkit.manifest import paths
+from slangkit.manifest.model import Manifest, Settings
+from slangkit.registry.kernel import DEFAULTS, Kernel, make_kernel, stem_of
+from slangkit.registry.query import Selection
+from slangkit.registry.recipes import Recipe, expand
+
+#: Called with what is being done, how many are done, and how many there are.
+Progress = Callable[[str, int, int], None]
+
+
+def no_progress(what: str, done: int, total: int) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A source or an entry point that gave no kernel."""
+
+    recipe: Recipe
+    findings: tuple[Finding, ...]
+    #: What is known of its attributes all the same.
+    known: Mapping[str, str]
+
+    @property
+    def id(self) -> str:
+        parts = {"name": stem_of(self.recipe.base.source), **DEFAULTS, **self.known}
+        return ".".join(parts[key] for key in ("domain", "name", "variant", "dtype"))
+
+
+class Project:
+    """Use it as a context manager, and `scan` it before reading `kernels`."""
+
+    def __init__(
+        self,
+        given: Sequence[str],
+        extra: Settings | None = None,
+        validators: Validators | None = None,
+        jobs: int | None = None,
+        progress: Progress = no_progress,
+        disk: Disk | None = None,
+    ) -> None:
+        self.disk, self.progress = disk or Disk(), progress
+        self.manifests = paths.load(given, self.disk)
+        self.recipes: list[Recipe] = []
+        sources: list[str] = []
+        for manifest in self.manifests:
+            recipes, found = expand(manifest, extra or Settings(), self.disk)
+            self.recipes += recipes
+            sources += found
+        self.compiler = Compiler(tree_of(sources), self.disk, validators, jobs)
+        folders = {os.path.dirname(p) for p in (*sources, *(m.path for m in self.manifests)) if p}
+        #: The deepest folder that holds it all. Stored paths count from here.
+        self.root = os.path.commonpath(list(folders)) if folders else os.getcwd()
+        self.kernels: list[Kernel] = []
+        self.problems: list[Problem] = []
+        self.compiler_version = ""
+        #: The compiler's warnings, by source.
+        self.warnings: dict[str, list[Finding]] = {}
+        self._members: dict[str, set[str]] = {}
+
+    def compile(self, wanted: Mapping[Unit, tuple[str, ...]], what: str) -> dict[Unit, Compiled]:
+        found = {}
+        for unit, compiled in self.compiler.compile(wanted):
+            found[unit] = compiled
+            self.compiler_version = compiled.compiler or self.compiler_version
+            if unit in self.compiler.compiled:
+                self.progress(what, len(found), len(wanted))
+        return found
+
+    def scan(self, foreseen: Callable[[Recipe], Iterable[str]] | None = None) -> Project:
+        """Find the kernels. Targets that are `foreseen` are built on the way, for less."""
+        units = [recipe.unit() for recipe in self.recipes]
+        wanted: dict[Unit, tuple[str, ...]] = {}
+        for recipe, unit in zip(self.recipes, units, strict=True):
+            targets = foreseen(recipe) if foreseen else ()
+            wanted[unit] = tuple(dict.fromkeys([*wanted.get(unit, ()), *targets]))
+        compiled = self.compile(wanted, "compiling")
+        by_id: dict[str, list[Kernel]] = {}
+        for recipe, unit in zip(self.recipes, units, strict=True):
+            for kernel in self.kernels_of(recipe, unit, compiled[unit]):
+                self._members.setdefault(recipe.manifest.path, set()).add(kernel.id)
+                # Ids that differ only in case would share a file on Windows and macOS.
+                namesakes = by_id.setdefault(kernel.id.casefold(), [])
+                if not any(_is_same(kernel, other) for other in namesakes):
+                    namesakes.append(kernel)
+        self.kernels = sorted((k[0] for k in by_id.values() if len(k) == 1), key=lambda k: k.id)
+        self.problems += (_duplicate(k, ks) for ks in by_id.values() if len(ks) > 1 for k in ks)
+        self.problems = list({(p.id, p.findings): p for p in self.problems}.values())
+        return self
+
+    def kernels_of(self, recipe: Recipe, unit: Unit, compiled: Compiled) -> list[Kernel]:
+        """One recipe's kernels. What fails is added to `problems`."""
+        findings = [finding.relocated(unit.path_of) for finding in compiled.findings]
+        if failures := errors(findings):
+            self.problems.append(Problem(recipe, tuple(failures), recipe.attributes()))
+            return []
+        if findings:
+            self.warnings.setdefault(unit.source, []).extend(findings)
+        names = [entry.name for entry in compiled.entries]
+        if (only := recipe.row.entry) and only not in names:
+            message = f"{os.path.basename(unit.source)} has no entry point '{only}'"
+            raise usage_error(message, recipe.row.location, suggest(only, names))
+        kernels = []
+        for entry in compiled.entries:
+            if entry.name not in recipe.leaves and only in ("", entry.name):
+                try:
+                    kernels.append(make_kernel(recipe, unit, entry))
+                except SlangkitError as error:
+                    failures = [replace(finding, kind="compile") for finding in error.findings]
+                    self.problems.append(Problem(recipe, tuple(failures), recipe.attributes()))
+        return kernels
+
+    def kernels_in(self, manifest: Manifest) -> list[Kernel]:
+        """What a manifest's tests may name: its own kernels, or all if it lists no source."""
+        if not manifest.sources and not manifest.rows:
+            return self.kernels
+        own = self._members.get(manifest.path, ())
+        return [kernel for kernel in self.kernels if kernel.id in own]
+
+    def problems_among(self, selection: Selection) -> list[Problem]:
+        return [problem for problem in self.problems if selection.may_include(problem.known)]
+
+    def close(self) -> None:
+        self.compiler.close()
+
+    def __enter__(self) -> Project:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _is_same(one: Kernel, other: Kernel) -> bool:
+    """Two manifests may list one source in the same way."""
+    return (one.id, one.unit, one.entry) == (other.id, other.unit, other.entry)
+
+
+def _duplicate(kernel: Kernel, namesakes: Sequence[Kernel]) -> Problem:
+    def place(of: Kernel) -> Location:
+        shares_source = sum(other.location == of.location for other in namesakes) > 1
+        return (shares_source and of.recipe.row.location) or of.location
+
+    finding = Finding(
+        "compile",
+        f"{len(namesakes)} kernels have the id '{kernel.id}'",
+        place(kernel),
+        "give each its own name, domain, variant or dtype",
+        tuple(Note("this one has it too", place(k)) for k in namesakes[:6] if k is not kernel),
+    )
+    known = {key: getattr(kernel, key) for key in ("name", "domain", "variant", "dtype", "status")}
+    return Problem(kernel.recipe, (finding,), known)

@@ -1,0 +1,144 @@
+"""Test results for a terminal, as JSON, and as JUnit XML."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from slangkit.core.findings import Finding
+from slangkit.core.records import to_data
+from slangkit.core.text import counted
+from slangkit.report.console import Console
+from slangkit.report.findings import finding_data, printable, render, where
+from slangkit.verify.results import Result, describe_case
+
+VERSION = 1
+_COLOURS = {"pass": "green", "skip": "yellow", "fail": "red", "error": "red"}
+
+
+class ResultPrinter:
+    """One line for a test's cases on a device, and each failure in full, once."""
+
+    def __init__(self, console: Console, verbose: bool = False) -> None:
+        self._console, self._verbose = console, verbose
+        self._group: list[Result] = []
+        self._seen: set[str] = set()
+
+    def add(self, result: Result) -> None:
+        if self._group and _group_of(self._group[0]) != _group_of(result):
+            self.flush()
+        self._group.append(result)
+
+    def flush(self) -> None:
+        group, self._group = self._group, []
+        quiet: dict[tuple[str, str], list[Result]] = {}
+        for result in group:
+            if not result.failed:
+                reason = result.findings[0].message if result.findings else ""
+                key = describe_case(result.case) if self._verbose else ""
+                quiet.setdefault((result.verdict, f"{key}\n{reason}"), []).append(result)
+        for same in quiet.values():
+            cases = describe_case(same[0].case) if self._verbose else counted(len(same), "case")
+            reason = f": {same[0].findings[0].message}" if same[0].findings else ""
+            self._console.say(self._headline(same[0], cases + reason))
+        for result in filter(lambda result: result.failed, group):
+            self._console.say(
+                self._headline(result, describe_case(result.case)), *self._details(result)
+            )
+            for finding in result.findings:
+                self._console.annotate(finding, f"{result.kernel} on {result.device}")
+
+    def _headline(self, result: Result, text: str) -> str:
+        word = result.verdict.upper() if result.failed else result.verdict
+        verdict = self._console.style(_COLOURS[result.verdict], f"{word:<5}")
+        return f"{verdict}  {result.kernel}  {result.device}  {printable(text)}".rstrip()
+
+    def _details(self, result: Result) -> Iterator[str]:
+        quoted = None
+        for finding in result.findings:
+            # Later cases tend to meet the same fault, so they get its first line alone.
+            key = (
+                result.kernel,
+                finding.kind,
+                finding.location,
+                finding.message.split("'")[1:2] or "",
+            )
+            lines = list(render(finding, self._console.style, quote=finding.location != quoted))
+            quoted = finding.location
+            is_new = repr(key) not in self._seen or self._verbose or result.explored
+            yield from (f"  {line}" for line in (lines if is_new else lines[:1]))
+            self._seen.add(repr(key))
+        if result.explored:
+            yield "  to keep this case, add to the manifest:"
+            yield from (
+                f"    {line}" for line in printable(str(result.explored["keep"])).split("\n")
+            )
+            yield f"  to replay it: {printable(str(result.explored['replay']))}"
+
+
+def _group_of(result: Result) -> tuple[Any, ...]:
+    return result.kernel, result.device, result.test
+
+
+def tally(results: Sequence[Result]) -> str:
+    counts = Counter(result.verdict for result in results)
+    parts = [f"{counts['pass']:,} passed", f"{counts['fail']:,} failed"]
+    parts += [counted(counts["error"], "error")] if counts["error"] else []
+    parts += [f"{counts['skip']:,} skipped"] if counts["skip"] else []
+    return ", ".join(parts)
+
+
+def result_data(result: Result) -> dict[str, Any]:
+    data = to_data(result)
+    # JSON has no word for infinity or NaN.
+    case = {
+        k: str(v) if isinstance(v, float) and not math.isfinite(v) else v
+        for k, v in result.case.items()
+    }
+    findings = [finding_data(finding) for finding in result.findings]
+    test = where(result.test) if result.test else None
+    head = {
+        "kernel": result.kernel,
+        "device": result.device,
+        "case": case,
+        "verdict": result.verdict,
+    }
+    return {**head, **data, "case": case, "findings": findings, "test": test}
+
+
+def as_json(results: Sequence[Result], **more: Any) -> str:
+    document = {"version": VERSION, "results": [result_data(result) for result in results], **more}
+    return json.dumps(document, indent=1)
+
+
+def as_junit(results: Sequence[Result], others: Sequence[tuple[str, Finding]] = ()) -> str:
+    """`others` are named failures that belong to no test, such as drift or a failed build."""
+    from xml.etree import ElementTree as xml
+
+    root = xml.Element("testsuites", name="slangkit")
+    suites: dict[str, xml.Element] = {}
+    gate = [Result(name, "gate", {}, (finding,)) for name, finding in others]
+    for result in [*results, *gate]:
+        if result.device not in suites:
+            suites[result.device] = xml.SubElement(root, "testsuite", name=result.device)
+        name = printable(f"{result.device} {describe_case(result.case)}".strip())
+        case = xml.SubElement(
+            suites[result.device], "testcase", name=name, time=str(result.seconds)
+        )
+        case.set("classname", printable(result.kernel))
+        verdict = "fail" if result.device == "gate" else result.verdict
+        if tag := {"fail": "failure", "error": "error", "skip": "skipped"}.get(verdict):
+            first = result.findings[0]
+            detail = xml.SubElement(case, tag, message=printable(first.message), type=first.kind)
+            detail.text = "\n".join(line for finding in result.findings for line in render(finding))
+    for element in (root, *root):
+        element.set("tests", str(len(list(element.iter("testcase")))))
+        for count, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+            element.set(count, str(len(list(element.iter(tag)))))
+    xml.indent(root)
+    return xml.tostring(root, "unicode", xml_declaration=False).join(
+        ['<?xml version="1.0" encoding="UTF-8"?>\n', ""]
+    )

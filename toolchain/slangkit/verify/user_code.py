@@ -1,0 +1,112 @@
+"""The user's Python and stored arrays. Only test workers load them."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slangkit.core import dtypes
+from slangkit.core.disk import shown
+from slangkit.core.findings import Finding, Location, Note, SlangkitError, suggest, usage_error
+from slangkit.core.text import decode
+from slangkit.manifest import limits
+from slangkit.manifest.model import Function, Stored
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+
+
+class Unanswered(SlangkitError):
+    """The user's function raised, or gave something that does not fit."""
+
+
+def unanswered(message: str, location: Location | None, hint: str = "") -> Unanswered:
+    return Unanswered(Finding("crash", message, location, hint))
+
+
+@cache
+def _module(path: str) -> ModuleType:
+    name = f"slangkit_user_{len(sys.modules)}"
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = path
+    # Its neighbours can be imported, and leave no __pycache__ among the user's sources.
+    sys.path.append(os.path.dirname(path))
+    sys.dont_write_bytecode = True
+    with open(path, "rb") as file:
+        exec(compile(decode(file.read()), path, "exec"), module.__dict__)
+    return module
+
+
+def call(function: Function, offered: Mapping[str, Callable[[], Any]]) -> Any:
+    """Call it with those of the `offered` arguments that its signature names."""
+    if not os.path.isfile(function.file):
+        raise usage_error(f"there is no file {shown(function.file)}", function.location)
+    module = _guarded(function, lambda: _module(function.file))
+    target = getattr(module, function.name, None)
+    if not callable(target):
+        known = [name for name, value in vars(module).items() if inspect.isfunction(value)]
+        message = f"{os.path.basename(function.file)} has no function '{function.name}'"
+        raise usage_error(message, function.location, suggest(function.name, known))
+    names: list[str] = []
+    for name, parameter in inspect.signature(target).parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            names += offered
+        elif name in offered:
+            names.append(name)
+        elif (
+            parameter.default is parameter.empty and parameter.kind is not parameter.VAR_POSITIONAL
+        ):
+            message = f"{function.name}() asks for '{name}', which is no input and no value"
+            raise usage_error(message, function.location, suggest(name, offered))
+    arguments = {name: offered[name]() for name in names}
+    return _guarded(function, lambda: target(**arguments))
+
+
+def _guarded(function: Function, action: Callable[[], Any]) -> Any:
+    try:
+        with np.errstate(all="ignore"):
+            return action()
+    except (Exception, SystemExit) as error:
+        frames = [
+            Note(f"called from {frame.name}()", Location(frame.filename, frame.lineno or 0))
+            for frame in reversed(traceback.extract_tb(error.__traceback__))
+            if _is_users(frame.filename, function)
+        ]
+        place = frames[0].location if frames else function.location
+        text = str(error)
+        if isinstance(error, SyntaxError) and error.filename:
+            place, text = Location(error.filename, error.lineno or 0), error.msg
+        message = f"{function.name}() raised {type(error).__name__}" + f": {text}" * bool(text)
+        raise Unanswered(Finding("crash", message, place, notes=tuple(frames[1:6]))) from None
+
+
+def _is_users(file: str, function: Function) -> bool:
+    libraries = (_PACKAGE, os.path.dirname(os.__file__), "<")
+    is_library = file.startswith(libraries) or "-packages" in file or not os.path.isabs(file)
+    return file == function.file or not is_library
+
+
+def load(stored: Stored) -> NDArray[Any]:
+    """A `.npy` array: mapped, so that its header cannot ask for memory, and never unpickled."""
+    try:
+        array = np.lib.format.open_memmap(stored.file, mode="r")
+    except (OSError, ValueError, EOFError, SyntaxError) as error:
+        why = getattr(error, "strerror", None) or str(error)
+        message = f"cannot read {shown(stored.file)} as an array: {why}"
+        raise usage_error(message, stored.location, "save numbers with numpy.save") from None
+    if array.nbytes > limits.BYTES_PER_CASE:
+        raise usage_error(f"{shown(stored.file)} is larger than a case may be", stored.location)
+    # NumPy saves bfloat16 as two raw bytes.
+    return (
+        np.asarray(array).view(dtypes.to_numpy("bf16"))
+        if array.dtype == "V2"
+        else np.asarray(array)
+    )
