@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from slangkit.cli.cases import Cases
 from slangkit.cli.options import Request, devices_option, reads_sources, together, write_report
 from slangkit.core.findings import Finding
 from slangkit.core.text import counted
@@ -16,7 +17,7 @@ from slangkit.registry.project import Project
 from slangkit.report import results as reports
 from slangkit.verify.results import Result
 from slangkit.verify.runner import Options, Runner
-from slangkit.verify.subjects import Subject, find_subjects
+from slangkit.verify.subjects import find_subjects
 
 
 def _shard(context: click.Context, option: click.Parameter, text: str) -> tuple[int, int]:
@@ -61,6 +62,16 @@ test_options = together(
         callback=_shard,
         help="Run the Ith of N parts of the cases.",
     ),
+    click.option(
+        "--explore",
+        type=click.IntRange(0, 10**6),
+        default=0,
+        metavar="N",
+        help="Draw N more cases for each test, and shrink one that fails.",
+    ),
+    click.option(
+        "--case", metavar="ROW", help="Run this case, not the listed ones: '{rows: 3, k: 2}'."
+    ),
     click.option("-v", "--verbose", is_flag=True, help="Print a line for every case."),
 )
 
@@ -75,6 +86,8 @@ class Settings:
     subgroup_size: str
     shard: tuple[int, int]
     verbose: bool
+    explore: int
+    case: str | None
 
     @property
     def takes_stdout(self) -> bool:
@@ -116,15 +129,17 @@ def run(
         if subjects or problems:
             runner.open(settings.devices)
         results = [Result(p.id, d, {}, p.findings) for p in problems for d in runner.devices]
-        found, is_spare = _run_cases(request, runner, subjects, settings)
-        results += found
+        printer = reports.ResultPrinter(console, settings.verbose)
+        cases = Cases(request, runner, printer, settings.shard)
+        results += cases.run(subjects, settings.case)
+        results += cases.explore(subjects, settings.explore) if settings.explore else []
     if settings.json_file:
         write_report(settings.json_file, reports.as_json(results))
     if settings.junit:
         write_report(settings.junit, reports.as_junit(results, others))
     if results:
         console.say(f"{reports.tally(results)} on {', '.join(runner.devices)}")
-    ran = is_spare or any(result.verdict != "skip" for result in results)
+    ran = cases.is_spare or any(result.verdict != "skip" for result in results)
     if kernels and not ran:
         why = (
             "every case was skipped"
@@ -134,22 +149,3 @@ def run(
         hint = "" if results else "add `tests` to a manifest; `slangkit init` writes an example"
         console.report([Finding("usage", f"nothing ran: {why}", hint=hint)])
     return ran and not any(result.failed for result in results)
-
-
-def _run_cases(
-    request: Request, runner: Runner, subjects: Sequence[Subject], settings: Settings
-) -> tuple[list[Result], bool]:
-    """The results, and whether this is a shard that the others left with nothing."""
-    part, parts = settings.shard
-    cases = [(subject, case) for subject in subjects for case in subject.test.cases]
-    mine: dict[Subject, list[Any]] = {}
-    for subject, case in cases[part - 1 :: parts]:
-        mine.setdefault(subject, []).append(case)
-    work = [(s, device, case) for s in mine for device in runner.devices for case in mine[s]]
-    printer, results = reports.ResultPrinter(request.console, settings.verbose), []
-    for result in runner.run(work):
-        results.append(result)
-        printer.add(result)
-        request.console.progress("testing", len(results), len(work))
-    printer.flush()
-    return results, bool(cases) and not work

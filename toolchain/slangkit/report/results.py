@@ -41,7 +41,8 @@ class ResultPrinter:
                 key = describe_case(result.case) if self._verbose else ""
                 quiet.setdefault((result.verdict, f"{key}\n{reason}"), []).append(result)
         for same in quiet.values():
-            cases = describe_case(same[0].case) if self._verbose else counted(len(same), "case")
+            noun = "drawn case" if same[0].explored else "case"
+            cases = describe_case(same[0].case) if self._verbose else counted(len(same), noun)
             reason = f": {same[0].findings[0].message}" if same[0].findings else ""
             self._console.say(self._headline(same[0], cases + reason))
         for result in filter(lambda result: result.failed, group):
@@ -71,8 +72,11 @@ class ResultPrinter:
             is_new = repr(key) not in self._seen or self._verbose or result.explored
             yield from (f"  {line}" for line in (lines if is_new else lines[:1]))
             self._seen.add(repr(key))
-        if result.explored:
-            yield "  to keep this case, add to the manifest:"
+        if "keep" in result.explored:
+            yield printable(
+                f"  found at draw {result.explored['draw']} as {result.explored['drawn']}"
+            )
+            yield f"  to keep it, add to the `cases` at {where(result.test) if result.test else ''}:"
             yield from (
                 f"    {line}" for line in printable(str(result.explored["keep"])).split("\n")
             )

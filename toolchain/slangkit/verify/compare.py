@@ -40,13 +40,18 @@ def rounded(expected: Array, dtype: str) -> Array:
         return expected.astype(dtypes.to_numpy(dtype))
 
 
-def excess(got: Array, expected: Array, dtype: str, tolerance: Tolerance) -> Array:
+def excess(
+    got: Array, expected: Array, dtype: str, tolerance: Tolerance, slack: Array | None = None
+) -> Array:
     """How wrong each element is: 0 if it is right, and larger the further it is out."""
     nearest = rounded(expected, dtype)
     with np.errstate(all="ignore"):
         value, wanted = got.astype(np.float64), expected.astype(np.float64)
         distance = np.abs(value - wanted)
         right = got == nearest
+        if slack is not None:
+            distance = np.maximum(distance - slack, 0)
+            right |= distance == 0
         if not dtypes.is_float(dtype):
             if expected.dtype.kind not in "biu":
                 right &= wanted == np.rint(wanted)

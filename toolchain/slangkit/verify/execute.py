@@ -15,9 +15,10 @@ from slangkit.core.workers import announce
 from slangkit.devices.catalog import open_device
 from slangkit.devices.protocol import Buffer, Job, Launch, Outcome
 from slangkit.manifest.model import Function
-from slangkit.verify import compare, inputs, judge, user_code
+from slangkit.verify import compare, inputs, judge, rounding, user_code
 from slangkit.verify.binding import BufferPlan
-from slangkit.verify.trial import Evidence, Trial
+from slangkit.verify.results import WrongMap
+from slangkit.verify.trial import SEED, Evidence, Trial
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -50,7 +51,7 @@ def _execute(trial: Trial) -> Evidence:
     buffers = inputs.make_buffers(trial.bound, trial.seed, trial.hard)
     outputs = [plan for plan in trial.bound.buffers if plan.spec.role in ("out", "inout")]
     announce("running the reference")
-    expected = _expected(trial, buffers, outputs)
+    expected = _expected(trial, inputs.offered(buffers, trial.bound.values), outputs)
     outcome = run_on(trial.device, trial, buffers, trial.bound.launches)
     findings = list(outcome.findings)
     if trial.test.reference == "sim" and outcome.buffers:
@@ -71,14 +72,29 @@ def _execute(trial: Trial) -> Evidence:
         effects = judge.side_effects(buffers[name], after, trial.location)
         findings += (finding for finding in effects if finding.kind not in known)
     for plan in outputs if outcome.buffers else ():
-        name = plan.spec.name
-        tolerance = compare.tolerance_for(plan.dtype, plan.spec.tolerance, trial.test.tolerance)
-        found, wrong = judge.judge_output(
-            buffers[name], outcome.buffers[name], expected[name], tolerance, buffers, trial.location
-        )
+        found, wrong = _judge(trial, plan, buffers, outcome, expected[plan.spec.name])
         findings += found
         maps += [wrong] if wrong else []
     return Evidence(tuple(dict.fromkeys(findings)), tuple(maps), outcome.form, outcome.hash)
+
+
+def _judge(
+    trial: Trial, plan: BufferPlan, buffers: Mapping[str, Buffer], outcome: Outcome, expected: Any
+) -> tuple[list[Finding], WrongMap | None]:
+    name, test = plan.spec.name, trial.test
+    tolerance = compare.tolerance_for(plan.dtype, plan.spec.tolerance, test.tolerance)
+    sides = (buffers[name], outcome.buffers[name], expected, tolerance, buffers, trial.location)
+    findings, wrong = judge.judge_output(*sides)
+    is_drawn = SEED in trial.bound.values and isinstance(test.reference, Function)
+    if not (wrong and is_drawn) or tolerance == compare.EXACT or plan.spec.reference:
+        return findings, wrong
+
+    def ask(arguments: rounding.Arguments) -> NDArray[Any]:
+        outputs = [one for one in trial.bound.buffers if one.spec.role in ("out", "inout")]
+        return _expected(trial, arguments, outputs)[name]
+
+    arguments = inputs.offered(buffers, trial.bound.values)
+    return judge.judge_output(*sides, rounding.slack(ask, arguments, buffers, expected, plan.dtype))
 
 
 def _left_unwritten(buffer: Buffer, simulated: NDArray[Any], trial: Trial) -> list[Finding]:
@@ -90,7 +106,7 @@ def _left_unwritten(buffer: Buffer, simulated: NDArray[Any], trial: Trial) -> li
     return []
 
 
-def _expected(trial: Trial, buffers: Mapping[str, Buffer], outputs: list[BufferPlan]) -> Arrays:
+def _expected(trial: Trial, arguments: rounding.Arguments, outputs: list[BufferPlan]) -> Arrays:
     expected: Arrays = {}
     for plan in outputs:
         if stored := plan.spec.reference:
@@ -99,7 +115,7 @@ def _expected(trial: Trial, buffers: Mapping[str, Buffer], outputs: list[BufferP
     rest = {plan.spec.name: plan for plan in outputs if plan.spec.name not in expected}
     if not rest or not isinstance(function := trial.test.reference, Function):
         return expected
-    answer = user_code.call(function, inputs.offered(buffers, trial.bound.values))
+    answer = user_code.call(function, arguments)
     what = f"{function.name}()"
     if not isinstance(answer, Mapping):
         if len(rest) > 1:

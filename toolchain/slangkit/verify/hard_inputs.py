@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from slangkit.core import dtypes
 from slangkit.manifest.model import Values
 from slangkit.verify.binding import BufferPlan
+from slangkit.verify.trial import HARD_KINDS
 
-#: `extremes` go into `normal` fills alone; `nan` into any drawn fill of floats.
-KINDS = ("ties", "zeros", "extremes", "nan")
 #: A fault may need one such value, or a row that holds little else.
 _SHARES = (0.02, 0.2, 0.6, 0.95, 1.0)
 
@@ -28,7 +27,7 @@ def mix_in(
     if not kinds or not contents.size or fill.kind not in ("normal", "uniform", "integers"):
         return
     flat = contents.reshape(-1)
-    for kind in (kind for kind in KINDS if kind in kinds):
+    for kind in (kind for kind in HARD_KINDS if kind in kinds):
         if pool := _pool(kind, flat, plan, values, rng):
             chosen = rng.random(flat.size) < rng.choice(_SHARES)
             chosen[rng.integers(flat.size)] = True

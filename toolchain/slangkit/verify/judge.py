@@ -69,9 +69,10 @@ def judge_output(
     tolerance: Tolerance,
     inputs: Mapping[str, Buffer],
     place: Location,
+    slack: Array | None = None,
 ) -> tuple[list[Finding], WrongMap | None]:
     got = elements(buffer, after)
-    excess = compare.excess(got, expected, buffer.dtype, tolerance).reshape(-1)
+    excess = compare.excess(got, expected, buffer.dtype, tolerance, slack).reshape(-1)
     wrong = excess > 0
     if not wrong.any():
         return [], None

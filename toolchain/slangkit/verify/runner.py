@@ -9,7 +9,7 @@ from functools import partial
 
 from slangkit.build.artifacts import Artifact, build_pairs
 from slangkit.core.disk import digest
-from slangkit.core.findings import Finding, UsageError, errors
+from slangkit.core.findings import Finding, Location, UsageError, errors, suggest, usage_error
 from slangkit.core.targets import DEVICE_TARGETS, DEVICES
 from slangkit.core.workers import Pool, Worker, WorkerLost, cores
 from slangkit.devices import catalog
@@ -21,7 +21,7 @@ from slangkit.verify import fit
 from slangkit.verify.binding import bind
 from slangkit.verify.results import Result
 from slangkit.verify.subjects import Subject
-from slangkit.verify.trial import Evidence, Trial, attempt
+from slangkit.verify.trial import HARD, HARD_KINDS, SEED, Evidence, Trial, attempt
 
 #: A device that keeps time itself gets this much longer, so that it can say where it was.
 _GRACE = {"sim": 10.0}
@@ -94,7 +94,8 @@ class Runner:
     def prepare(self, subject: Subject, device: str, case: Values) -> Prepared:
         """Bind one case of a built subject. Raises `UsageError` for a bad manifest."""
         test, kernel, info = subject.test, subject.kernel, self.devices[device]
-        result = Result(kernel.id, device, case, (), test.location, self.options.seed)
+        seed, hard = _inputs_of(case, self.options.seed, test.location)
+        result = Result(kernel.id, device, case, (), test.location, seed)
         result = replace(result, adapter=info.adapter, driver=info.driver)
 
         def ended(*findings: Finding) -> Prepared:
@@ -123,7 +124,8 @@ class Runner:
             bound,
             device,
             kernel.location,
-            seed=self.options.seed,
+            seed=seed,
+            hard=hard,
             timeout=self.options.timeout,
             subgroup_size=self.options.subgroup_size,
             simulated=bind(test, kernel, simulated, case).launches if simulated else (),
@@ -156,6 +158,17 @@ class Runner:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _inputs_of(case: Values, seed: int, place: Location) -> tuple[int, tuple[str, ...]]:
+    own, hard = case.get(SEED, seed), tuple(filter(None, str(case.get(HARD, "")).split("+")))
+    if not isinstance(own, int) or own < 0:
+        raise usage_error(f"{SEED} must be a whole number of at least 0, but is '{own}'", place)
+    for kind in set(hard).difference(HARD_KINDS):
+        raise usage_error(
+            f"unknown kind of input '{kind}' in {HARD}", place, suggest(kind, HARD_KINDS)
+        )
+    return own, hard
 
 
 def gather(trial: Trial, worker: Worker) -> Evidence:

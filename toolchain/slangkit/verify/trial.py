@@ -10,6 +10,11 @@ from slangkit.manifest.model import Test
 from slangkit.verify.binding import Bound
 from slangkit.verify.results import WrongMap
 
+#: Values of a case that choose its inputs: the seed, and kinds of hard input joined by "+".
+SEED, HARD = "_seed", "_hard"
+#: `extremes` go into `normal` fills alone; `nan` into any drawn fill of floats.
+HARD_KINDS = ("ties", "zeros", "extremes", "nan")
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -19,7 +24,6 @@ class Trial:
     #: Where findings about the outputs point: the kernel's entry point.
     location: Location
     seed: int = 0
-    #: The kinds of hard input to mix in; see `hard_inputs`.
     hard: tuple[str, ...] = ()
     timeout: float = 60.0
     subgroup_size: int = 32
