@@ -63,7 +63,7 @@ def _execute(trial: Trial) -> Evidence:
             return Evidence(tuple(dict.fromkeys(findings)))
         for name in (plan.spec.name for plan in outputs if plan.spec.name not in expected):
             expected[name] = inputs.elements(buffers[name], simulated.buffers[name])
-            findings += _left_unwritten(buffers[name], expected[name], trial)
+            findings += left_unwritten(buffers[name], expected[name], trial)
     announce("comparing the outputs")
     maps = []
     # The simulator has already given a stray write its line.
@@ -97,7 +97,7 @@ def _judge(
     return judge.judge_output(*sides, rounding.slack(ask, arguments, buffers, expected, plan.dtype))
 
 
-def _left_unwritten(buffer: Buffer, simulated: NDArray[Any], trial: Trial) -> list[Finding]:
+def left_unwritten(buffer: Buffer, simulated: NDArray[Any], trial: Trial) -> list[Finding]:
     """Poison agrees with poison, but is no result. A narrow integer may equal it by chance."""
     held = inputs.bits(simulated.reshape(-1)) == inputs.poison(buffer.dtype)
     is_telling = dtypes.is_float(buffer.dtype) or dtypes.size(buffer.dtype) >= 4 or held.all()

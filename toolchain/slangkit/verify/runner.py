@@ -171,13 +171,16 @@ def _inputs_of(case: Values, seed: int, place: Location) -> tuple[int, tuple[str
     return own, hard
 
 
+def time_limit(trial: Trial) -> float:
+    return trial.timeout + _GRACE.get("sim" if trial.simulated else trial.device, 0.0)
+
+
 def gather(trial: Trial, worker: Worker) -> Evidence:
-    grace = _GRACE.get("sim" if trial.simulated else trial.device, 0.0)
     try:
         # A worker that replaces a lost one opens its device on time of its own.
         if isinstance(why := catalog.probe(trial.device, worker), Finding):
             return Evidence((replace(why, kind="crash", location=trial.location),))
-        return worker.call(attempt, trial, timeout=trial.timeout + grace)
+        return worker.call(attempt, trial, timeout=time_limit(trial))
     except WorkerLost as lost:
         return Evidence((replace(lost.findings[0], location=trial.location),))
 
