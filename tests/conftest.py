@@ -14,6 +14,8 @@ from slangkit.devices import catalog
 
 #: What `.ci/run` cannot install. Anything else that is missing in CI is a failure, not a skip.
 HARDWARE = {"cuda", "nvrtc"}
+#: Manifests here are fixtures, many of them faulty, and not for our own pytest plugin.
+collect_ignore_glob = ["*.yaml"]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,0 +1,95 @@
+"""The plain values that cross the public API."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from slangkit.core import findings as inner
+from slangkit.report.findings import render
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+
+@dataclass(frozen=True, kw_only=True)
+class Note:
+    """A second place that a finding involves, such as the other side of a race."""
+
+    message: str
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One thing that is wrong. `kind` is as in `slangkit test --json`, or `usage`."""
+
+    kind: str
+    message: str
+    file: str | None = None
+    line: int | None = None
+    hint: str = ""
+    notes: tuple[Note, ...] = ()
+
+
+class Error(Exception):
+    """A bad argument, manifest or kernel. Its text is what the command line would print."""
+
+    def __init__(self, text: str, findings: Sequence[Finding] = ()) -> None:
+        super().__init__(text)
+        self.findings: tuple[Finding, ...] = tuple(findings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Artifact:
+    """One kernel's code for one target."""
+
+    target: str
+    code: bytes = field(repr=False)
+    sha256: str
+    #: The name and version of the validator that accepted it; None if none could check it.
+    validator: str | None
+    #: The entry name, bindings, constants and the rest, with the keys of `registry.json`.
+    interface: Mapping[str, Any] = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Out:
+    """A buffer that the kernel must write in full. Its dtype defaults to the kernel's."""
+
+    shape: int | Sequence[int]
+    dtype: DTypeLike | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class InOut:
+    """A buffer that starts as a copy of `array`, and that the kernel may change."""
+
+    array: NDArray[Any]
+
+
+def public(finding: inner.Finding) -> Finding:
+    return Finding(
+        kind=finding.kind,
+        message=finding.message,
+        hint=finding.hint,
+        notes=tuple(Note(message=n.message, **_place(n.location)) for n in finding.notes),
+        **_place(finding.location),
+    )
+
+
+def _place(location: inner.Location | None) -> dict[str, Any]:
+    return {"file": location.file, "line": location.line or None} if location else {}
+
+
+@contextmanager
+def public_errors() -> Iterator[None]:
+    try:
+        yield
+    except inner.SlangkitError as error:
+        findings = list(dict.fromkeys(error.findings))
+        text = "\n".join(line for finding in findings for line in render(finding))
+        raise Error(text, list(map(public, findings))) from None

@@ -1,0 +1,222 @@
+"""A registry and its kernels, as the public API shows them."""
+
+from __future__ import annotations
+
+import copy
+import os
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from slangkit.api.records import Artifact, Finding, InOut, Out, public, public_errors
+from slangkit.build import artifacts
+from slangkit.build.publish import Scope, publish
+from slangkit.compiler.validators import Validators
+from slangkit.core.disk import Disk
+from slangkit.core.findings import SlangkitError, errors, suggest, unsupported, usage_error
+from slangkit.core.targets import DEVICES, TARGETS
+from slangkit.devices.catalog import naga
+from slangkit.manifest.model import Pattern, Settings
+from slangkit.manifest.paths import default_paths
+from slangkit.registry import kernel as inner
+from slangkit.registry import query
+from slangkit.registry.project import Project
+from slangkit.registry.recipes import spelled
+from slangkit.verify.runner import Options, Runner
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+StrPath = str | os.PathLike[str]
+
+
+def load(
+    *paths: StrPath,
+    include: Sequence[StrPath] = (),
+    defines: Mapping[str, str | float] | None = None,
+) -> Registry:
+    """Read sources, manifests or folders of them, as a command reads its PATH..., -I and -D."""
+    disk = Disk()
+    given = [os.path.abspath(path) for path in paths or default_paths(disk)]
+    extra = Settings(
+        include=tuple(Pattern(os.getcwd(), os.fspath(folder)) for folder in _several(include)),
+        defines={name: spelled(value) for name, value in (defines or {}).items()},
+    )
+    with public_errors():
+        session = _Session(Project(given, extra, Validators(naga(disk), set(), disk), disk=disk))
+        session.project.scan()
+    return Registry(session, given)
+
+
+def _several(given: Any) -> list[Any]:
+    """One name where a list belongs would otherwise be read letter by letter."""
+    return [given] if isinstance(given, (str, os.PathLike)) else list(given)
+
+
+def _known(name: str, choices: Sequence[str], what: str) -> str:
+    if name not in choices:
+        raise usage_error(f"unknown {what} '{name}'", hint=suggest(str(name), choices))
+    return name
+
+
+class _Session:
+    """The workers behind a registry. They end on `close`, or once nothing can reach them."""
+
+    def __init__(self, project: Project) -> None:
+        self._project, self.runner = project, Runner(project, Options(jobs=1))
+        self.close = weakref.finalize(self, _close, project, self.runner)
+
+    @property
+    def project(self) -> Project:
+        if not self.close.alive:
+            raise usage_error("this registry is closed", hint="load it again")
+        return self._project
+
+
+def _close(project: Project, runner: Runner) -> None:
+    runner.close()
+    project.close()
+
+
+class Kernel:
+    """One entry point, with one choice of dtype and parameters. A `Registry` makes them."""
+
+    def __init__(self, session: _Session, kernel: inner.Kernel) -> None:
+        self._session, self._kernel = session, kernel
+        self.id: str = kernel.id
+        self.name: str = kernel.name
+        self.domain: str = kernel.domain
+        self.variant: str = kernel.variant
+        self.dtype: str = kernel.dtype
+        self.status: str = kernel.status
+        self.source: str = kernel.source
+        self.entry: str = kernel.entry
+        self.stage: str = kernel.stage
+        self.targets: tuple[str, ...] = kernel.targets
+        self.workgroup_size: tuple[int, ...] = kernel.interface.workgroup_size
+        self.attributes: Mapping[str, Any] = copy.deepcopy(kernel.attributes)
+        self.parameters: Mapping[str, Any] = dict(kernel.parameters)
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.id}>"
+
+    def build(self, target: str) -> Artifact:
+        """Compile and validate it for one target. Nothing is written but the cache."""
+        with public_errors():
+            if why := self._kernel.why_not(_known(target, TARGETS, "target")):
+                message = f"{self.id} is not built for {target}: {why}"
+                raise unsupported(message, self._kernel.location)
+            (made,) = artifacts.build(self._session.project, [self._kernel], [target])
+            if not made.ok:
+                raise SlangkitError(*errors(made.findings))
+        return Artifact(
+            target=target,
+            code=made.product.code,
+            sha256=made.product.sha256,
+            validator=made.validator,
+            interface=copy.deepcopy(made.product.interface_data or {}),
+        )
+
+    def run(
+        self,
+        buffers: Mapping[str, NDArray[Any] | Out | InOut],
+        *,
+        threads: int | Sequence[int] | None = None,
+        groups: int | Sequence[int] | None = None,
+        constants: Mapping[str, ArrayLike] | None = None,
+        specialize: Mapping[str, float] | None = None,
+        device: str = "sim",
+        timeout: float = 60.0,
+    ) -> dict[str, NDArray[Any]]:
+        """Dispatch it once in a worker, and return a new array for each `Out` and `InOut`.
+
+        Buffers and constants are bound as a manifest's are. Any finding raises `Error`.
+        """
+        from slangkit.api import launch  # NumPy is imported only by those who run something
+
+        with public_errors():
+            runner, _ = self._session.runner, self._session.project
+            call = launch.describe(self._kernel, buffers, threads, groups, constants, specialize)
+            if _known(device, DEVICES, "device") not in runner.devices:
+                runner.open([device], required=False)
+                if why := runner.missing.pop(device, None):
+                    raise unsupported(
+                        f"the device {device} is missing: {why.message}", None, why.hint
+                    )
+            return launch.run(runner, call, device, timeout)
+
+
+class Registry:
+    """The kernels that `load` found, in the order of their ids. It is for one thread at a time."""
+
+    def __init__(self, session: _Session, paths: Sequence[str]) -> None:
+        self._session, self._paths, project = session, paths, session.project
+        self._kernels = {kernel: Kernel(session, kernel) for kernel in project.kernels}
+        #: Why sources gave no kernel. One that does not compile leaves the others usable.
+        self.problems: tuple[Finding, ...] = tuple(
+            public(finding) for problem in project.problems for finding in problem.findings
+        )
+
+    def __iter__(self) -> Iterator[Kernel]:
+        return iter(self._kernels.values())
+
+    def __len__(self) -> int:
+        return len(self._kernels)
+
+    def find(self, /, **globs: str | float | Sequence[str | float]) -> list[Kernel]:
+        """Those that match every keyword: an attribute, a parameter or `id`, and its globs."""
+        return [self._kernels[kernel] for kernel in _selection(globs).of(self._kernels)]
+
+    def kernel(self, name: str, /, **globs: str | float | Sequence[str | float]) -> Kernel:
+        """The one kernel with that name, id or glob that also matches the keywords."""
+        with public_errors():
+            named = query.matching(name, self._kernels)
+            if not named:  # a source that did not compile is the likely cause
+                try:
+                    query.require(name, list(self._kernels))
+                except SlangkitError as error:
+                    problems = self._session.project.problems
+                    causes = (finding for problem in problems for finding in problem.findings)
+                    raise SlangkitError(*error.findings, *causes) from None
+            selection = _selection(globs)
+            found = selection.of(named)
+            if len(found) != 1:
+                what = f"{len(found) or 'no'} kernels match '{name}'"
+                ids = suggest("", (kernel.id for kernel in found or named))
+                raise usage_error(f"{what} with {selection}" if selection else what, hint=ids)
+        return self._kernels[found[0]]
+
+    def build(self, folder: StrPath, *, targets: Sequence[str] = ()) -> None:
+        """Write artifacts and `registry.json` as `slangkit build` does. Then raise what failed."""
+        with public_errors():
+            project = self._session.project
+            targets = [_known(target, TARGETS, "target") for target in _several(targets)]
+            made = artifacts.build(project, project.kernels, targets)
+            failures = [finding for problem in project.problems for finding in problem.findings]
+            failures += (finding for artifact in made for finding in errors(artifact.findings))
+            if not made and not failures:
+                raise usage_error("there is nothing to build")
+            scope = Scope(self._paths, targets=targets)
+            publish(project, project.kernels, made, os.path.abspath(folder), scope)
+            if failures:
+                raise SlangkitError(*failures)
+
+    def close(self) -> None:
+        """End the compiler's and the devices' worker processes."""
+        self._session.close()
+
+    def __enter__(self) -> Registry:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _selection(globs: Mapping[str, Any]) -> query.Selection:
+    def texts(given: Any) -> list[str]:
+        # An empty list allows nothing, where `Selection` would take it for no condition.
+        return [str(one) for one in (given if isinstance(given, (list, tuple)) else [given])] or [
+            ""
+        ]
+
+    return query.Selection({key: texts(given) for key, given in globs.items()})

@@ -1,0 +1,57 @@
+"""pytest's entry point. Every pytest run beside slangkit loads it, so it imports nothing else."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import pytest
+
+#: Many tools' YAML has `tests`. A file is taken only if it has all of these.
+_SIGNS = (rb"\btests['\"]?\s*:", rb"\bkernel['\"]?\s*:", rb"\bbuffers['\"]?\s*:")
+_DISPATCH = rb"\b(threads|groups)['\"]?\s*:"
+_VERSION = rb"\bversion['\"]?\s*:\s*['\"]?\d+['\"]?\s*([,}#]|$)"
+_MOST_BYTES = 16 << 20
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("slangkit", "Slang kernels")
+    group.addoption(
+        "--slangkit-device",
+        action="append",
+        default=[],
+        metavar="DEVICE",
+        help="A device for the manifests' tests; repeatable. Default: every one that is available.",
+    )
+    group.addoption(
+        "--slangkit-seed", type=int, default=0, metavar="N", help="For the inputs. Default: 0."
+    )
+    group.addoption(
+        "--slangkit-timeout",
+        type=float,
+        default=60.0,
+        metavar="SECONDS",
+        help="For one case. Default: 60.",
+    )
+
+
+def _holds_tests(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            text = file.read(_MOST_BYTES).replace(b"\0", b"")  # UTF-16 too
+    except OSError:
+        return False
+    if b"buffers" not in text:
+        return False
+    text = text.removeprefix(b"\xef\xbb\xbf").lstrip(b"\xff\xfe")
+    return all(re.search(sign, text, re.MULTILINE) for sign in (*_SIGNS, _DISPATCH, _VERSION))
+
+
+if hasattr(pytest, "version_tuple"):  # before version 7, pytest would refuse this signature
+
+    def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+        if file_path.suffix.lower() not in (".yaml", ".yml") or not _holds_tests(file_path):
+            return None
+        from slangkit.api.pytest_items import ManifestFile
+
+        return ManifestFile.from_parent(parent, path=file_path)
