@@ -76,7 +76,7 @@ class ResultPrinter:
             yield printable(
                 f"  found at draw {result.explored['draw']} as {result.explored['drawn']}"
             )
-            yield f"  to keep it, add to the `cases` at {where(result.test) if result.test else ''}:"
+            yield f"  to keep it, add to the `cases` at {result.test and where(result.test)}:"
             yield from (
                 f"    {line}" for line in printable(str(result.explored["keep"])).split("\n")
             )

@@ -10,6 +10,7 @@ import math
 import random
 from collections.abc import Iterator
 
+from slangkit.core import dtypes
 from slangkit.core.findings import UsageError
 from slangkit.manifest.model import BufferSpec, Tolerance, Value, Values
 from slangkit.verify import fit
@@ -94,10 +95,11 @@ class Space:
     def hard_kinds(self) -> list[str]:
         test = self.subject.test
         outputs = [buffer for buffer in test.buffers if buffer.role in ("out", "inout")]
-        stated = [
-            t for b in outputs for t in (b.tolerance or test.tolerance or {"": None}).values()
-        ]
-        is_exact = all(tolerance == Tolerance() for tolerance in stated)
+        stated = [buffer.tolerance or test.tolerance for buffer in outputs]
+        is_exact = {t for table in stated for t in table.values()} == {Tolerance()}
+        is_exact &= all(
+            table or not _may_be_float(b) for b, table in zip(outputs, stated, strict=True)
+        )
         return list(dict.fromkeys(["ties", "zeros", *["extremes"] * is_exact, *test.hard]))
 
     def draw(self, seed: int, count: int) -> Iterator[Values | None]:
@@ -123,6 +125,10 @@ class Space:
             if self.allows(case):
                 return case
         return None
+
+
+def _may_be_float(buffer: BufferSpec) -> bool:
+    return buffer.dtype not in dtypes.NAMES or dtypes.is_float(buffer.dtype)
 
 
 def _is_stored(buffer: BufferSpec) -> bool:

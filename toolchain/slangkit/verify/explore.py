@@ -40,8 +40,8 @@ class Exploration:
 @dataclass(frozen=True)
 class _Tried:
     result: Result
-    #: The kind of the first thing that went wrong in the run itself; a validator's do not count.
-    fault: str
+    #: The kinds of what went wrong in the run itself; a validator's findings do not count.
+    faults: frozenset[str] = frozenset()
 
 
 def explore(
@@ -53,7 +53,7 @@ def explore(
     for number, tried in enumerate(_try_all(runner, subject, device, cases), 1):
         if tried is None:
             found.discarded += 1
-        elif not tried.fault:
+        elif not tried.faults:
             findings = tried.result.findings if tried.result.verdict == "skip" else ()
             found.results.append(
                 replace(tried.result, findings=findings, explored={"draw": number})
@@ -106,20 +106,23 @@ def _prepare(runner: Runner, subject: Subject, device: str, case: Values) -> Pre
 
 
 def _try(prepared: Prepared | None, worker: Worker) -> _Tried | None:
-    if prepared is None or prepared.trial is None:
-        return prepared and _Tried(prepared.result, "")
+    if prepared is None:
+        return None
+    if prepared.trial is None:
+        return _Tried(prepared.result)
     try:
         evidence = gather(prepared.trial, worker)
     except UsageError:
         return None
-    faults = [f.kind for f in errors(evidence.findings) if f.kind != "unsupported"]
-    tried = _Tried(conclude(prepared.result, evidence), faults[0] if faults else "")
+    faults = frozenset(finding.kind for finding in errors(evidence.findings)) - {"unsupported"}
+    tried = _Tried(conclude(prepared.result, evidence), faults)
     return tried if evidence.answered else None
 
 
 def _shrink(runner: Runner, space: Space, device: str, first: _Tried) -> Result:
     """Take the first simpler case that fails in the same way, until there is none."""
-    best, budget = first.result, _SHRINK_TRIALS.get(first.fault, _USUAL_SHRINK_TRIALS)
+    best = first.result
+    budget = min(_SHRINK_TRIALS.get(kind, _USUAL_SHRINK_TRIALS) for kind in first.faults)
     seen = {as_yaml(best.case)}
     while True:
         fresh = [case for case in _simpler(space, best.case) if as_yaml(case) not in seen]
@@ -128,7 +131,7 @@ def _shrink(runner: Runner, space: Space, device: str, first: _Tried) -> Result:
         ):
             seen.add(as_yaml(case))
             budget -= 1
-            if tried and tried.fault == first.fault:
+            if tried and tried.faults & first.faults:
                 best = tried.result
                 break
         else:
