@@ -72,6 +72,8 @@ class Binding:
     block: str | None = None
     #: Lowered WGSL only: it lies in the arena, at this row of the table (plus the slot).
     arena_row: int | None = None
+    #: How many rows from there are its own.
+    arena_slots: int | None = None
 
     def describe(self) -> str:
         count = "" if self.count is None else f"[{self.count or ''}]"
