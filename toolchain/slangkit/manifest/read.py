@@ -30,13 +30,15 @@ def read_manifest(path: str, data: bytes) -> Manifest:
     top = root.mapping((*TOP_KEYS, *spare))
     if version is None:
         raise root.error("the manifest has no version", f"start it with `version: {VERSION}`")
+    rows = tuple(map(_row, top.get("kernels", ABSENT).items()))
+    parameters = {name for row in rows for name in row.parameters}
     return Manifest(
         path,
         tuple(map(values.pattern, top.get("sources", ABSENT).items())),
         tuple(map(values.pattern, top.get("exclude", ABSENT).items())),
         _settings(top),
-        tuple(map(_row, top.get("kernels", ABSENT).items())),
-        tuple(map(read_test, top.get("tests", ABSENT).items())),
+        rows,
+        tuple(read_test(test, parameters) for test in top.get("tests", ABSENT).items()),
     )
 
 

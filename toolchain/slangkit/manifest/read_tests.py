@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Literal, cast, get_args
 
@@ -36,11 +37,15 @@ FILLS = ("normal", "uniform", "integers", "constant", "values", "file", "python"
 HARD_INPUTS = ("extremes", "nan")
 
 
-def read_test(node: Node) -> Test:
+def read_test(node: Node, parameters: Collection[str] = ()) -> Test:
+    """`parameters` are those of the manifest's rows, any of which may hold a buffer's dtype."""
     keys = node.mapping(TEST_KEYS, required=["kernel", "buffers"])
     cases = _cases(keys.get("cases", ABSENT)) or ({},)
     names = {name for case in cases for name in case}
-    buffers = [_buffer(name, spec, names) for name, spec in keys["buffers"].mapping().items()]
+    buffers = [
+        _buffer(name, spec, {*names, *parameters})
+        for name, spec in keys["buffers"].mapping().items()
+    ]
     steps = [
         _step(step, {**keys, **step.mapping(STEP_KEYS)}, keys)
         for step in keys.get("steps", ABSENT).items()
