@@ -12,6 +12,8 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
+from slangkit.core.cache import Cache, key_of
+from slangkit.core.disk import digest
 from slangkit.core.findings import Finding, Location, SlangkitError, unsupported
 
 INSTALL_HINT = "pip install 'slangkit[cuda]'"
@@ -111,6 +113,15 @@ def compile_cuda(source: str, architecture: str = BASELINE, options: Sequence[st
         return read("CUBIN") if architecture.startswith("sm_") else read("PTX").rstrip(b"\0")
     finally:
         nvrtc.nvrtcDestroyProgram(program)
+
+
+def compile_cached(source: str, architecture: str, options: Sequence[str] = ()) -> bytes:
+    """`compile_cuda`, through slangkit's cache."""
+    store = Cache()
+    key = key_of("nvrtc", version(), architecture, list(options), digest(source.encode()))
+    if (code := store.get(key)) is None:
+        store.put(key, code := compile_cuda(source, architecture, options))
+    return code
 
 
 def _findings(log: str, architecture: str) -> list[Finding]:
