@@ -17,6 +17,7 @@ import zlib
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
+    from typing import Any
 
 Signature = tuple[int, int, int, int] | None
 
@@ -53,28 +54,28 @@ class Replay:
         self._key = ascii((context, list(arguments), settings))
         self._path = os.path.join(cache_folder(), "replay", f"{zlib.crc32(self._key.encode()):08x}")
 
-    def recall(self) -> tuple[str, str] | None:
-        """What to print on stdout and stderr, if the last run still holds."""
+    def recall(self) -> tuple[Any, ...] | None:
+        """The answer that was recorded, if the last run still holds."""
         try:
             with open(self._path, "rb") as file:
                 checksum, body = file.read(4), file.read()
             if checksum != zlib.crc32(body).to_bytes(4, "little"):
                 return None
-            key, files, stdout, stderr = marshal.loads(body)
+            key, files, *answer = marshal.loads(body)
         except (OSError, ValueError, EOFError, TypeError):
             return None
         if key != self._key or any(signature(path) != then for path, then in files.items()):
             return None
-        return stdout, stderr
+        return tuple(answer)
 
     def record(
         self,
         started_ns: int,
         read: Mapping[str, Signature],
         written: Mapping[str, Signature],
-        stdout: str,
-        stderr: str,
+        *answer: Any,
     ) -> None:
+        """`answer` is plain data: for `slangkit`, what to print on stdout and stderr."""
         from slangkit.core.disk import replace_file
 
         for then in filter(None, read.values()):
@@ -84,7 +85,7 @@ class Replay:
         # Installing or removing a package (a validator, say) changes one of these folders.
         packages = [folder for folder in sys.path if folder.endswith("-packages")]
         files = {**{folder: signature(folder) for folder in packages}, **read, **written}
-        body = marshal.dumps((self._key, files, stdout, stderr))
+        body = marshal.dumps((self._key, files, *answer))
         try:
             os.makedirs(os.path.dirname(self._path), exist_ok=True)
             replace_file(self._path, zlib.crc32(body).to_bytes(4, "little") + body)

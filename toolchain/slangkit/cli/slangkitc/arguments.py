@@ -1,0 +1,183 @@
+"""glslc's command line. Its flags are positional and attached, which no parser library reads."""
+
+from __future__ import annotations
+
+import os
+
+from slangkit.core.targets import TARGETS
+
+#: Slang's name for each stage, by glslc's short name, which is also a file extension.
+STAGES = {
+    "vert": "vertex",
+    "frag": "fragment",
+    "tesc": "hull",
+    "tese": "domain",
+    "geom": "geometry",
+    "comp": "compute",
+    "rgen": "raygeneration",
+    "rint": "intersection",
+    "rahit": "anyhit",
+    "rchit": "closesthit",
+    "rmiss": "miss",
+    "rcall": "callable",
+    "task": "amplification",
+    "mesh": "mesh",
+}
+STAGE_NAMES = STAGES | {name: name for name in STAGES.values()}
+STAGE_NAMES |= {"tesscontrol": "hull", "tesseval": "domain", "pixel": "fragment"}
+
+_ENVIRONMENTS = {"vulkan": "1.0", "vulkan1.0": "1.0", "vulkan1.1": "1.3", "vulkan1.2": "1.5"}
+_ENVIRONMENTS |= {"vulkan1.3": "1.6", "vulkan1.4": "1.6"}
+_CHOICES = {
+    "--target-env": _ENVIRONMENTS,
+    "--target-spv": {f"spv1.{minor}": f"1.{minor}" for minor in range(7)},
+    "--target": {name: name for name in TARGETS},
+    "-mfmt": {name: name for name in ("bin", "num", "c", "wgsl")},
+    "-fshader-stage": STAGE_NAMES,
+    "-x": {"slang": "slang", "hlsl": "hlsl"},
+}
+_SWITCHES = {"-c", "-S", "-E", "-M", "-MD", "-MP", "-g", "-w", "-Werror", "--reflect"}
+_SWITCHES |= {"--help", "--version"}
+_SYNONYMS = {"-MM": "-M", "-MMD": "-MD", "-h": "--help"}
+_WITH_EQUALS = {*_CHOICES, "-fentry-point", "--reflect", "--timeout", "-Xslang"}
+_WITH_ARGUMENT = ("-MF", "-MT", "-Xslang", "-o", "-I", "-D", "-x")
+#: Slang's flags that would bypass the cache or undo ours, and what to use for each.
+_OURS = {"-o": "-o", "-target": "--target=", "-entry": "-fentry-point=", "-E": "-E"}
+_OURS |= {"-stage": "-fshader-stage=", "-reflection-json": "--reflect", "-depfile": "-MD"}
+_GLSL_ONLY = ("-std=", "-f", "--show-limits")
+_RESPONSE_DEPTH = 16
+
+
+class Refusal(Exception):
+    """A fault in the command line, or a file that it names."""
+
+
+class Input:
+    """A file as it was spelt, with the settings that stood before it."""
+
+    def __init__(self, name: str, flags: dict[str, str]) -> None:
+        self.name = name
+        self.shown = "<stdin>" if name == "-" else name
+        self.stage = flags.get("-fshader-stage", "")
+        self.entry = flags.get("-fentry-point", "")
+        self.language = flags.get("-x", "")
+
+
+class Options:
+    def __init__(self, arguments: list[str]) -> None:
+        self.inputs: list[Input] = []
+        self.include: list[str] = []
+        self.defines: dict[str, str] = {}
+        self.slang_flags: list[str] = []
+        #: The last value of every other flag that was given; empty for a switch.
+        self.flags: dict[str, str] = {}
+        pending = _expanded(arguments)[::-1]
+        while pending:
+            self._take(pending.pop(), pending)
+        flags = self.flags
+        #: The flag that decides what is made, or "" for a linked program.
+        self.mode = next((flag for flag in ("-M", "-E", "-S", "-c") if flag in flags), "")
+        self.target = flags.get("--target", "wgsl" if flags.get("-mfmt") == "wgsl" else "spirv")
+        self.spirv_version = flags.get("--target-spv") or flags.get("--target-env", "")
+
+    def _take(self, word: str, pending: list[str]) -> None:
+        flag, equals, value = word.partition("=")
+        if word == "-" or not word.startswith("-"):
+            self.inputs.append(Input(word, self.flags))
+        elif (switch := _SYNONYMS.get(word, word)) in _SWITCHES:
+            self.flags[switch] = ""
+        elif word in ("-O", "-Os", "-O0"):
+            self.flags["-O"] = word
+        elif word.startswith("-O"):
+            raise Refusal(f"invalid value '{word[2:]}' in '{word}'; choose from -O, -Os, -O0")
+        elif equals and flag in _WITH_EQUALS:
+            self._set(flag, value, word)
+        elif word in _WITH_ARGUMENT:
+            value = pending.pop() if pending else ""
+            self._set(word, value, f"{word} {value}")
+        elif word[:2] in _WITH_ARGUMENT:
+            self._set(word[:2], word[2:], word)
+        elif word in _WITH_EQUALS:
+            raise Refusal(f"'{word}' takes its value after '=', as in {word}=VALUE")
+        elif word.startswith(_GLSL_ONLY):
+            raise Refusal(f"unsupported option: '{word}'; Slang's own options go after -Xslang")
+        else:
+            raise Refusal(f"unknown argument: '{word}'")
+
+    def _set(self, flag: str, value: str, spelt: str) -> None:
+        if not value:
+            raise Refusal(f"argument to '{flag}' is missing")
+        if (choices := _CHOICES.get(flag)) and value not in choices:
+            raise Refusal(f"invalid value '{value}' in '{spelt}'; choose from {', '.join(choices)}")
+        if flag == "-I":
+            self.include.append(value)
+        elif flag == "-D":
+            name, _, text = value.partition("=")
+            if not name.isidentifier():
+                raise Refusal(f"'{name}' in '{spelt}' is not a macro's name")
+            self.defines[name] = text
+        elif flag == "-Xslang":
+            if value in _OURS:
+                raise Refusal(f"'{spelt}' is not supported; use {_OURS[value]}")
+            self.slang_flags.append(value)
+        elif flag == "--timeout" and not (value.replace(".", "", 1).isdecimal() and float(value)):
+            raise Refusal(f"invalid value '{value}' in '{spelt}'; give a number of seconds")
+        else:
+            self.flags[flag] = choices[value] if choices else value
+
+    def check(self) -> None:
+        """Refuse flags that contradict each other."""
+        if not self.inputs:
+            raise Refusal("no input files")
+        if sum(source.name == "-" for source in self.inputs) > 1:
+            raise Refusal('specifying standard input "-" as input more than once is not allowed')
+        if len(self.inputs) > 1:
+            self._check_several()
+        flags, mode = self.flags, self.mode
+        if "-M" in flags and "-MD" in flags:
+            raise Refusal("both -M (or -MM) and -MD are specified; only one can be used at a time")
+        for flag in ("-MF", "-MT", "-MP"):
+            if flag in flags and "-M" not in flags and "-MD" not in flags:
+                raise Refusal(f"{flag} needs -M (or -MM) or -MD")
+        if "-mfmt" in flags and mode in ("-M", "-E", "-S"):
+            raise Refusal(f"-mfmt cannot apply with {mode}, which writes text")
+        if "--reflect" in flags and mode in ("-M", "-E"):
+            raise Refusal(f"--reflect cannot apply with {mode}, which compiles nothing")
+        if flags.get("-mfmt", self.target) not in (self.target, "bin", "num", "c"):
+            raise Refusal(f"-mfmt=wgsl cannot apply to --target={self.target}")
+        for flag in ("-S", "-g", "-mfmt", "--target-env", "--target-spv"):
+            if self.target != "spirv" and flags.get(flag) not in (None, "wgsl"):
+                raise Refusal(f"{flag} applies only to SPIR-V, and the target is {self.target}")
+
+    def _check_several(self) -> None:
+        if not self.mode:
+            raise Refusal("linking multiple files is not supported; use -c to compile each alone")
+        if "-o" in self.flags and self.mode in ("-c", "-S"):
+            raise Refusal("cannot specify -o when generating multiple output files")
+        for flag in ("-MF", "-MT", "--reflect"):
+            if self.flags.get(flag):
+                raise Refusal(f"{flag} names one file, so it takes only one input")
+
+
+def _expanded(arguments: list[str], depth: int = 0) -> list[str]:
+    """Each `@file` gives way to its words, which are quoted as for a shell."""
+    words = []
+    for word in arguments:
+        if not word.startswith("@"):
+            words.append(word)
+            continue
+        import shlex
+
+        if depth == _RESPONSE_DEPTH:
+            raise Refusal(f"the response file '{word[1:]}' includes itself")
+        try:
+            with open(word[1:], encoding="utf-8-sig", errors="surrogateescape") as file:
+                text = file.read()
+            if "\0" in text:
+                raise ValueError("it is not UTF-8 text")
+            inner = shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
+        except (OSError, ValueError) as error:
+            why = getattr(error, "strerror", error)
+            raise Refusal(f"cannot read response file: '{word[1:]}': {why}") from None
+        words += _expanded(inner, depth + 1)
+    return words

@@ -1,0 +1,143 @@
+"""The `slangkitc` command: get each input's result, report it, and write what was asked for."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+from slangkit.cli.slangkitc import outputs
+from slangkit.cli.slangkitc.arguments import Input, Options, Refusal
+from slangkit.core.replay import Replay
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from slangkit.cli.slangkitc.cached import CachedCompiler, Message, Result
+
+#: These decide only where and how a result is written, so runs that differ in them share it.
+_PRESENTATION = {"-o", "-c", "-MD", "-MF", "-MT", "-MP", "-mfmt", "-w", "-Werror", "--timeout"}
+
+
+def main() -> None:
+    try:
+        code = run(sys.argv[1:])
+    except KeyboardInterrupt:
+        code = 130
+    sys.stderr.flush()
+    os._exit(code)  # all is written, and tearing the interpreter down is a tenth of a cached run
+
+
+def run(arguments: list[str]) -> int:
+    """The exit code: 0 if every input compiled, with or without warnings, and else 1."""
+    try:
+        options = Options(arguments)
+        if "--help" in options.flags or "--version" in options.flags:
+            from slangkit.cli.slangkitc import about
+
+            outputs.write(
+                "-", (about.HELP if "--help" in options.flags else about.version()).encode()
+            )
+            return 0
+        options.check()
+    except Refusal as refusal:
+        _refuse(refusal)
+        return 1
+    return 0 if _Run(options).all() else 1
+
+
+def _refuse(refusal: Refusal) -> None:
+    print(f"slangkitc: error: {refusal}", file=sys.stderr)
+
+
+class _Run:
+    def __init__(self, options: Options) -> None:
+        self._options, self._started_ns = options, time.time_ns()
+        self._compiler: CachedCompiler | None = None
+        self._counts = {"warning": 0, "error": 0}
+        #: What each file holds so far: the text of `-E` and `-M` runs on from input to input.
+        self._written: dict[str, bytes] = {}
+
+    def all(self) -> bool:
+        ok = True
+        try:
+            for source in self._options.inputs:
+                try:
+                    ok &= self._deliver(source, self._result(source))
+                except Refusal as refusal:
+                    _refuse(refusal)
+                    ok = False
+        finally:
+            if self._compiler:
+                self._compiler.close()
+        if counts := [f"{n} {word}{'s' * (n > 1)}" for word, n in self._counts.items() if n]:
+            print(" and ".join(counts), "generated.", file=sys.stderr)
+        return ok
+
+    def _result(self, source: Input) -> Result:
+        options, replay = self._options, None
+        if os.path.isfile(source.name) and source.name != "-":
+            flags = {k: v for k, v in options.flags.items() if k not in _PRESENTATION}
+            folders = map(os.path.realpath, [os.path.dirname(source.name), *options.include])
+            settings = (options.target, options.include, options.defines, options.slang_flags)
+            replay = Replay(["slangkitc", ascii((vars(source), flags, settings)), *folders])
+            if known := replay.recall():
+                return known[0], known[1], known[2], known[3]
+        if self._compiler is None:
+            from slangkit.cli.slangkitc.cached import CachedCompiler
+
+            self._compiler = CachedCompiler(options)
+        result, read = self._compiler.compile(source)
+        if replay and read:
+            replay.record(self._started_ns, read, {}, *result)
+        return result
+
+    def _deliver(self, source: Input, result: Result) -> bool:
+        """A failed compile writes its depfile, and leaves an older output as it was."""
+        options, flags = self._options, self._options.flags
+        code, reflection, dependencies, messages = result
+        ok = self._report(messages)
+        name = outputs.object_name(options, source)
+        files = {}
+        if "-M" in flags or "-MD" in flags:
+            from slangkit.build.depfile import rule
+
+            text = rule(flags.get("-MT", name), dependencies)
+            imported = dependencies[source.name != "-" :] if "-MP" in flags else []
+            text += "".join(rule(path, []) for path in imported)
+            if "-M" in flags:
+                code = os.fsencode(text)
+            else:
+                files[flags.get("-MF", name + ".d")] = os.fsencode(text)
+        if ok and "--reflect" in flags:
+            files[flags["--reflect"] or name + ".json"] = reflection.encode()
+        if ok:
+            files[outputs.output_name(options, source)] = outputs.formatted(
+                code, flags.get("-mfmt")
+            )
+        for path, data in files.items():
+            self._write(path, data, dependencies)
+        return ok
+
+    def _write(self, path: str, data: bytes, dependencies: list[str]) -> None:
+        if path != "-":
+            inputs = [*dependencies, *(source.name for source in self._options.inputs)]
+            if os.path.isfile(path) and any(
+                os.path.isfile(other) and os.path.samefile(path, other) for other in inputs
+            ):
+                raise Refusal(f"the output '{path}' would overwrite an input; name another with -o")
+            if path in self._written and self._options.mode not in ("-E", "-M"):
+                raise Refusal(f"two outputs would both be written to '{path}'")
+            earlier = self._written.get(path, b"") if os.path.isfile(path) else b""
+            data = self._written[path] = earlier + data
+        outputs.write(path, data)
+
+    def _report(self, messages: list[Message]) -> bool:
+        """Print the diagnostics. True if none is an error."""
+        flags, errors = self._options.flags, self._counts["error"]
+        for severity, place, text, notes in messages:
+            if severity == "warning" and ("-w" in flags or "-M" in flags):
+                continue
+            severity = "error" if "-Werror" in flags else severity
+            self._counts[severity] += 1
+            print(f"{place}: {severity}: {text}", *notes, sep="\n", file=sys.stderr)
+        return self._counts["error"] == errors

@@ -1,0 +1,228 @@
+"""What the compiler's process does for one job. Every outcome is a `Compiled` of one product."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import struct
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, replace
+
+from slangkit.cli.slangkitc.arguments import STAGE_NAMES, STAGES
+from slangkit.cli.slangkitc.job import DiskWithSource, Job
+from slangkit.compiler import backends, diagnostics, spirv_tools
+from slangkit.compiler.interface import Interface
+from slangkit.compiler.lexer import lex, locate, location_at
+from slangkit.compiler.library import Request, library
+from slangkit.compiler.products import Compiled, Entry, Product
+from slangkit.compiler.reflection import reflect
+from slangkit.compiler.sources import Sources
+from slangkit.core.disk import digest
+from slangkit.core.findings import Finding, SlangkitError, compile_error, errors
+from slangkit.spirv.module import HEADER_WORDS, spans, to_words
+
+_MADE_FROM = {"wgsl": "spirv", "ptx": "cuda"}
+#: The targets whose one file can hold several entry points.
+_MANY_ENTRIES = ("spirv", "cuda", "metal", "hlsl")
+_PARSE_ONLY = ("-target", "spirv", "-no-codegen", "-ignore-capabilities")
+# Slang's codes for: no such entry point, one of another stage, and one of no stage.
+_WRONG_ENTRY = re.compile(r"\[E3800[067]\]")
+# And for: a missing import, and the preprocessor's errors.
+_UNREADABLE = re.compile(r"error\[E(00001|00017|15\d{3})\]")
+_OP_NAME, _OP_MEMBER_NAME = 5, 6
+
+
+def compile_job(job: Job) -> Compiled:
+    task = _Task(job)
+    compiled = Compiled(task.sources.inputs, compiler=library().version)
+    try:
+        work = {"-M": task.scan, "-E": task.preprocess}.get(job.mode, task.build)
+        compiled.entries = [work()]
+    except SlangkitError as error:
+        task.findings += error.findings
+    compiled.findings = tuple(task.findings)
+    return compiled
+
+
+class _Task:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self.sources = Sources(job.unit, {}, DiskWithSource(job.unit.source, job.text))
+        self.findings: list[Finding] = []
+        self._pragma = self._stage_pragma()
+        *before, main = self.sources.arguments()
+        self._arguments = [*before, *(["-lang", job.language] if job.language else []), main]
+
+    def _stage_pragma(self) -> tuple[str, int]:
+        """The word in `#pragma shader_stage(...)`, which Slang does not know, and its place."""
+        self.sources.read(self.sources.main)
+        text = self.sources.texts[self.sources.main]
+        tokens = lex(text) if "shader_stage" in text else []
+        words = [token.text for token in tokens]
+        for index in range(len(tokens) - 4):
+            if words[index : index + 4] == ["#", "pragma", "shader_stage", "("]:
+                return words[index + 4], tokens[index].start
+        return "", 0
+
+    def _stage(self) -> str:
+        """From the flag, else the pragma, else an extension, as in `sky.frag.slang`."""
+        main, (word, position) = self.sources.main, self._pragma
+        if word and word not in STAGE_NAMES:
+            place = location_at(main, self.sources.texts[main], position)
+            raise compile_error(f"invalid stage name: '{word}'", place)
+        named = [STAGES[part] for part in main.split(".")[1:][-2:] if part in STAGES]
+        return self._job.stage or STAGE_NAMES.get(word) or (named[-1] if named else "")
+
+    def _hear(self, request: Request) -> None:
+        """Keep the warnings, and raise the errors."""
+        found = [
+            finding
+            for finding in diagnostics.parse(request.diagnostics)
+            if not (finding.severity == "warning" and "'#pragma shader_stage'" in finding.message)
+        ]
+        if errors(found):
+            raise SlangkitError(*found)
+        if not request.ok:
+            raise compile_error(request.diagnostics.strip() or "Slang failed and gave no reason")
+        self.findings += found
+
+    def scan(self) -> Entry:
+        """Imports are found only by parsing. As with glslc, faults in the code are no matter."""
+        arguments = [*self._arguments, *_PARSE_ONLY, *self._job.unit.flags]
+        with library().request(arguments, self.sources) as request:
+            if _UNREADABLE.search(request.diagnostics):
+                self._hear(request)
+        return _text_entry("")
+
+    def preprocess(self) -> Entry:
+        """Slang prints the tokens on standard output, all on one line."""
+        arguments = [*self._arguments, "-E", *self._job.unit.flags]
+        with tempfile.TemporaryFile() as printed:
+            saved = os.dup(1)
+            os.dup2(printed.fileno(), 1)
+            try:
+                with library().request(arguments, self.sources) as request:
+                    self._hear(request)
+            finally:
+                ctypes.CDLL(None if os.name == "posix" else "ucrtbase").fflush(None)
+                os.dup2(saved, 1)
+                os.close(saved)
+            printed.seek(0)
+            return _text_entry("".join(_lines(printed.read().decode(errors="replace"))))
+
+    def build(self) -> Entry:
+        """Try the likely entry point first, which spares most files a second parse."""
+        stage, name = self._stage(), self._job.entry
+        chosen = [(name or "main", stage)] if name or stage else []
+        if entry := self._build(chosen, may_retry=True):
+            return entry
+        arguments = [*self._arguments, *_PARSE_ONLY, *self._job.unit.flags]
+        with library().request(arguments, self.sources) as request:
+            marked = [found.interface for found in reflect(request.layout(0))] if request.ok else []
+        fitting = [
+            (i.entry, i.stage) for i in marked if name in ("", i.entry) and stage in ("", i.stage)
+        ]
+        if marked and not fitting and (not name or any(i.entry == name for i in marked)):
+            known = ", ".join(f"{i.entry} ({i.stage})" for i in marked)
+            raise compile_error(
+                f"no {stage} entry point{f' {name!r}' * bool(name)}; it has {known}"
+            )
+        entry = self._build(fitting or chosen, may_retry=False)
+        assert entry
+        return entry
+
+    def _build(self, chosen: Sequence[tuple[str, str]], may_retry: bool) -> Entry | None:
+        """None if the source has no such entry point, and another may be tried."""
+        job = self._job
+        # Every target's interface draws on the SPIR-V, as in `slangkit build`.
+        source_target = _MADE_FROM.get(job.target, job.target)
+        made = list(
+            dict.fromkeys(["spirv"] * (job.reflects or job.target == "wgsl") + [source_target])
+        )
+        arguments = [*self._arguments]
+        for name, stage in chosen:
+            arguments += ["-entry", name, *(["-stage", stage] if stage else [])]
+        arguments += backends.arguments(made, job.unit, None)
+        if job.spirv_version:
+            arguments += ["-profile", "spirv_" + job.spirv_version.replace(".", "_")]
+        if job.entry and job.target == "spirv":
+            arguments += ["-fvk-use-entrypoint-name"]
+        with library().request(arguments, self.sources) as request:
+            if chosen and may_retry and _WRONG_ENTRY.search(request.diagnostics):
+                return None
+            if not request.ok and not chosen and _has_no_entry(request):
+                raise _no_entry_point()
+            self._hear(request)
+            found = [reflect(request.layout(i), target == "cuda") for i, target in enumerate(made)]
+            self._check_count([one.interface for one in found[0]])
+            raw = {t: (request.code(i), found[i][0].interface) for i, t in enumerate(made)}
+        first = found[0][0]
+        place = list(astuple(locate(self.sources.texts, first.interface.entry)[0]))
+        entry = Entry(
+            first.interface.entry, first.interface.stage, first.attributes, {"": place}, None
+        )
+        product = backends.finish(raw, [job.target], entry, self.sources, None)[job.target]
+        if failures := errors(
+            [*product.findings, *(f for v in product.checks.values() for f in v)]
+        ):
+            raise SlangkitError(
+                *(replace(f, location=f.location or entry.location()) for f in failures)
+            )
+        entry.products[job.target] = self._spirv(product) if job.target == "spirv" else product
+        return entry
+
+    def _check_count(self, interfaces: Sequence[Interface]) -> None:
+        job = self._job
+        if not interfaces:
+            raise _no_entry_point()
+        if len(interfaces) > 1 and (job.reflects or job.target not in _MANY_ENTRIES):
+            what = "--reflect" if job.reflects else f"--target={job.target}"
+            names = ", ".join(interface.entry for interface in interfaces)
+            raise compile_error(
+                f"{what} takes one entry point; choose with -fentry-point=: {names}"
+            )
+
+    def _spirv(self, product: Product) -> Product:
+        job, code = self._job, product.code
+        version = f"{code[6]}.{code[5]}"
+        if job.spirv_version and version > job.spirv_version:
+            message = f"this code needs SPIR-V {version}, and the target is {job.spirv_version}"
+            raise compile_error(message, hint="raise --target-env= or --target-spv=")
+        code = _without_names(code) if job.strips_names else code
+        code = spirv_tools.disassemble(code).encode() if job.mode == "-S" else code
+        return replace(product, sha256=digest(code), body=code, lines=b"")
+
+
+def _has_no_entry(request: Request) -> bool:
+    return "no exported symbols" in request.diagnostics
+
+
+def _no_entry_point() -> SlangkitError:
+    hint = 'mark one with [shader("compute")], or pass -fshader-stage= and -fentry-point='
+    return compile_error("no entry point", hint=hint)
+
+
+def _text_entry(text: str) -> Entry:
+    return Entry("", "", {}, {}, None, {"text": Product(body=text.encode())})
+
+
+def _lines(text: str) -> Iterator[str]:
+    """A line for each statement and brace."""
+    start = depth = 0
+    for token in lex(text):
+        depth += (token.text == "(") - (token.text == ")")
+        if token.text in (";", "{", "}") and depth <= 0:
+            yield text[start : token.end].strip() + "\n"
+            start = token.end
+    if rest := text[start:].strip():
+        yield rest + "\n"
+
+
+def _without_names(code: bytes) -> bytes:
+    words = to_words(code)
+    kept = list(words[:HEADER_WORDS])
+    for opcode, start, end in spans(words):
+        kept += () if opcode in (_OP_NAME, _OP_MEMBER_NAME) else words[start:end]
+    return struct.pack(f"<{len(kept)}I", *kept)
