@@ -46,7 +46,8 @@ def command(request: Request, lock_file: str | None, **given: Any) -> int:
         drifted = _hold_lock(request, project, kernels, lock_file)
         untested = _demand_tests(request, project, kernels)
         built = build.run(request, project, building)
-        passed = test.run(request, project, testing, [*drifted, *untested, *built.failures])
+        others = [*drifted, *untested, *built.failures]
+        passed = test.run(request, project, testing, others, built.artifacts)
     stages = {
         "lock file": not drifted,
         "coverage": not untested,

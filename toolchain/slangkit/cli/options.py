@@ -35,6 +35,10 @@ devices_option = click.option(
     help="A device. Default: every one that is available.",
 )  # fmt: skip
 
+html_option = click.option(
+    "--html", type=click.Path(), metavar="FILE", help="Write a report as one self-contained page."
+)
+
 
 def together(*decorators: Decorator) -> Decorator:
     return lambda function: functools.reduce(lambda f, d: d(f), reversed(decorators), function)

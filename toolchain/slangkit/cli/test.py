@@ -9,8 +9,16 @@ from typing import Any
 
 import click
 
+from slangkit.build.artifacts import Artifact
 from slangkit.cli.cases import Cases
-from slangkit.cli.options import Request, devices_option, reads_sources, together, write_report
+from slangkit.cli.options import (
+    Request,
+    devices_option,
+    html_option,
+    reads_sources,
+    together,
+    write_report,
+)
 from slangkit.core.findings import Finding
 from slangkit.core.text import counted
 from slangkit.registry.project import Project
@@ -39,6 +47,7 @@ test_options = together(
     click.option(
         "--junit", type=click.Path(), metavar="FILE", help="Write the results as JUnit XML."
     ),
+    html_option,
     click.option(
         "--timeout",
         type=click.FloatRange(0, 1e6, min_open=True),
@@ -81,6 +90,7 @@ class Settings:
     devices: Sequence[str]
     json_file: str | None
     junit: str | None
+    html: str | None
     timeout: float
     seed: int
     subgroup_size: str
@@ -91,7 +101,7 @@ class Settings:
 
     @property
     def takes_stdout(self) -> bool:
-        return "-" in (self.json_file, self.junit)
+        return "-" in (self.json_file, self.junit, self.html)
 
 
 @click.command("test")
@@ -119,6 +129,7 @@ def run(
     project: Project,
     settings: Settings,
     others: Sequence[tuple[str, Finding]] = (),
+    built: Sequence[Artifact] = (),
 ) -> bool:
     """Test a scanned project and write the reports. True if something ran and all of it held."""
     console = request.console
@@ -137,6 +148,11 @@ def run(
         write_report(settings.json_file, reports.as_json(results))
     if settings.junit:
         write_report(settings.junit, reports.as_junit(results, others))
+    if settings.html:
+        from slangkit.report import html
+
+        shown = html.Run(request.paths, kernels, [*runner.artifacts, *built], results, others)
+        write_report(settings.html, html.page(shown))
     if results:
         console.say(f"{reports.tally(results)} on {', '.join(runner.devices)}")
     ran = cases.is_spare or any(result.verdict != "skip" for result in results)

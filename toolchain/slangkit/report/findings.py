@@ -9,6 +9,7 @@ from typing import Any
 
 from slangkit.core.disk import shown
 from slangkit.core.findings import Finding, Location
+from slangkit.core.replay import Signature, signature
 from slangkit.core.text import decode
 from slangkit.report.style import PLAIN, Style
 
@@ -21,8 +22,13 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def source_lines(path: str) -> list[str]:
+    return _lines(path, signature(path))
+
+
 @lru_cache(64)
-def _lines(path: str) -> list[str]:
+def _lines(path: str, version: Signature) -> list[str]:
+    """`version` keeps a long-lived process from quoting a file as it was before an edit."""
     try:
         with open(path, "rb") as file:
             return decode(file.read()).split("\n")
@@ -32,7 +38,7 @@ def _lines(path: str) -> list[str]:
 
 def source_text(location: Location | None) -> str:
     """The line at `location`; empty if there is none."""
-    if location is None or not 0 < location.line <= len(lines := _lines(location.file)):
+    if location is None or not 0 < location.line <= len(lines := source_lines(location.file)):
         return ""
     return lines[location.line - 1].strip()[:_WIDEST]
 

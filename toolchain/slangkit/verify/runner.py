@@ -87,6 +87,11 @@ class Runner:
         for artifact in build_pairs(self.project, [p for p in pairs if p not in self._artifacts]):
             self._artifacts[artifact.kernel, artifact.target] = artifact
 
+    @property
+    def artifacts(self) -> list[Artifact]:
+        """All that `build` has made so far."""
+        return list(self._artifacts.values())
+
     @staticmethod
     def _reference_target(subject: Subject) -> set[str]:
         return {"spirv"} if subject.test.reference == "sim" else set()
