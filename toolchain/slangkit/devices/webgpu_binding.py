@@ -98,13 +98,11 @@ def _arena(
     buffers: Mapping[str, Any],
 ) -> None:
     table, offsets, size = bytearray(arena.rows * _ROW.size), dict[str, int](), 0
-    starts = [binding.arena_row or 0 for binding in packed]
-    for binding, first in zip(packed, starts, strict=True):
-        names = launch.bindings[binding.name]
-        room = min((start for start in starts if start > first), default=arena.rows) - first
+    for binding in packed:
+        names, room = launch.bindings[binding.name], binding.arena_slots or 1
         if len(names) > room:
             raise unsupported(f"the heap '{binding.name}' has {room} slots, not {len(names)}")
-        for row, name in enumerate(names, first):
+        for row, name in enumerate(names, binding.arena_row or 0):
             if name not in offsets:
                 offsets[name], size = size, round_up(size + buffers[name].size, _ARENA_ALIGNMENT)
             _ROW.pack_into(table, row * _ROW.size, offsets[name] % 2**32, buffers[name].size, 0, 0)

@@ -54,9 +54,9 @@ class Constants:
         self._overrides: dict[int, Expr] = {}
         # A host may set a constant that the kernel never reads, so each is declared.
         for constant in specialization:
-            if constant.id is not None:
-                dtype = "bool" if constant.boolean else constant.dtype
-                self._override(constant.id, constant.name, dtype, constant.default or 0)
+            dtype, default = "bool" if constant.boolean else constant.dtype, constant.default or 0
+            if constant.id is not None and _fits_override(constant.id, dtype, default):
+                self._override(constant.id, constant.name, dtype, default)
 
     def type_of(self, constant: int) -> Type:
         if constant in self._program.literals:
@@ -114,7 +114,7 @@ class Constants:
 
     def _override(self, number: int, wish: str, dtype: str, default: int | float) -> Expr:
         if number not in self._overrides:
-            if dtype in WIDE or not is_finite(default) or number > 0xFFFF:
+            if not _fits_override(number, dtype, default):
                 raise self._out.refuse(
                     "WGSL's overrides cannot be 64-bit integers, infinite, or have ids over 65535",
                     "pass the value as a push constant",
@@ -126,6 +126,10 @@ class Constants:
             value = Expr(name, dtype, 1, simple=True, phase=CONSTANT)
             self._overrides[number] = wrap(value, dtype) if dtype in NARROW else value
         return self._overrides[number]
+
+
+def _fits_override(number: int, dtype: str, default: int | float) -> bool:
+    return dtype not in WIDE and is_finite(default) and number <= 0xFFFF
 
 
 def _fold(name: str, a: int = 0, b: int = 0, c: int = 0) -> int:

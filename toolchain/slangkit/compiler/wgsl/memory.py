@@ -158,7 +158,7 @@ class FlatMemory:
         if base.text not in self._bases:
             field = row.text.partition(" ")[0].rpartition(".")[2].removesuffix(")")
             stem = field.removesuffix("_index").removesuffix("_idx")
-            if len(stem) < 2 or row.value is not None:
+            if "[" in row.text or row.value is not None:
                 stem = self._out.program.name(place.root)
             name = self._out.names.new(f"{stem}_base")
             self._out.prologue.append(f"let {name} = {base.text};")

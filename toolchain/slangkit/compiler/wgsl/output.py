@@ -7,7 +7,7 @@ import re
 from functools import cache
 from string import Template
 
-from slangkit.compiler.wgsl.expressions import CONSTANT, Expr, call, shape, spell
+from slangkit.compiler.wgsl.expressions import CONSTANT, WIDE, Expr, call, shape, spell
 from slangkit.compiler.wgsl.names import Names
 from slangkit.compiler.wgsl.tree import VOID, Program
 from slangkit.core.findings import Location, SlangkitError, unsupported
@@ -50,6 +50,9 @@ class Output:
 
     def bind(self, value: Expr, wish: str = "", keyword: str = "let") -> Expr:
         """Evaluate `value` here, once."""
+        # naga folds constants through `let`, and miscounts within arrays of vectors as it does.
+        if value.phase == CONSTANT or (value.dtype in WIDE and value.lanes > 1):
+            keyword = "var"
         name = self.names.new(wish)
         self.line(f"{keyword} {name} = {value.text};")
         return Expr(name, value.dtype, value.lanes, simple=True)
@@ -61,9 +64,9 @@ class Output:
         """Hide a constant from WGSL's compile-time rules.
 
         They make errors of overflow, infinities and division by zero, even in code that never
-        runs. A `var` hides it from naga too, which sees through `let`.
+        runs.
         """
-        return self.bind(value, keyword="var") if value.phase == CONSTANT else value
+        return self.bind(value) if value.phase == CONSTANT else value
 
     def built_in(self, name: str, lanes: int = 1) -> Expr:
         if name not in self.parameters:

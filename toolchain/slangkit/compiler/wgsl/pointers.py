@@ -166,7 +166,7 @@ class Pointers:
                 self.places[op.id] = self._step(op)
             elif op.name == "CopyObject":
                 self.places[op.id] = self[op.args[0]]
-            elif op.name in ("Load", "Select") and _is_buffer(op.type.storage, op.type.element):
+            elif op.name in ("Load", "Select") and is_buffer(op.type.element):
                 self.places[op.id] = Place(
                     ANY_BUFFER, "StorageBuffer", op.type.element or VOID, op.id
                 )
@@ -174,7 +174,7 @@ class Pointers:
                 raise no_pointers(op.location)
         if op.name in ("Store", "Select"):
             for place in filter(None, map(self.get, op.args[1:])):
-                if place.path or not _is_buffer(place.storage, place.type):
+                if place.path or not is_buffer(place.type):
                     raise no_pointers(op.location)
                 self.passed_around.add(place.root)
 
@@ -198,6 +198,5 @@ class Pointers:
         return Place(root, storage, of, slot, path, is_heap)
 
 
-def _is_buffer(storage: str, pointee: Type | None) -> bool:
-    members = pointee.members if pointee else ()
-    return storage == "StorageBuffer" and any(m.type.kind == "RuntimeArray" for m in members)
+def is_buffer(of: Type | None) -> bool:
+    return any(member.type.kind == "RuntimeArray" for member in (of.members if of else ()))

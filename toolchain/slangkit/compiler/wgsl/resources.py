@@ -15,7 +15,14 @@ from slangkit.compiler.interface import Arena, Binding, ConstantBlock, Interface
 from slangkit.compiler.wgsl.constants import Constants
 from slangkit.compiler.wgsl.expressions import NARROW, WIDE, Expr, as_index, binary, shape, u32
 from slangkit.compiler.wgsl.output import Output
-from slangkit.compiler.wgsl.pointers import ANY_BUFFER, Pointers, Spot, natural_offsets
+from slangkit.compiler.wgsl.pointers import (
+    ANY_BUFFER,
+    ARRAYS,
+    Pointers,
+    Spot,
+    is_buffer,
+    natural_offsets,
+)
 from slangkit.compiler.wgsl.storage import Access, Memory
 from slangkit.compiler.wgsl.tree import VOID, Body, operations
 from slangkit.core.findings import Location
@@ -76,6 +83,10 @@ class Resources:
     def _sort(self, root: int, storage: str, held: Type) -> None:
         self._out.location = self._first_use.get(root)
         marks = self._program.module.decorations.get(root, {})
+        if storage == "Uniform" and held.kind in ARRAYS and not is_buffer(held.element):
+            raise self._out.refuse(
+                "WebGPU has no arrays of constant buffers", "use a StructuredBuffer"
+            )
         if storage == "Workgroup":
             self._shared(root, held)
         elif storage == "PushConstant":
@@ -99,12 +110,6 @@ class Resources:
             block = replace(block, kind="uniform", set=0, binding=self._free(0))
         else:
             roots = self._bound.get(_slot(block), [])
-        places = [access.place for root in roots for access in self._accesses.get(root, ())]
-        if any(place.is_heap for place in places):
-            self._out.location = self._first_use[roots[0]]
-            raise self._out.refuse(
-                "WebGPU has no arrays of constant buffers", "use a StructuredBuffer"
-            )
         block = replace(block, size=round_up(block.size, 16))
         name = self._out.names.new(block.name)
         held = self._held(roots[0]) if len(roots) == 1 else VOID
@@ -147,10 +152,10 @@ class Resources:
         if packed:
             arena, rows = self._arena({slot: views[slot] for slot in packed})
             for slot in packed:
-                moved = (
-                    replace(b, set=None, binding=None, arena_row=rows[slot]) for b in views[slot]
-                )
-                changed.update({b.name: b for b in moved})
+                for b in views[slot]:
+                    unbound = replace(b, set=None, binding=None)
+                    first, slots = rows[slot].start, len(rows[slot])
+                    changed[b.name] = replace(unbound, arena_row=first, arena_slots=slots)
         return tuple(changed.get(b.name, b) for b in bindings), arena
 
     def _storage(self, slot: Slot, wish: str, views: list[Binding], roots: list[int]) -> Memory:
@@ -162,7 +167,7 @@ class Resources:
         self._declare(slot, space, memory.name, f"array<{memory.element}>")
         return memory
 
-    def _arena(self, views: dict[Slot, list[Binding]]) -> tuple[Arena, dict[Slot, int]]:
+    def _arena(self, views: dict[Slot, list[Binding]]) -> tuple[Arena, dict[Slot, range]]:
         slot = next(iter(views))
         roots = [ANY_BUFFER, *(root for each in views for root in self._bound[each])]
         memory = self._storage(slot, "arena", [b for alike in views.values() for b in alike], roots)
@@ -174,10 +179,10 @@ class Resources:
         spare = MOST_ROWS - sum(fixed.values())
         unbounded = max(16, min(UNBOUNDED_ROWS, spare // max(1, len(views) - len(fixed))))
         rows, total = {}, 0
-        # Unbounded heaps come last, and each ends where the next starts.
-        for each in sorted(views, key=lambda each: each not in fixed):
-            rows[each], total = total, total + fixed.get(each, unbounded)
-            self.homes.update(dict.fromkeys(self._bound[each], Home(memory, rows[each])))
+        for each in views:
+            rows[each] = range(total, total + fixed.get(each, unbounded))
+            self.homes.update(dict.fromkeys(self._bound[each], Home(memory, total)))
+            total = rows[each].stop
         self.homes[ANY_BUFFER] = Home(memory, 0)
         self.table = self._out.names.new("arena_table")
         arena = Arena(ARENA_VERSION, *slot, self._free(slot[0]), total)

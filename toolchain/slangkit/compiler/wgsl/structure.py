@@ -78,9 +78,16 @@ class _Call:
         self.base = program.new_id()
         self.result = 0
         self.phis: dict[int, int] = {}
+        self.blocks = function.blocks
+        # Debug records and printf do nothing here, and may stand anywhere.
+        if silent := {i for i, name in program.module.imports.items() if "NonSemantic." in name}:
+            self.blocks = {
+                label: [i for i in block if "ExtInst" not in i.op or i.args[0] not in silent]
+                for label, block in function.blocks.items()
+            }
 
     def body(self) -> Body:
-        return self._run(next(iter(self.function.blocks)), {})
+        return self._run(next(iter(self.blocks)), {})
 
     def _id(self, value: int) -> int:
         if value in self.program.module.globals:
@@ -91,7 +98,7 @@ class _Call:
         """The nodes from a block on, up to the jumps that end them."""
         body: Body = []
         while in_header or label not in exits:
-            block = self.function.blocks[label]
+            block = self.blocks[label]
             merge = block[-2] if len(block) > 1 else block[-1]
             if merge.op == "LoopMerge" and not in_header:
                 body.append(self._loop(label, merge, exits))
@@ -155,7 +162,7 @@ class _Call:
     def _type_of(self, value: int) -> Type:
         defined = self.program.module.globals.get(value) or next(
             instruction
-            for block in (self.function.parameters, *self.function.blocks.values())
+            for block in (self.function.parameters, *self.blocks.values())
             for instruction in block
             if instruction.id == value
         )
@@ -177,12 +184,11 @@ class _Call:
     def _edge(self, source: int, target: int) -> Body:
         """The stores that give the target's phis their values."""
         stores: Body = []
-        for phi in self.function.blocks[target]:
-            if phi.op == "Phi":
-                value = phi.args[2 * phi.args[1::2].index(source)]
-                stores.append(store(self._phi(phi), self._id(value), phi.location))
-            elif phi.op != "ExtInst":  # debug records may stand among the phis
+        for phi in self.blocks[target]:
+            if phi.op != "Phi":
                 break
+            value = phi.args[2 * phi.args[1::2].index(source)]
+            stores.append(store(self._phi(phi), self._id(value), phi.location))
         return stores
 
     def _phi(self, phi: Instruction) -> int:
@@ -207,8 +213,6 @@ class _Call:
         else:
             if name.startswith("ExtInst"):
                 library = self.program.module.imports[words[0]]
-                if library.startswith("NonSemantic."):
-                    return
                 name, words = names.GLSL_STD_450.get(words[1], f"{library} {words[1]}"), words[2:]
             ids, literals = split_operands(name, words)
             body.append(Op(name, of, result, tuple(map(self._id, ids)), literals, location))

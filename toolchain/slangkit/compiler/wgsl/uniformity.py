@@ -109,6 +109,7 @@ class _Analysis:
                 break
             start = widened
             del self._jumps[jumps:], self._made[made:]
+        self._jumps[jumps:] = [(jump, state) for jump, state in taken if jump in node.escapes]
         for value, level in self._made[made:]:
             self._values[value] = max(level, self._values[value])
         ends += [state for jump, state in taken if jump == Jump("break", node.label)]

@@ -1,0 +1,135 @@
+"""Run one kernel on one device, with arrays in and arrays out."""
+
+import atexit
+import functools
+import hashlib
+import os
+import pathlib
+import tempfile
+import textwrap
+
+import numpy as np
+import pytest
+
+import support
+from slangkit.compiler import tint
+from slangkit.core import dtypes
+from slangkit.core.findings import Finding
+from slangkit.core.workers import Worker
+from slangkit.devices import catalog
+from slangkit.devices.protocol import Buffer, Job, Launch
+
+TARGETS = {"sim": "spirv", "vulkan": "spirv", "webgpu": "wgsl", "cuda": "cuda", "nvrtc": "cuda"}
+_folder = tempfile.TemporaryDirectory()
+atexit.register(_folder.cleanup)
+
+
+def kernel(declarations, body, threads=64):
+    """A source whose body has `i` (the dispatch's thread), `lane` (the group's) and `group`."""
+    return (
+        f"{textwrap.dedent(declarations)}\n"
+        f'[shader("compute")] [numthreads({threads}, 1, 1)]\n'
+        "void main(uint3 id : SV_DispatchThreadID, uint lane : SV_GroupIndex,"
+        " uint3 group_id : SV_GroupID) {\n"
+        f"uint i = id.x, group = group_id.x;\n{textwrap.dedent(body)}\n}}\n"
+    )
+
+
+@functools.cache
+def program(source, target="wgsl", flags=(), suffix=".slang"):
+    path = pathlib.Path(_folder.name, hashlib.sha256(source.encode()).hexdigest()[:12] + suffix)
+    path.write_text(textwrap.dedent(source), encoding="utf-8")
+    return support.program(path, target, flags)
+
+
+def wgsl(source, flags=()):
+    return program(source, "wgsl", flags).code.decode()
+
+
+@functools.cache
+def _tint():
+    checker = tint.Tint()
+    atexit.register(checker.close)
+    return checker
+
+
+def tint_findings(text):
+    """Errors and warnings alike; none where Tint is not installed."""
+    return _tint().check(text) if tint.find() else []
+
+
+@functools.cache
+def _open(name):
+    tests = str(pathlib.Path(__file__).parent.parent)
+    path = os.pathsep.join(filter(None, [tests, os.environ.get("PYTHONPATH")]))
+    worker = Worker(f"{name} device", {"PYTHONPATH": path})
+    atexit.register(worker.close)
+    return worker, catalog.probe(name, worker)
+
+
+def _call(name, method, *arguments):
+    return getattr(catalog.open_device(name), method)(*arguments)
+
+
+def job(built, buffers, *, groups=1, heaps=None, bind=None, constants=None, specialize=None):
+    """Buffers bind by name unless `bind` or `heaps` says otherwise. Constants go by field."""
+    interface, bindings = built.interface, {}
+    for binding in interface.bindings:
+        if binding.used and binding.kind == "heap":
+            bindings[binding.name] = tuple((heaps or {}).get(binding.name, buffers))
+        elif binding.used:
+            bindings[binding.name] = ((bind or {}).get(binding.name, binding.name),)
+    values = {
+        block.name: {
+            field.name: np.asarray(constants[field.name], dtypes.to_numpy(field.dtype))
+            for field in block.fields
+        }
+        for block in interface.constants
+    }
+    given = {}
+    for name, array in buffers.items():
+        data = np.frombuffer(array.tobytes() + bytes(-array.nbytes % 4), np.uint8).copy()
+        dtype = dtypes.canonical(array.dtype.name)
+        given[name] = Buffer(name, dtype, array.shape, "inout", data, array.nbytes)
+    axes = groups if isinstance(groups, tuple) else (groups, 1, 1)
+    return Job(given, (Launch(built, axes, bindings, values, specialize or {}),))
+
+
+class Device:
+    """Skips the test if the device, or a feature that the kernel needs, is missing."""
+
+    def __init__(self, name):
+        self.name = name
+        self._worker, self.info = _open(name)
+        if isinstance(self.info, Finding):
+            pytest.skip(f"no {name} device: {self.info.message}")
+
+    def call(self, method, *arguments):
+        return self._worker.call(_call, self.name, method, *arguments, timeout=120)
+
+    def run(self, source, buffers, flags=(), suffix=".slang", **launch):
+        """Every buffer after one dispatch. WGSL must also please Tint."""
+        built = program(source, TARGETS[self.name], flags, suffix)
+        if missing := set(built.interface.features) - set(self.info.features):
+            pytest.skip(f"{self.name} lacks {', '.join(sorted(missing))}")
+        if self.name == "webgpu" and "f64" not in built.interface.features:
+            assert tint_findings(built.code.decode()) == []
+        outcome = self.call("run", job(built, buffers, **launch))
+        assert outcome.findings == ()
+        return {
+            name: outcome.buffers[name][: array.nbytes].view(array.dtype).reshape(array.shape)
+            for name, array in buffers.items()
+        }
+
+
+def random(dtype, *shape, seed=0):
+    """Floats near 1, or integers over their whole range."""
+    rng, dtype = np.random.default_rng(seed), dtypes.to_numpy(dtype)
+    if dtype.kind not in "ui":
+        return rng.normal(size=shape).astype(dtype)
+    limits = np.iinfo(dtype)
+    return rng.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+
+
+def zeros(dtype, *shape):
+    return np.zeros(shape, dtypes.to_numpy(dtype))
