@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import time
@@ -9,7 +10,7 @@ import time
 from slangkit.core.replay import Replay
 
 STARTED_NS = time.time_ns()
-_REPEATABLE = ("build", "list", "show")
+_REPEATABLE = ("build", "show")
 
 
 def main() -> None:
@@ -20,6 +21,8 @@ def main() -> None:
             sys.stdout.write(said[0])
             sys.stdout.flush()
             return
+        # Reading a large registry makes many objects and no garbage, so collect seldom.
+        gc.set_threshold(200_000)
         from slangkit.cli.main import run
 
         run(arguments)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import click
 
-from slangkit.build.artifacts import build, foreseen_targets
 from slangkit.cli.options import Request, reads_sources, targets_option
+from slangkit.core.replay import Replay
 from slangkit.core.targets import TARGETS
-from slangkit.report import builds, kernels
+from slangkit.report import kernels
+
+Records = list[dict[str, Any]]
 
 
 @click.command("list")
@@ -32,25 +35,43 @@ def command(request: Request, form: str, portability: bool, targets: Sequence[st
       slangkit list --portability -t wgsl -t metal
     """
     console = request.console
-    with request.open() as project:
-        project.scan(partial(foreseen_targets, targets=targets) if portability else None)
-        chosen = request.select(project)
-        states = []
-        if portability:
-            columns = targets or [t for t in TARGETS if any(t in k.targets for k in chosen)]
-            states = builds.portability(chosen, build(project, chosen, targets), columns)
-        elif targets:
-            chosen = [k for k in chosen if any(target in k.targets for target in targets)]
+    records, ok = _portability(request, targets) if portability else _records(request, targets)
     if form != "table":
-        records = [kernels.kernel_data(kernel) for kernel in chosen]
-        for record, state in zip(records, states, strict=False):
-            record["portability"] = state
         console.say(kernels.document(records, form))
-    elif states:
-        console.say(*builds.portability_table(chosen, states, console.style))
-    elif chosen:
-        console.say(*kernels.listing(chosen, console.style))
-    if project.problems_among(request.selection) or not project.kernels:
-        return 1
-    request.remember()
-    return 0
+    elif records:
+        view = kernels.portability_table if portability else kernels.listing
+        console.say(*view(records, console.style))
+    return 0 if ok else 1
+
+
+def _records(request: Request, targets: Sequence[str]) -> tuple[Records, bool]:
+    """The whole registry is kept, so that any query is answered without opening the project."""
+    replay = Replay(["registry", *request.paths, repr(request.extra)])
+    if known := replay.recall():
+        (every,), problems = known, []
+    else:
+        with request.open() as project:
+            every = [kernels.kernel_data(kernel) for kernel in project.scan().kernels]
+        problems = project.problems_among(request.selection)
+        request.console.report(finding for problem in problems for finding in problem.findings)
+        if not project.problems:
+            request.record(replay, every)
+    chosen = [record for record in every if request.selection.includes(record)]
+    if not chosen and not problems:
+        request.report_nothing(every)
+    wanted = [record for record in chosen if not targets or set(targets) & set(record["targets"])]
+    return wanted, bool(every) and not problems
+
+
+def _portability(request: Request, targets: Sequence[str]) -> tuple[Records, bool]:
+    from slangkit.build.artifacts import build, foreseen_targets
+    from slangkit.report.builds import portability
+
+    with request.open() as project:
+        foreseen = None if request.selection else partial(foreseen_targets, targets=targets)
+        chosen = request.select(project.scan(foreseen))
+        columns = targets or [t for t in TARGETS if any(t in kernel.targets for kernel in chosen)]
+        states = portability(chosen, build(project, chosen, targets), columns)
+    pairs = zip(chosen, states, strict=True)
+    records = [{**kernels.kernel_data(kernel), "portability": state} for kernel, state in pairs]
+    return records, bool(project.kernels) and not project.problems_among(request.selection)

@@ -5,24 +5,24 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from slangkit.compiler.validators import OPTIONAL, Validators
 from slangkit.core.disk import Disk, write_if_changed
 from slangkit.core.findings import Finding, suggest, usage_error
 from slangkit.core.replay import Replay, signature
-from slangkit.core.targets import DEVICES, TARGETS
-from slangkit.devices.catalog import naga
+from slangkit.core.targets import DEVICES, OPTIONAL_VALIDATORS, TARGETS
 from slangkit.manifest.model import IDENTITY, Pattern, Settings
 from slangkit.manifest.paths import default_paths
-from slangkit.registry.kernel import Kernel
-from slangkit.registry.project import Project
 from slangkit.registry.query import Selection
 from slangkit.report.console import Console
+
+if TYPE_CHECKING:
+    from slangkit.registry.kernel import Kernel
+    from slangkit.registry.project import Project
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -58,6 +58,10 @@ class Request:
 
     def open(self, skip: Iterable[str] = ()) -> Project:
         """The project, not yet scanned. `skip` names validators that this command can spare."""
+        from slangkit.compiler.validators import Validators
+        from slangkit.devices.catalog import naga
+        from slangkit.registry.project import Project
+
         validators = Validators(naga(self.disk), {*self.skipped, *skip}, self.disk)
         progress = self.console.progress
         return Project(self.paths, self.extra, validators, self.jobs, progress, self.disk)
@@ -70,29 +74,31 @@ class Request:
         )
         self.console.report(finding for problem in problems for finding in problem.findings)
         if not kernels and not problems:
-            self.console.report([self._nothing(project)])
+            self.report_nothing([kernel.identity() for kernel in project.kernels])
         return kernels
 
-    def _nothing(self, project: Project) -> Finding:
-        if not project.kernels:
-            hint = 'an entry point has [shader("compute")] and [numthreads]; try `slangkit init`'
-            return Finding("usage", f"there is no kernel in {', '.join(self.paths)}", hint=hint)
-        key, globs = next(item for item in self.selection.globs.items() if item[1])
-        known = [str(kernel.identity().get(key, "")) for kernel in project.kernels]
-        hint = suggest(globs[0], filter(None, known)) if globs[0] not in known else ""
-        return Finding("usage", f"no kernel has {self.selection}", hint=hint)
+    def report_nothing(self, records: Sequence[Mapping[str, Any]]) -> None:
+        """Say that none of the kernels with these `records` is selected."""
+        message = f"there is no kernel in {', '.join(self.paths)}"
+        hint = 'an entry point has [shader("compute")] and [numthreads]; try `slangkit init`'
+        if records and self.selection:
+            key, globs = next(item for item in self.selection.globs.items() if item[1])
+            known = [str(record.get(key, "")) for record in records]
+            message = f"no kernel has {self.selection}"
+            hint = suggest(globs[0], filter(None, known)) if globs[0] not in known else ""
+        self.console.report([Finding("usage", message, hint=hint)])
 
     def remember(self, written: Iterable[str] = (), stdout: str | None = None) -> None:
         """Let the same command be answered from this run while no file moves."""
+        said = "".join(self.console.stdout) if stdout is None else stdout
+        self.record(Replay(sys.argv[1:]), said, "".join(self.console.stderr), written=written)
+
+    def record(self, replay: Replay, *answer: Any, written: Iterable[str] = ()) -> None:
         from slangkit.cli.entry import STARTED_NS
         from slangkit.compiler.store import own_code
 
-        own_code(self.disk, "cli", "report", "build", "registry", "manifest", "modules")
-        said = "".join(self.console.stdout) if stdout is None else stdout
-        outputs = {path: signature(path) for path in written}
-        Replay(sys.argv[1:]).record(
-            STARTED_NS, self.disk.seen, outputs, said, "".join(self.console.stderr)
-        )
+        own_code(self.disk, "cli", "report", "build", "registry", "manifest", "modules", "tuning")
+        replay.record(STARTED_NS, self.disk.seen, {p: signature(p) for p in written}, *answer)
 
 
 def _pairs(items: Sequence[str], flag: str) -> list[tuple[str, str]]:
@@ -143,7 +149,7 @@ def reads_sources(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option(
             "--skip-validator",
             multiple=True,
-            type=click.Choice(OPTIONAL),
+            type=click.Choice(OPTIONAL_VALIDATORS),
             help="Do without this validator.",
         ),
         click.pass_obj,

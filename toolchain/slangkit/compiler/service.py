@@ -16,12 +16,17 @@ from slangkit.compiler.validators import Validators
 from slangkit.core.cache import Cache
 from slangkit.core.disk import Disk
 from slangkit.core.findings import Location, errors
+from slangkit.core.replay import signature
 from slangkit.core.workers import Pool, Worker, WorkerLost, cores
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
 TIME_LIMIT = 300.0
+#: Slang makes and frees small objects by the million. With these settings glibc keeps them at
+#: hand, which saves a tenth of a compile. Other C libraries ignore the variable.
+_TUNABLES = {"tcache_count": 4096, "trim_threshold": 1 << 28, "top_pad": 1 << 24, "hugetlb": 1}
+_ALLOCATOR = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{k}={v}" for k, v in _TUNABLES.items())}
 #: Targets that come from the same output of Slang's.
 _FAMILIES = [["spirv", "wgsl"], ["cuda", "ptx"], ["metal"], ["hlsl"], ["glsl"]]
 
@@ -44,18 +49,20 @@ class Compiler:
         jobs: int | None = None,
         cache: Cache | None = None,
     ) -> None:
-        self.tree = tree
+        self._disk = disk
         self.validators = validators or Validators()
         self.store = Store(cache or Cache(), tree, disk)
         #: The units that this run had to compile.
         self.compiled: set[Unit] = set()
         self._known: dict[Unit, Compiled] = {}
-        self._pool = Pool("compiler", jobs or cores(), setup=(_task, "set_tree", tree))
+        self._pool = Pool("compiler", jobs or cores(), _ALLOCATOR, setup=(_task, "set_tree", tree))
 
     def compile(self, wanted: Mapping[Unit, tuple[str, ...]]) -> Iterator[tuple[Unit, Compiled]]:
         """Each unit with at least these targets built and validated, as soon as it is ready."""
         pending: dict[Future[Compiled], Unit] = {}
-        for unit, targets in wanted.items():
+        # The latest edit comes first, so that it compiles while the rest are read from the cache.
+        for unit in sorted(wanted, key=self._edited, reverse=True):
+            targets = wanted[unit]
             targets = tuple(t for t in targets if t == "wgsl" or not unit.is_wgsl)
             known = self._known.get(unit) or self.store.load(unit)
             if known and not known.lacks(targets) and not self.validators.pending(known, targets):
@@ -68,6 +75,9 @@ class Compiler:
             unit = pending[future]
             self._known[unit] = future.result()
             yield unit, self._known[unit]
+
+    def _edited(self, unit: Unit) -> tuple[int, ...]:
+        return self._disk.seen.get(unit.source) or signature(unit.source) or ()
 
     def _complete(
         self, unit: Unit, targets: tuple[str, ...], known: Compiled | None, worker: Worker

@@ -27,10 +27,6 @@ def set_tree(tree: Tree) -> None:
     _tree = tree
 
 
-def warm_up() -> None:
-    library()
-
-
 def describe(unit: Unit) -> Compiled:
     """The unit's entry points, with no code generated and no target's abilities checked."""
     sources = Sources(unit, _tree, Disk())

@@ -24,7 +24,6 @@ from slangkit.core.workers import Worker, WorkerLost
 if TYPE_CHECKING:
     from slangkit.compiler.tint import Tint
 
-OPTIONAL = ("tint", "naga", "nvrtc")
 HOW_TO_GET = {
     "spirv": "unset SLANGKIT_SLANG_DIR, or name a whole Slang release",
     "wgsl": "run `npm install webgpu` for Tint, or install a Vulkan driver for naga",

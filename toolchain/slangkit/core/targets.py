@@ -1,4 +1,4 @@
-"""The targets' names, and their files' extensions."""
+"""The names of targets, devices and validators."""
 
 EXTENSIONS = {
     "spirv": ".spv",
@@ -20,3 +20,5 @@ DEVICE_TARGETS = {
     "nvrtc": "cuda",
 }
 DEVICES = tuple(DEVICE_TARGETS)
+#: The validators that a user may do without. SPIR-V's always runs.
+OPTIONAL_VALIDATORS = ("tint", "naga", "nvrtc")

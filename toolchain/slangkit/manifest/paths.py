@@ -11,7 +11,6 @@ from slangkit.core.disk import Disk, shown
 from slangkit.core.findings import UsageError, suggest, usage_error
 from slangkit.core.text import decode
 from slangkit.manifest.model import Manifest, Pattern
-from slangkit.manifest.read import read_manifest
 
 SOURCE_ENDINGS = (".slang", ".wgsl")
 MANIFEST_ENDINGS = (".yaml", ".yml")
@@ -93,6 +92,8 @@ def default_paths(disk: Disk) -> list[str]:
 
 def load(paths: Sequence[str], disk: Disk) -> list[Manifest]:
     """The manifests among `paths`, then one that stands for the sources that they leave out."""
+    from slangkit.manifest.read import read_manifest  # PyYAML is slow to import
+
     found: dict[str, None] = {}
     loose: list[str] = []
     for given in paths or default_paths(disk):

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from slangkit.core import dtypes
 from slangkit.core.findings import Location, suggest, usage_error
-from slangkit.registry.kernel import Kernel
+
+if TYPE_CHECKING:
+    from slangkit.registry.kernel import Kernel
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,11 @@ class Selection:
     def of(self, kernels: Iterable[Kernel]) -> list[Kernel]:
         if not self:
             return list(kernels)
-        return [
-            k for k in kernels if self.includes({**k.parameters, **k.attributes, **k.identity()})
-        ]
+        return [kernel for kernel in kernels if self.includes(kernel.identity())]
 
-    def includes(self, known: Mapping[str, Any]) -> bool:
+    def includes(self, record: Mapping[str, Any]) -> bool:
+        """Whether the kernel with this `Kernel.identity` is selected."""
+        known = {**record.get("parameters", {}), **record.get("attributes", {}), **record}
         return all(key in known for key, g in self.globs.items() if g) and self.may_include(known)
 
 

@@ -13,7 +13,7 @@ from slangkit.core.text import counted
 from slangkit.registry.kernel import Kernel
 from slangkit.registry.project import Problem
 from slangkit.report.findings import printable, where
-from slangkit.report.style import Style, table
+from slangkit.report.style import Style
 
 _NAMED = 5
 
@@ -69,23 +69,3 @@ def _state(kernel: Kernel, target: str, artifact: Artifact | None) -> dict[str, 
     interface = artifact.interface
     needs = [*interface.features, *(f"{name} {n}" for name, n in interface.limits.items())]
     return {"state": "valid" if artifact.validator else "unchecked", "reason": "", "needs": needs}
-
-
-def portability_table(
-    kernels: Sequence[Kernel], states: Sequence[dict[str, Any]], style: Style
-) -> Iterator[str]:
-    """Each different remark is a footnote, so that the table stays narrow."""
-    notes: dict[str, int] = {}
-    rows = []
-    for kernel, by_target in zip(kernels, states, strict=True):
-        cells = [kernel.id]
-        for state in by_target.values():
-            remark = state["reason"] or (
-                f"needs {', '.join(state['needs'])}" if state["needs"] else ""
-            )
-            mark = f" [{notes.setdefault(remark, len(notes) + 1)}]" if remark else ""
-            cells.append(state["state"] + mark)
-        rows.append(cells)
-    yield from table(("id", *states[0]), rows, style)
-    yield from [""] if notes else []
-    yield from (printable(f"[{number}] {remark}") for remark, number in notes.items())

@@ -5,14 +5,16 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from slangkit.compiler.interface import Binding, Interface
 from slangkit.core.disk import shown
 from slangkit.core.records import to_data
-from slangkit.registry.kernel import Kernel
 from slangkit.report.findings import printable, where
 from slangkit.report.style import Style, table
+
+if TYPE_CHECKING:
+    from slangkit.compiler.interface import Binding, Interface
+    from slangkit.registry.kernel import Kernel
 
 VERSION = 1
 FORMATS = ("table", "json", "yaml", "csv")
@@ -24,7 +26,8 @@ def kernel_data(kernel: Kernel, on_target: Interface | None = None) -> dict[str,
     return {
         **kernel.identity(),
         "source": shown(kernel.source).replace(os.sep, "/"),
-        "line": kernel.scanned.location().line,
+        # An entry point may lie in a file that the source includes.
+        "line": kernel.location.line if kernel.location.file == kernel.source else None,
         "targets": list(kernel.targets),
         **{key: value for key, value in interface.items() if key not in ("entry", "stage")},
     }
@@ -79,14 +82,35 @@ def _size(axes: Sequence[int]) -> str:
     return "x".join(map(str, axes))
 
 
-def listing(kernels: Sequence[Kernel], style: Style) -> Iterator[str]:
-    rows = []
-    for kernel in kernels:
-        interface = kernel.interface_data
-        group = _size(interface["workgroup_size"]) if kernel.stage == "compute" else kernel.stage
-        shared = f"{interface['shared_bytes']:,}"
-        rows.append((kernel.id, kernel.status, group, shared, printable(where(kernel.location))))
+def listing(records: Sequence[Mapping[str, Any]], style: Style) -> Iterator[str]:
+    rows = [
+        (
+            record["id"],
+            record["status"],
+            _size(record["workgroup_size"]) if record["stage"] == "compute" else record["stage"],
+            f"{record['shared_bytes']:,}",
+            printable(record["source"]) + (f":{record['line']}" if record["line"] else ""),
+        )
+        for record in records
+    ]
     return table(("id", "status", "workgroup", "shared bytes", "source"), rows, style)
+
+
+def portability_table(records: Sequence[Mapping[str, Any]], style: Style) -> Iterator[str]:
+    """Each different remark is a footnote, so that the table stays narrow."""
+    notes: dict[str, int] = {}
+    rows = []
+    for record in records:
+        cells = [record["id"]]
+        for state in record["portability"].values():
+            needs = f"needs {', '.join(state['needs'])}" if state["needs"] else ""
+            remark = state["reason"] or needs
+            mark = f" [{notes.setdefault(remark, len(notes) + 1)}]" if remark else ""
+            cells.append(state["state"] + mark)
+        rows.append(cells)
+    yield from table(("id", *records[0]["portability"]), rows, style)
+    yield from [""] if notes else []
+    yield from (printable(f"[{number}] {remark}") for remark, number in notes.items())
 
 
 def details(kernel: Kernel, interface: Interface, style: Style) -> Iterator[str]:
