@@ -39,7 +39,7 @@ function heatMap({ buffer, shape, cell, cells }) {
   const ground = svg("rect", { class: "right", x: left, y: top, width, height });
   return html(
     "figure",
-    html("figcaption", "Where ", html("code", `${buffer}[${shape.join(", ")}]`), " is wrong"),
+    html("figcaption", "Where ", html("code", buffer), ` (${shape.join(" x ")}) is wrong`),
     svg("svg", { ...frame, "aria-label": `Wrong elements of ${buffer}` }, ground, marks, across, down),
     html(
       "p.quiet",

@@ -72,7 +72,7 @@ def _printable(value: Any) -> Any:
 
 
 def _device(name: str, seen: Result | None) -> dict[str, str]:
-    return {"name": name, "about": f"{seen.adapter} ({seen.driver})" if seen else ""}
+    return {"name": name, "about": f"{seen.adapter}; {seen.driver}" if seen else ""}
 
 
 def _row(key: str) -> dict[str, Any]:

@@ -39,16 +39,21 @@ function exploredView({ explored, test }) {
 
 function outcomeView(result) {
   const words = html("div", findingsView(result.findings), exploredView(result));
-  return html("div.outcome", words, (result.maps ?? []).map(heatMap));
+  const maps = (result.maps ?? []).filter(({ shape }) => shape.some((length) => length > 1));
+  return html("div.outcome", words, maps.length > 0 && html("div", maps.map(heatMap)));
 }
 
 /** A kernel's failures, one for each place where it failed: the gate, a target or a device. */
 function failuresOf(kernel) {
   const failed = kernel.results.filter(hasFailed);
-  // A shrunk case is the easiest to understand, so it comes first.
-  failed.sort((a, b) => !a.explored?.keep - !b.explored?.keep);
   const repeated = new Set(failed.flatMap((result) => result.findings));
-  const found = [...groupBy(failed, (result) => result.device)].map(([on, results]) => ({ on, results }));
+  // Devices that fail in the very same way share a card.
+  const byDevice = groupBy(failed, (result) => result.device).values();
+  const alike = groupBy(byDevice, (results) => JSON.stringify(results.map((r) => [r.case, r.findings])));
+  const found = [...alike.values()].map((same) => ({
+    on: same.map((results) => results[0].device).join(", "),
+    results: same[0],
+  }));
   for (const [on, { state, findings }] of Object.entries(kernel.targets)) {
     if (state === "fail" && !findings.every((n) => repeated.has(n))) found.push({ on, findings });
   }
@@ -56,16 +61,18 @@ function failuresOf(kernel) {
   return found.map((failure) => ({ ...failure, id: kernel.id }));
 }
 
+/** The first case is shown in full, and so is any that exploring found. The rest are folded. */
 function failureCard({ id, on, results = [], findings }) {
-  const [first, ...others] = results;
-  const rest = html("div");
+  const isOpen = (result, i) => i === 0 || result.explored?.keep;
   const caseOf = (result) => html("code", result.case || "no values");
-  const more = paged(rest, others, 5, (result) => folded(["Also ", caseOf(result)], () => outcomeView(result)));
+  const rest = html("div");
+  const fold = (result) => folded(["Also ", caseOf(result)], () => outcomeView(result));
   return html(
     "article.card",
-    html("h3", id, on && ` on ${on}`, " ", first?.case && html("span.quiet", caseOf(first))),
-    first ? outcomeView(first) : findingsView(findings),
+    html("h3", id, on && ` on ${on}`),
+    findingsView(findings),
+    results.filter(isOpen).map((result) => [result.case && html("h4", caseOf(result)), outcomeView(result)]),
     rest,
-    more,
+    paged(rest, results.filter((result, i) => !isOpen(result, i)), 5, fold),
   );
 }

@@ -123,7 +123,7 @@ function drawHeader() {
       return count > 0 && badge(verdict, `${counted(count, "case")} ${word}`);
     }),
   ]);
-  fill(byId("devices"), {}, DATA.devices.map(({ name, about }) => about && html("span", `${name}: ${about}`)));
+  fill(byId("devices"), {}, DATA.devices.map(({ name, about }) => about && html("span", [html("b", name), " ", about])));
   byId("version").textContent = `slangkit ${DATA.version}`;
 }
 
