@@ -13,6 +13,8 @@ from slangkit.spirv import names
 
 MAGIC = 0x07230203
 HEADER_WORDS = 5
+#: A source line holds until the end of its block.
+_BRANCHES = {"Branch", "BranchConditional", "Switch", "Return", "ReturnValue", "Unreachable"}
 
 
 class Instruction(NamedTuple):
@@ -112,6 +114,7 @@ class Module:
                 location = Location(self.strings.get(args[0], "?"), args[1], args[2])
                 continue
             if op == "NoLine":
+                location = None
                 continue
             result_type = words[start + 1] if typed else 0
             instruction = Instruction(op, result_type, words[first - 1] * has_id, args, location)
@@ -127,6 +130,8 @@ class Module:
                 block = function.blocks[instruction.id] = []
             else:
                 block.append(instruction)
+                if op in _BRANCHES:
+                    location = None
 
     def _declare(self, instruction: Instruction) -> None:
         op, _, result, args, _ = instruction

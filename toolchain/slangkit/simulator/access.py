@@ -1,0 +1,98 @@
+"""Reads and writes through pointers into memory, kept in bounds and shown to the observers.
+
+A pointer is a tuple of three int64 lane values: its space (see `program.Variable`), its byte
+offset, and its stray index. That last is 0, or, where an index was beyond an array, the array's
+length times 2**32 plus the index. Forming such a pointer is allowed; using it is not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from slangkit.simulator.events import Access, Site
+from slangkit.simulator.values import (
+    Mask,
+    Value,
+    blend,
+    distinct,
+    plain,
+    unsigned,
+    view,
+    within,
+)
+
+if TYPE_CHECKING:
+    from slangkit.simulator.machine import Machine
+
+NOT_STRAY = np.int64(0)
+LOW = 0xFFFFFFFF
+
+
+def accesses(
+    machine: Machine, site: Site, pointer: Value, width: int, mask: Mask
+) -> Iterator[Access]:
+    """One access for each memory that the lanes point into, less the lanes out of bounds."""
+    space, offsets, stray = pointer
+    numbers = distinct(space, mask)
+    for number in numbers:
+        lanes = mask if len(numbers) == 1 else within(mask, space == number)
+        memory = machine.spaces.get(number)
+        if memory is None:
+            stray_slot(machine, site, number, lanes)
+            continue
+        if stray is not NOT_STRAY and (bad := within(lanes, stray != 0)).any():
+            for observer in machine.observers:
+                observer.stray_index(site, memory.name, stray & LOW, stray >> 32, bad)
+            lanes = within(lanes, stray == 0)
+        last = memory.limit - width
+        if (offsets.max() if offsets.ndim else offsets) > last and (
+            bad := within(lanes, offsets > last)
+        ).any():
+            for observer in machine.observers:
+                observer.stray_offset(site, memory, offsets, bad)
+            lanes = within(lanes, offsets <= last)
+        if lanes is mask or lanes.any():
+            yield Access(machine.batch, site, memory, offsets, width, lanes)
+
+
+def stray_slot(machine: Machine, site: Site, space: int, mask: Mask) -> None:
+    name = machine.kernel.variables[space >> 32].name
+    slots = np.int64(sum(other >> 32 == space >> 32 for other in machine.spaces))
+    for observer in machine.observers:
+        observer.stray_index(site, name, np.int64(space & LOW), slots, within(mask, np.True_))
+
+
+def gather(units: Value, access: Access) -> Value:
+    """What each lane finds in an array that is laid out as the access's memory."""
+    offsets, groups = access.offsets, access.shape[-2]
+    if access.memory.shared and groups > 1 and offsets.ndim < 3 and offsets.shape[:1] != (groups,):
+        # Every workgroup reads the same places of its own row.
+        columns = offsets.ravel() // access.width
+        return units.reshape(groups, -1).take(columns, axis=1, mode="clip")
+    indices = access.indices()
+    return units.take(indices, mode="clip") if indices.ndim else units[indices]
+
+
+def read(machine: Machine, site: Site, pointer: Value, dtype: np.dtype[Any], mask: Mask) -> Value:
+    result = None
+    for access in accesses(machine, site, pointer, dtype.itemsize, mask):
+        value = gather(access.memory.units[access.width], access)
+        value = value != 0 if dtype.kind == "b" else view(value, dtype)
+        if access.memory.role != "constant":
+            for observer in machine.observers:
+                value = observer.load(access, value)
+        if access.mask is mask:
+            return value
+        result = blend(access.mask, value, dtype.type(0) if result is None else result)
+    return np.zeros(pointer[1].shape, dtype)[()] if result is None else result
+
+
+def write(machine: Machine, site: Site, pointer: Value, value: Value, mask: Mask) -> None:
+    data = unsigned(plain(value))
+    for access in accesses(machine, site, pointer, data.dtype.itemsize, mask):
+        for observer in machine.observers:
+            observer.store(access, value)
+        access.memory.units[access.width][access.flat()[0]] = access.pick(data)

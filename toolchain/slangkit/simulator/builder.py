@@ -1,0 +1,231 @@
+"""What an instruction's handler works with: registers, types, constants and the current block."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from slangkit.core.findings import Location, Note, SlangkitError, unsupported
+from slangkit.simulator.events import Site, Verb
+from slangkit.simulator.idioms import lenient_results
+from slangkit.simulator.memory import Layout, lay_out
+from slangkit.simulator.program import Block, Registers, Step, Variable
+from slangkit.simulator.propagation import Rule, guarded, mixing
+from slangkit.simulator.values import Function, Unset, Value, dtype_of, each
+from slangkit.spirv.module import Instruction, Module
+from slangkit.spirv.types import Type, read_types
+
+Handler = Callable[["Builder", Instruction], None]
+
+#: By opcode name; an extended instruction is named as in "GLSL.std.450 Sqrt".
+HANDLERS: dict[str, Handler] = {}
+SCALARS = ("Bool", "Int", "Float")
+
+
+def handles(*ops: str) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update(dict.fromkeys(ops, handler))
+        return handler
+
+    return register
+
+
+@dataclass(frozen=True)
+class Place:
+    """A pointer into a thread's own variable, which lives in a register."""
+
+    name: str
+    register: int
+    #: The register of each index, and how many elements it chooses from.
+    path: tuple[tuple[int, int], ...] = ()
+
+
+class Builder:
+    def __init__(self, module: Module, subgroup_size: int, library: str) -> None:
+        self.module, self.subgroup_size, self._library = module, subgroup_size, library
+        self.types = read_types(module)
+        body = list(module.instructions())
+        parameters = [p for function in module.functions.values() for p in function.parameters]
+        typed = (i for i in (*module.globals.values(), *parameters, *body) if i.type)
+        self.type_of = {i.id: self.types.get(i.type) or Type(i.type, "Opaque") for i in typed}
+        #: Every word that is an operand, so an id that is not among them is unused.
+        self.operands = {word for instruction in body for word in instruction.args}
+        self._lenient = lenient_results(module, self.type_of)
+
+        #: The register of each id, in the call that is being inlined.
+        self.ids: dict[int, int] = {}
+        self.registers: Registers = []
+        self.constants: set[int] = set()
+        self.places: dict[int, Place] = {}
+        self.layouts: dict[int, Layout] = {}
+        self.built_ins: dict[int, str] = {}
+        self.variables: list[Variable] = []
+        #: Scalars that a lane's registers can hold at once, and whether lanes may contend.
+        self.scalars = 0
+        self.contends = False
+        #: The first instruction that needs every subgroup to be full.
+        self.whole_subgroups: Site | None = None
+
+        self.block = Block()
+        self.location: Location | None = None
+        self.calls: tuple[Location | None, ...] = ()
+
+    def fresh(self, value: Value = None) -> int:
+        self.registers.append(value)
+        return len(self.registers) - 1
+
+    def register(self, result: int) -> int:
+        if result not in self.ids:
+            self.ids[result] = self.fresh()
+        return self.ids[result]
+
+    def read(self, register: int) -> int:
+        if register not in self.block.writes:
+            self.block.reads.add(register)
+        return register
+
+    def write(self, register: int) -> int:
+        self.block.writes.add(register)
+        return register
+
+    def use(self, operand: int) -> int:
+        """The register of an operand. Call this before `define`."""
+        if operand not in self.ids and operand in self.module.globals:
+            raise self.lacks(self._describe(operand))
+        if self.register(operand) in self.places:
+            raise self.lacks("pointers to local variables as values")
+        return self.read(self.ids[operand])
+
+    def define(self, instruction: Instruction) -> int:
+        self.scalars += self.size(self.type_of[instruction.id])
+        return self.write(self.register(instruction.id))
+
+    def temporary(self, of: Type) -> Instruction:
+        """Stands for an instruction that the module does not have, with an id of its own."""
+        result = -self.fresh() - 1
+        self.type_of[result] = of
+        return Instruction("", of.id, result, (), None)
+
+    def alias(self, instruction: Instruction, operand: int) -> None:
+        self.ids[instruction.id] = self.register(operand)
+
+    def set_constant(self, result: int, value: Value) -> None:
+        self.ids[result] = self.fresh(value)
+        self.constants.add(self.ids[result])
+
+    def known(self, operand: int) -> Value:
+        """A constant's value. Else None."""
+        register = self.ids.get(operand, -1)
+        return self.registers[register] if register in self.constants else None
+
+    def integer(self, operand: int) -> int:
+        if (value := self.known(operand)) is None:
+            raise self.lacks("a variable operand where a constant is usual")
+        return int(value)
+
+    def emit(self, step: Step) -> None:
+        self.block.steps.append(step)
+
+    def copy(self, target: int, source: int) -> None:
+        self.read(source)
+        self.write(target)
+
+        def step(_: Any, r: Registers) -> None:
+            r[target] = r[source]
+
+        self.emit(step)
+
+    def compute(self, instruction: Instruction, function: Function, ids: Sequence[int]) -> None:
+        """The result is a pure function of whole operands, which may hold `Unset` scalars."""
+        sources = [self.use(operand) for operand in ids]
+        if self.constants.issuperset(sources):
+            self.set_constant(instruction.id, function(*(self.registers[s] for s in sources)))
+            return
+        target, first = self.define(instruction), sources[0]
+
+        def unary(_: Any, r: Registers) -> None:
+            r[target] = function(r[first])
+
+        def general(_: Any, r: Registers) -> None:
+            r[target] = function(*[r[source] for source in sources])
+
+        self.emit(unary if len(sources) == 1 else general)
+
+    def lanewise(
+        self, instruction: Instruction, function: Function, ids: Sequence[int], rule: Rule = mixing
+    ) -> None:
+        """The result is a function of plain scalars, applied to each component."""
+        if self.type_of[instruction.id].kind not in SCALARS:
+            self.compute(instruction, each(guarded(function, rule)), ids)
+        elif len(ids) != 2 or all(self.known(operand) is not None for operand in ids):
+            self.compute(instruction, guarded(function, rule), ids)
+        else:
+            left, right, target = self.use(ids[0]), self.use(ids[1]), self.define(instruction)
+
+            def step(_: Any, r: Registers) -> None:
+                a, b = r[left], r[right]
+                if type(a) is Unset or type(b) is Unset:
+                    r[target] = rule(function, (a, b))
+                else:
+                    r[target] = function(a, b)
+
+            self.emit(step)
+
+    def count(self, of: Type) -> int:
+        """How many parts a lane holds of a vector, matrix or array."""
+        if of.kind == "Array":
+            return self.integer(of.args[1])
+        if of.kind == "CooperativeMatrixKHR":
+            return -(-self.integer(of.args[2]) * self.integer(of.args[3]) // self.subgroup_size)
+        return len(of.members) or of.count
+
+    def size(self, of: Type) -> int:
+        if of.kind == "Pointer" or not (of.element or of.members):
+            return 1
+        if of.element:
+            return self.count(of) * self.size(of.element)
+        return sum(self.size(member.type) for member in of.members)
+
+    def filled(self, of: Type, scalar: Callable[[np.dtype[Any]], Value]) -> Value:
+        if of.kind in SCALARS:
+            return scalar(dtype_of(of))
+        if of.kind == "Struct":
+            return tuple(self.filled(member.type, scalar) for member in of.members)
+        if of.kind == "Pointer" or not of.element:
+            raise self.lacks(f"OpType{of.kind} in a variable")
+        return (self.filled(of.element, scalar),) * self.count(of)
+
+    def pointee(self, pointer: int) -> Type:
+        of = self.type_of[pointer]
+        if of.storage == "PhysicalStorageBuffer" or not of.element:
+            raise self.lacks("pointers to device addresses (PhysicalStorageBuffer)")
+        return of.element
+
+    def layout(self, pointer: int) -> Layout:
+        """Of what a pointer into memory points to."""
+        return self.layouts.get(self.use(pointer)) or lay_out(self.pointee(pointer), self.count)
+
+    def site(self, verb: Verb = "", result: int = 0) -> Site:
+        """The current instruction. The innermost place in the user's own files comes first."""
+        chain = [place for place in (self.location, *reversed(self.calls)) if place]
+        own = [place for place in chain if not place.file.startswith(self._library)] or chain
+        notes = [Note("called from here", place) for place in own[1:]]
+        if chain and chain[0] != own[0]:
+            notes.append(Note("inside this function of slangkit's", chain[0]))
+        return Site(own[0] if own else None, tuple(notes), verb, result in self._lenient)
+
+    def _describe(self, declared: int) -> str:
+        of = self.type_of[declared]
+        if of.kind != "Pointer":
+            return f"Op{self.module.globals[declared].op} of OpType{of.kind}"
+        while of.element:
+            of = of.element
+        name = self.module.names.get(declared, f"%{declared}")
+        return f"OpType{of.kind} in {self.type_of[declared].storage} variables such as '{name}'"
+
+    def lacks(self, what: str) -> SlangkitError:
+        hint = "run this kernel on another device"
+        return unsupported(f"the simulator lacks {what}", self.site().location, hint)

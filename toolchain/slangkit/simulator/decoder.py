@@ -1,0 +1,265 @@
+"""Turns a SPIR-V module into a `Kernel`, once for all the dispatches that use it.
+
+SPIR-V has no recursion, so every call is inlined. Each instruction then knows its callers, and
+the machine needs no stack.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from slangkit.core import dtypes
+from slangkit.core.findings import Location, unsupported, usage_error
+from slangkit.simulator import instructions, schedule
+from slangkit.simulator.builder import Builder
+from slangkit.simulator.program import Block, Kernel, Registers
+from slangkit.simulator.values import dtype_of
+from slangkit.spirv.module import Function, Instruction, Module, malformed
+
+SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
+_LOCAL_SIZE, _LOCAL_SIZE_ID = 17, 38
+#: Wide enough to amortise NumPy's cost per call, narrow enough to stay in the cache.
+_LANES = 16384
+#: Each turn of a contended compare-and-swap loop lets one lane through and costs all of them.
+_CONTENDED_LANES = 2048
+_BATCH_BYTES = 256 << 20
+_ENDS = ("Return", "ReturnValue", "Kill", "TerminateInvocation", "Unreachable")
+
+
+def decode(
+    code: bytes,
+    specialize: Mapping[int, int | float] | None = None,
+    subgroup_size: int = 32,
+    library: str = "\0",
+) -> Kernel:
+    """Raises `unsupported` for the first instruction that the simulator lacks.
+
+    `specialize` goes by constant id. Findings in files whose names start with `library` are
+    shown at the line that called into them.
+    """
+    if subgroup_size not in SUBGROUP_SIZES:
+        choices = ", ".join(map(str, SUBGROUP_SIZES))
+        raise usage_error(f"no subgroup has {subgroup_size} threads", hint=f"choose from {choices}")
+    module = Module(code)
+    if not module.entry_points:
+        raise malformed("it has no entry point")
+    builder = Builder(module, subgroup_size, library)
+    with np.errstate(all="ignore"):
+        for instruction in module.globals.values():
+            if instruction.type:
+                instructions.declare(builder, _specialized(builder, instruction, specialize or {}))
+        inliner = _Inliner(builder)
+        inliner.inline(module.functions[module.entry_points[0].function], None, 0)
+    blocks = schedule.tidy(inliner.blocks)
+    size = _workgroup_size(builder)
+    threads = math.prod(size)
+    if builder.whole_subgroups and threads % subgroup_size:
+        message = (
+            f"cooperative matrices need whole subgroups, but a workgroup has {threads} threads"
+        )
+        hint = f"the simulator's subgroups have {subgroup_size}"
+        raise unsupported(message, builder.whole_subgroups.location, hint)
+    shared = sum(v.layout.size for v in builder.variables if v.storage == "Workgroup")
+    # The checkers keep up to 64 bytes for each byte of shared memory.
+    lane_bytes = 1 + 6 * builder.scalars + 64 * shared // threads
+    lanes = min(_CONTENDED_LANES if builder.contends else _LANES, _BATCH_BYTES // lane_bytes)
+    carried = schedule.mark_liveness(blocks)
+    return Kernel(
+        blocks,
+        builder.registers,
+        carried,
+        builder.built_ins,
+        builder.variables,
+        size,
+        subgroup_size,
+        lanes,
+    )
+
+
+def _specialized(
+    builder: Builder, instruction: Instruction, values: Mapping[int, int | float]
+) -> Instruction:
+    number = builder.module.decorations.get(instruction.id, {}).get("SpecId", (-1,))[0]
+    if number not in values:
+        return instruction
+    dtype = builder.type_of[instruction.id].dtype
+    if dtype == "bool":
+        return instruction._replace(op="ConstantTrue" if values[number] else "ConstantFalse")
+    raw = np.array(values[number]).astype(dtypes.to_numpy(dtype)).tobytes().ljust(8, b"\0")
+    return instruction._replace(args=struct.unpack("<2I", raw))
+
+
+def _workgroup_size(builder: Builder) -> tuple[int, ...]:
+    for mode in builder.module.execution_modes:
+        if mode.args[1] == _LOCAL_SIZE:
+            return mode.args[2:]
+        if mode.args[1] == _LOCAL_SIZE_ID:
+            return tuple(map(builder.integer, mode.args[2:]))
+    raise builder.lacks("stages other than compute")
+
+
+@dataclass
+class _Call:
+    function: Function
+    #: Where a return goes, and the register that takes its value.
+    after: Block | None
+    result: int
+    blocks: dict[int, Block]
+    #: The place in the source from which each block is entered.
+    entered: dict[int, tuple[Location | None, Location | None]] = field(default_factory=dict)
+    #: The function's first line, and the latest place that lies in the function's own text.
+    start: Location | None = None
+    own: Location | None = None
+
+
+class _Inliner:
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self.blocks: list[Block] = []
+        self._open: list[Function] = []
+
+    def inline(self, function: Function, after: Block | None, result: int) -> None:
+        if any(function is other for other in self._open):
+            raise self._builder.lacks("recursion")
+        self._open.append(function)
+        order = self._structured_order(function)
+        call = _Call(function, after, result, {label: Block() for label in order})
+        call.start = call.own = function.header.location
+        self._builder.block.targets = [call.blocks[order[0]]]
+        for label in order:
+            self._begin(call.blocks[label])
+            self._decode_block(call, label)
+        self._open.pop()
+
+    def _begin(self, block: Block) -> Block:
+        self.blocks.append(block)
+        self._builder.block = block
+        return block
+
+    def _successors(self, last: Instruction) -> tuple[int, ...]:
+        """In the order of `Block.targets`."""
+        if last.op == "Switch":
+            step = 3 if dtype_of(self._builder.type_of[last.args[0]]).itemsize == 8 else 2
+            return (*last.args[1 + step :: step], last.args[1])
+        return {"Branch": last.args[:1], "BranchConditional": last.args[1:3]}.get(last.op, ())
+
+    def _structured_order(self, function: Function) -> list[int]:
+        """Reverse postorder, with each construct's body before its continue and merge blocks."""
+
+        def onward(label: int) -> list[int]:
+            *body, last = function.blocks[label]
+            return [*reversed(self._successors(last)), *reversed(_exits(body))]
+
+        entry = next(iter(function.blocks))
+        order, seen, stack = [], {entry}, [(entry, onward(entry))]
+        while stack:
+            rest = stack[-1][1]
+            if not rest:
+                order.append(stack.pop()[0])
+            elif (following := rest.pop()) not in seen:
+                seen.add(following)
+                stack.append((following, onward(following)))
+        return order[::-1]
+
+    def _decode_block(self, call: _Call, label: int) -> None:
+        builder, callers = self._builder, self._builder.calls
+        *body, last = call.function.blocks[label]
+        builder.location, call.own = call.entered.get(label, (call.own, call.own))
+        located = False
+        for instruction in (*body, last):
+            located = self._locate(call, instruction, located, callers)
+            if instruction.op == "FunctionCall":
+                self._call(instruction)
+            elif instruction.op == "LoopMerge":
+                call.blocks[label].loop = builder.site()
+            elif instruction.op == "Phi":
+                builder.register(instruction.id)
+            elif instruction is not last and instruction.op != "SelectionMerge":
+                instructions.translate(builder, instruction)
+        for following in (*_exits(body), *self._successors(last)):
+            call.entered.setdefault(following, (builder.location, call.own))
+        self._end_block(call, label, last)
+        builder.calls = callers
+
+    def _locate(
+        self,
+        call: _Call,
+        instruction: Instruction,
+        located: bool,
+        callers: tuple[Location | None, ...],
+    ) -> bool:
+        """Follow the source position through code that the optimiser has already inlined.
+
+        That leaves no call behind, so a place in another file or above the function's first line
+        is taken for a callee's, called from the latest place in the function itself.
+        """
+        builder, place = self._builder, instruction.location
+        if place:
+            builder.location, call.start = place, call.start or place
+            if place.file == call.start.file and place.line >= call.start.line:
+                call.own = place
+        elif located:
+            builder.location = call.own
+        builder.calls = callers if builder.location == call.own else (*callers, call.own)
+        return place is not None
+
+    def _call(self, instruction: Instruction) -> None:
+        builder = self._builder
+        callee = builder.module.functions[instruction.args[0]]
+        outer = builder.ids, builder.location, builder.calls
+        result, after = builder.register(instruction.id), Block()
+        passed = zip(callee.parameters, instruction.args[1:], strict=True)
+        builder.ids = builder.ids | {p.id: builder.register(argument) for p, argument in passed}
+        builder.calls = (*builder.calls, builder.location)
+        self.inline(callee, after, result)
+        builder.ids, builder.location, builder.calls = outer
+        self._begin(after)
+
+    def _end_block(self, call: _Call, label: int, last: Instruction) -> None:
+        builder, block = self._builder, self._builder.block
+        block.site = builder.site()
+        if last.op in _ENDS:
+            if last.op == "ReturnValue":
+                builder.copy(call.result, builder.use(last.args[0]))
+            block.targets = [call.after] if call.after and last.op.startswith("Return") else []
+            return
+        successors = self._successors(last)
+        if not successors:
+            raise builder.lacks(f"Op{last.op}")
+        if len(successors) > 1:
+            block.selector = builder.use(last.args[0])
+        if last.op == "Switch":
+            dtype = dtype_of(builder.type_of[last.args[0]])
+            words = max(dtype.itemsize // 4, 1)
+            literals = (last.args[i : i + words] for i in range(2, len(last.args), words + 1))
+            block.cases = tuple(instructions.literal(value, dtype) for value in literals)
+        block.targets = [self._edge(call, label, following) for following in successors]
+
+    def _edge(self, call: _Call, source: int, target: int) -> Block:
+        """The block to jump to: the target, or a new one that first sets the target's phis."""
+        phis = [i for i in call.function.blocks[target] if i.op == "Phi"]
+        if not phis:
+            return call.blocks[target]
+        builder, edge = self._builder, self._begin(Block(targets=[call.blocks[target]]))
+        sources = [builder.use(phi.args[2 * phi.args[1::2].index(source)]) for phi in phis]
+        results = [builder.define(phi) for phi in phis]
+
+        def step(_: Any, r: Registers) -> None:
+            for result, value in zip(results, [r[s] for s in sources], strict=True):
+                r[result] = value
+
+        builder.emit(step)
+        return edge
+
+
+def _exits(body: list[Instruction]) -> tuple[int, ...]:
+    """The merge block, then the continue block, of the construct that a block heads."""
+    if body and body[-1].op in ("LoopMerge", "SelectionMerge"):
+        return body[-1].args[: 2 if body[-1].op == "LoopMerge" else 1]
+    return ()

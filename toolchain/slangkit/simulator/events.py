@@ -1,0 +1,136 @@
+"""What the interpreter tells its observers. It judges nothing itself."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from slangkit.core.findings import Location, Note
+from slangkit.simulator.grid import Batch, Grid
+from slangkit.simulator.memory import Memory
+from slangkit.simulator.values import Mask, Unset, Value, spread
+
+Verb = Literal["reads", "writes", "atomically reads", "atomically writes", ""]
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """An instruction, as the user knows it."""
+
+    location: Location | None
+    #: The calls that led there, and the place inside a shipped module.
+    notes: tuple[Note, ...] = ()
+    verb: Verb = ""
+    #: A read that tolerates atomic writes to its word, or a compare-and-swap that is retried.
+    #: `idioms` says which are.
+    lenient: bool = False
+
+
+class Access:
+    """Scalars of one size, at byte `offsets` that broadcast to (..., G, T). All are in bounds."""
+
+    __slots__ = ("_flat", "batch", "mask", "memory", "offsets", "shape", "site", "width")
+
+    def __init__(
+        self, batch: Batch, site: Site, memory: Memory, offsets: Value, width: int, mask: Mask
+    ) -> None:
+        self.batch, self.site, self.memory = batch, site, memory
+        self.offsets, self.width, self.mask = offsets, width, mask
+        self.shape = offsets.shape[:-2] + batch.shape
+        self._flat: tuple[Value, Value] | None = None
+
+    def indices(self) -> Value:
+        """Into `memory.units[width]`, by lane. Lanes outside the mask may point anywhere."""
+        indices = self.offsets >> (self.width.bit_length() - 1)
+        if self.memory.shared and self.shape[-2] > 1:
+            return indices + self.batch.rows * (self.memory.row_bytes // self.width)
+        return indices
+
+    def pick(self, value: Value) -> Value:
+        """A lane value, flat, for the lanes that take part."""
+        full = spread(value, self.shape)
+        return full.ravel() if self.mask is None else full[spread(self.mask, self.shape)]
+
+    def place(self, flat: Value) -> Value:
+        """The inverse of `pick`, with zeros in other lanes."""
+        if self.mask is None:
+            return flat.reshape(self.shape)
+        full = np.zeros(self.shape, flat.dtype)
+        full[spread(self.mask, self.shape)] = flat
+        return full
+
+    def flat(self) -> tuple[Value, Value]:
+        """The indices and the lanes that take part."""
+        if self._flat is None:
+            self._flat = self.pick(self.indices()), self.pick(self.batch.lanes)
+        return self._flat
+
+    def shed(self) -> None:
+        """Free what `flat` keeps, for an access that will be held a while."""
+        self._flat = None
+
+
+@dataclass(frozen=True)
+class Update:
+    """An atomic instruction. The arrays are flat, as `Access.pick` gives them."""
+
+    op: str
+    #: By lane, and perhaps `Unset`.
+    operand: Value
+    comparator: Value
+    before: Value
+    wrote: Value
+    result_used: bool
+
+
+@dataclass(frozen=True)
+class Barrier:
+    #: Who waits for whom. A memory barrier alone waits for nobody.
+    waits: Literal["workgroup", "subgroup", ""]
+    #: The memory whose earlier writes it makes available.
+    shared: bool
+    buffers: bool
+
+
+class Observer:
+    """Every hook is optional."""
+
+    def launch(self, grid: Grid) -> None:
+        """A dispatch begins. It is ordered after all that came before."""
+
+    def begin(self, batch: Batch) -> None:
+        """A batch begins, with fresh shared memory."""
+
+    def end(self, batch: Batch) -> None:
+        """Every thread of the batch has returned."""
+
+    def finish(self) -> None:
+        """The last dispatch is over."""
+
+    def load(self, access: Access, value: Value) -> Value:
+        """Gives the value that the kernel gets."""
+        return value
+
+    def store(self, access: Access, value: Value) -> None:
+        """Called while the memory still holds what it held."""
+
+    def atomic(self, access: Access, update: Update, value: Value) -> Value:
+        """Called after the update. Gives the value that the kernel gets."""
+        return value
+
+    def barrier(self, site: Site, barrier: Barrier, mask: Mask) -> None:
+        """The lanes of `mask` reach a barrier together."""
+
+    def collective(self, site: Site, mask: Mask) -> None:
+        """The lanes of `mask` reach an instruction that takes whole subgroups."""
+
+    def stray_offset(self, site: Site, memory: Memory, offsets: Value, lanes: Value) -> None:
+        """An access past a memory's end. It is dropped, and a read gives zero."""
+
+    def stray_index(self, site: Site, name: str, index: Value, count: Value, lanes: Value) -> None:
+        """An access through an index beyond an array's or heap's `count` elements."""
+
+    def decides(self, site: Site, what: str, value: Unset, mask: Mask) -> None:
+        """A value with unset bits picks `what`: a branch or an address."""

@@ -1,0 +1,140 @@
+"""Atomics and barriers. Lanes that update one address do so in lane order."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from slangkit.simulator import access
+from slangkit.simulator.builder import SCALARS, Builder, handles
+from slangkit.simulator.events import Access, Barrier, Update
+from slangkit.simulator.program import Registers
+from slangkit.simulator.values import SIGNED, Value, blend, dtype_of, plain, view
+from slangkit.spirv.module import Instruction
+
+if TYPE_CHECKING:
+    from slangkit.simulator.machine import Machine
+
+_SUBGROUP_SCOPE = 3
+_RELEASES = 0x4 | 0x8 | 0x10
+_BUFFERS, _SHARED = 0x40, 0x100
+
+_COMBINE: dict[str, Any] = {
+    **dict.fromkeys(("IAdd", "ISub", "IIncrement", "IDecrement", "FAddEXT"), np.add),
+    **dict.fromkeys(("SMin", "UMin", "FMinEXT"), np.fmin),
+    **dict.fromkeys(("SMax", "UMax", "FMaxEXT"), np.fmax),
+    "And": np.bitwise_and,
+    "Or": np.bitwise_or,
+    "Xor": np.bitwise_xor,
+}
+_OTHERS = ("Load", "Store", "Exchange", "CompareExchange", "CompareExchangeWeak")
+
+
+def _barrier(waits: Any, semantics: int) -> Barrier:
+    return Barrier(waits, bool(semantics & _SHARED), bool(semantics & _BUFFERS))
+
+
+def _emit_barrier(builder: Builder, barrier: Barrier) -> None:
+    site = builder.site()
+
+    def step(machine: Machine, _: Registers) -> None:
+        for observer in machine.observers:
+            observer.barrier(site, barrier, machine.mask)
+
+    builder.emit(step)
+
+
+@handles("ControlBarrier")
+def _control_barrier(builder: Builder, instruction: Instruction) -> None:
+    scope, _, semantics = map(builder.integer, instruction.args)
+    waits = "subgroup" if scope == _SUBGROUP_SCOPE else "workgroup"
+    _emit_barrier(builder, _barrier(waits, semantics))
+
+
+@handles("MemoryBarrier")
+def _memory_barrier(builder: Builder, instruction: Instruction) -> None:
+    _emit_barrier(builder, _barrier("", builder.integer(instruction.args[1])))
+
+
+def _seen(combine: Any, cells: Value, indices: Value, operands: Value) -> Value:
+    """What each lane finds, once the lanes before it at its address have had their turn."""
+    order = np.argsort(indices, kind="stable")
+    places = indices[order]
+    follows = np.flatnonzero(places[1:] == places[:-1]) + 1
+    seen = cells[places]
+    seen[follows] = operands[order[follows - 1]]
+    distance = 1
+    while combine and (same := places[distance:] == places[:-distance]).any():
+        later = seen[distance:]
+        seen[distance:] = np.where(same, combine(seen[:-distance], later), later)
+        distance *= 2
+    result = np.empty_like(seen)
+    result[order] = seen
+    return result
+
+
+def _swap(cells: Value, indices: Value, operands: Value, expected: Value) -> tuple[Value, Value]:
+    """What each lane finds, and whether it swapped. Those that fail are served first."""
+    seen, wrote = cells[indices], np.zeros(len(indices), bool)
+    trying = np.flatnonzero(seen == expected)
+    wrote[trying] = True
+    # A swap that changes nothing can go before any other.
+    trying = trying[operands[trying] != expected[trying]]
+    winners = trying[np.unique(indices[trying], return_index=True)[1]]
+    cells[indices[winners]] = operands[winners]
+    wrote[trying] = False
+    seen[trying] = cells[indices[trying]]
+    wrote[winners], seen[winners] = True, expected[winners]
+    return seen, wrote
+
+
+def _apply(op: str, where: Access, operand: Value, comparator: Value, used: bool) -> Update:
+    data, indices = plain(operand), where.flat()[0]
+    dtype = SIGNED[where.width] if op in ("SMin", "SMax") else data.dtype
+    cells = where.memory.units[where.width].view(dtype)
+    operands = where.pick(view(-data if op in ("ISub", "IDecrement") else data, dtype))
+    wrote = np.full(len(indices), op != "Load")
+    if op == "CompareExchange":
+        seen, wrote = _swap(cells, indices, operands, where.pick(plain(comparator)))
+    else:
+        combine = _COMBINE.get(op)
+        seen = _seen(combine, cells, indices, operands) if used and op != "Load" else cells[indices]
+        if combine:
+            combine.at(cells, indices, operands)
+        elif op != "Load":
+            cells[indices] = operands
+    return Update(op, operand, comparator, seen.view(data.dtype), wrote, used)
+
+
+@handles(*(f"Atomic{name}" for name in (*_COMBINE, *_OTHERS)))
+def _atomic(builder: Builder, instruction: Instruction) -> None:
+    op, args = instruction.op.removeprefix("Atomic").removesuffix("Weak"), instruction.args
+    if builder.pointee(args[0]).kind not in SCALARS:
+        raise builder.lacks(f"Op{instruction.op} on vectors")
+    dtype, pointer = dtype_of(builder.pointee(args[0])), builder.use(args[0])
+    if (semantics := builder.integer(args[2])) & _RELEASES:
+        _emit_barrier(builder, _barrier("", semantics | _BUFFERS | _SHARED))
+    swaps = op == "CompareExchange"
+    operand = builder.use(args[3 + swaps]) if len(args) > 3 else builder.fresh(dtype.type(1))
+    comparator = builder.use(args[-1]) if swaps else operand
+    used = instruction.id in builder.operands and op != "Store"
+    verb: Any = "atomically reads" if op == "Load" else "atomically writes"
+    site = builder.site(verb, instruction.id if swaps else 0)
+    target = builder.define(instruction) if instruction.id else builder.fresh()
+    builder.contends |= swaps
+
+    def step(machine: Machine, r: Registers) -> None:
+        result = dtype.type(0)
+        for where in access.accesses(machine, site, r[pointer], dtype.itemsize, machine.mask):
+            update = _apply(op, where, r[operand], r[comparator], used)
+            value = where.place(update.before)
+            for observer in machine.observers:
+                value = observer.atomic(where, update, value)
+            result = value if where.mask is machine.mask else blend(where.mask, value, result)
+            if used:
+                now = where.memory.units[where.width][where.flat()[0]]
+                machine.polled(now.tobytes() != update.before.tobytes())
+        r[target] = result
+
+    builder.emit(step)

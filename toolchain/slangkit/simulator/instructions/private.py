@@ -1,0 +1,149 @@
+"""A thread's own variables. Each lives in one register, arrays too.
+
+An index that all lanes agree on, as a loop counter does, then costs no array work at all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from slangkit.simulator.builder import Builder, Place, handles
+from slangkit.simulator.events import Site
+from slangkit.simulator.program import Registers
+from slangkit.simulator.values import (
+    Mask,
+    Value,
+    blend,
+    cast,
+    distinct,
+    junk,
+    moved,
+    spread,
+    stack,
+    within,
+)
+from slangkit.spirv import names
+from slangkit.spirv.module import Instruction
+
+if TYPE_CHECKING:
+    from slangkit.simulator.machine import Machine
+
+
+def declare(builder: Builder, instruction: Instruction) -> None:
+    result, of = instruction.id, builder.pointee(instruction.id)
+    initial = instruction.args[1:]
+    value = builder.known(initial[0]) if initial else builder.filled(of, junk)
+    register = builder.fresh(value)
+    if builder.type_of[result].storage == "Input":
+        number = builder.module.decorations[result].get("BuiltIn", (-1,))[0]
+        if number not in names.BUILT_INS:
+            raise builder.lacks(f"built-in {number}")
+        builder.built_ins[register] = names.BUILT_INS[number]
+    elif builder.type_of[result].storage == "Function":
+        builder.copy(register, builder.fresh(value))
+    builder.scalars += builder.size(of)
+    name = builder.module.names.get(result, "a local array")
+    builder.places[builder.register(result)] = Place(name, register)
+
+
+def chain(builder: Builder, instruction: Instruction, base: Place) -> None:
+    of, path = builder.pointee(instruction.args[0]), list(base.path)
+    for index in instruction.args[1:]:
+        path.append((builder.register(index), builder.count(of)))
+        of = of.element or of.members[builder.integer(index)].type
+    builder.places[builder.register(instruction.id)] = Place(base.name, base.register, tuple(path))
+
+
+def load(builder: Builder, instruction: Instruction, place: Place) -> None:
+    if not place.path:
+        builder.copy(builder.register(instruction.id), place.register)
+        return
+    source, site = _read(builder, place), builder.site("reads")
+    target = builder.define(instruction)
+
+    def step(machine: Machine, r: Registers) -> None:
+        value = r[source]
+        for register, count in place.path:
+            index = _checked(machine, site, place.name, r[register], count)
+            value = value[min(index, count - 1)] if type(index) is int else _gather(value, index)
+        r[target] = value
+
+    builder.emit(step)
+
+
+def store(builder: Builder, place: Place, source: int) -> None:
+    if not place.path:
+        builder.copy(place.register, source)
+        return
+    builder.read(source)
+    target, site = builder.write(_read(builder, place)), builder.site("writes")
+
+    def step(machine: Machine, r: Registers) -> None:
+        path = [_checked(machine, site, place.name, r[i], count) for i, count in place.path]
+        r[target] = _scatter(r[target], path, r[source], machine.mask)
+
+    builder.emit(step)
+
+
+@handles("VectorExtractDynamic", "VectorInsertDynamic")
+def _component(builder: Builder, instruction: Instruction) -> None:
+    vector, *component, index = instruction.args
+    path = ((builder.use(index), builder.type_of[vector].count),)
+    if component:
+        builder.copy(builder.register(instruction.id), builder.use(vector))
+        place = Place("a vector", builder.register(instruction.id), path)
+        store(builder, place, builder.use(component[0]))
+    else:
+        load(builder, instruction, Place("a vector", builder.use(vector), path))
+
+
+def _read(builder: Builder, place: Place) -> int:
+    for register, _ in place.path:
+        builder.read(register)
+    return builder.read(place.register)
+
+
+def _checked(machine: Machine, site: Site, name: str, index: Value, count: int) -> Value:
+    """An `int` if all lanes agree, else an array."""
+    if isinstance(index, np.generic) and index < count:
+        return int(index)
+    index = machine.settled(site, "an address", index)
+    if index.max() >= count and (stray := within(machine.mask, index >= count)).any():
+        for observer in machine.observers:
+            observer.stray_index(site, name, index, np.int64(count), stray)
+    return index if index.ndim else int(index)
+
+
+def _gather(parts: tuple[Value, ...], index: Value) -> Value:
+    if type(parts[0]) is tuple:
+        return tuple(_gather(column, index) for column in zip(*parts, strict=True))
+    index = np.minimum(cast(index, np.uint64), len(parts) - 1).astype(np.intp)
+    if all(isinstance(part, np.generic) for part in parts):
+        return np.array(parts)[index]
+    used = np.flatnonzero(np.bincount(index.ravel()))
+    rows = np.searchsorted(used, index)
+
+    def choose(*chosen: Value) -> Value:
+        stacked = stack(*chosen)
+        shape = np.broadcast_shapes(stacked.shape[1:], rows.shape)
+        return np.take_along_axis(stacked, spread(rows, shape)[None], 0)[0]
+
+    return moved(choose, *(parts[i] for i in used))
+
+
+def _scatter(
+    composite: Value, path: Sequence[Value], value: Value, mask: Mask, lanes: Mask = None
+) -> Value:
+    """`composite` with `value` at `path`. `lanes` are those whose earlier indices lead here."""
+    if not path:
+        return value if lanes is None else blend(lanes, value, composite)
+    parts, index = list(composite), path[0]
+    choices = [index] if type(index) is int else distinct(index, mask)
+    for choice in choices:
+        if choice < len(parts):
+            chosen = lanes if len(choices) == 1 else within(lanes, index == choice)
+            parts[choice] = _scatter(parts[choice], path[1:], value, mask, chosen)
+    return tuple(parts)

@@ -1,0 +1,65 @@
+"""A decoded kernel: blocks of closures over a list of registers, with every call inlined."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from slangkit.simulator.events import Site
+from slangkit.simulator.memory import Layout
+from slangkit.simulator.values import Value
+
+if TYPE_CHECKING:
+    from slangkit.simulator.machine import Machine
+
+Registers = list[Value]
+Step = Callable[["Machine", Registers], None]
+
+
+@dataclass(eq=False)
+class Block:
+    steps: list[Step] = field(default_factory=list)
+    #: None: the thread is done. One: a jump. Otherwise `selector` chooses: if `cases` is None the
+    #: first target when true, else the target of the matching case, or the last by default.
+    targets: list[Block] = field(default_factory=list)
+    selector: int | None = None
+    cases: tuple[Value, ...] | None = None
+    site: Site = field(default_factory=lambda: Site(None))
+    #: Where its loop is in the source, if it is a loop's header.
+    loop: Site | None = None
+    #: Registers read before the block writes them, and registers that it writes.
+    reads: set[int] = field(default_factory=set)
+    writes: set[int] = field(default_factory=set)
+    #: Its place in the schedule: of all blocks that lanes wait at, the lowest runs next.
+    index: int = -1
+    #: Sets of registers, as bits of `Kernel.carried`: those that lanes waiting here still need,
+    #: and those that the block overwrites.
+    needs: int = 0
+    clobbers: int = 0
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A variable in memory. A pointer's space is its number times 2**32, plus a heap slot."""
+
+    name: str
+    storage: str
+    layout: Layout
+    #: Descriptor set and binding.
+    place: tuple[int, int] | None
+
+
+@dataclass(frozen=True)
+class Kernel:
+    blocks: list[Block]
+    #: What the registers hold at the start.
+    registers: Registers
+    #: The registers that pass from block to block.
+    carried: list[int]
+    built_ins: dict[int, str]
+    variables: list[Variable]
+    workgroup_size: tuple[int, ...]
+    subgroup_size: int
+    #: How many lanes a batch should have, so that memory stays bounded.
+    batch_lanes: int

@@ -1,0 +1,52 @@
+"""Runs dispatches over memory, batch by batch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from slangkit.core.findings import Finding, SlangkitError
+from slangkit.simulator.events import Observer
+from slangkit.simulator.grid import Batch, Grid
+from slangkit.simulator.machine import Clock, Machine
+from slangkit.simulator.memory import Memory, SharedMemory
+from slangkit.simulator.program import Kernel
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    kernel: Kernel
+    groups: tuple[int, ...]
+    #: What is bound, slot by slot, at each descriptor set and binding. None is the push constants.
+    bound: Mapping[tuple[int, int] | None, Sequence[Memory]]
+
+
+def run(dispatch: Dispatch, observers: Sequence[Observer], clock: Clock, apart: bool) -> None:
+    """Raises a `timeout` finding, or `Stalled` if it should be tried with workgroups `apart`."""
+    kernel = dispatch.kernel
+    grid = Grid(dispatch.groups, kernel.workgroup_size, kernel.subgroup_size)
+    for observer in observers:
+        observer.launch(grid)
+    for batch in grid.batches(1 if apart else kernel.batch_lanes):
+        if clock.expired():
+            done = f"{batch.first_group} of {grid.group_count} workgroups"
+            message = f"the simulator ran only {done} in {clock.seconds:g} s"
+            raise SlangkitError(Finding("timeout", message, hint="raise --timeout"))
+        for observer in observers:
+            observer.begin(batch)
+        with np.errstate(all="ignore"):
+            Machine(kernel, batch, _spaces(dispatch, batch), observers, clock).run()
+        for observer in observers:
+            observer.end(batch)
+
+
+def _spaces(dispatch: Dispatch, batch: Batch) -> dict[int, Memory]:
+    spaces: dict[int, Memory] = {}
+    for number, variable in enumerate(dispatch.kernel.variables):
+        if variable.storage == "Workgroup":
+            spaces[number << 32] = SharedMemory(variable.name, variable.layout, batch.shape[0])
+        else:
+            spaces.update(enumerate(dispatch.bound.get(variable.place, ()), number << 32))
+    return spaces
