@@ -127,10 +127,8 @@ def run(request: Request, project: Project, settings: Settings) -> Built:
     scope = Scope(request.paths, request.selection, settings.targets)
     published = publish(project, kernels, artifacts, folder, scope, _emitter(settings, project))
     if settings.depfile:
-        inputs = [
-            path for path, found in project.disk.seen.items() if found and _is_input(path, folder)
-        ]
-        rule = depfile.rule(os.path.join(settings.output, catalogue.NAME), sorted(inputs))
+        inputs = depfile.dependencies(project.disk.seen, folder, settings.depfile)
+        rule = depfile.rule(os.path.join(settings.output, catalogue.NAME), inputs, inputs)
         write_if_changed(settings.depfile, os.fsencode(rule))
     if settings.explain:
         console.say(*_explanation(project, kernels, published))
@@ -145,12 +143,6 @@ def run(request: Request, project: Project, settings: Settings) -> Built:
     return Built(
         kernels, artifacts, failures, published, "\n".join([*lines, head + "up to date\n"])
     )
-
-
-def _is_input(path: str, output: str) -> bool:
-    """Files, and the folders that were searched: a folder's time moves when a source is added."""
-    holds_output = os.path.join(output, "").startswith(os.path.join(path, ""))
-    return not holds_output and not path.startswith(os.path.join(output, ""))
 
 
 def _emitter(settings: Settings, project: Project) -> Emitter | None:

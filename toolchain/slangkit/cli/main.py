@@ -25,6 +25,7 @@ _MODULES = {
     "tune": "tune",
     "devices": "devices",
     "cache": "cache",
+    "cmake-dir": "cmake_dir",
     "completion": "completion",
 }
 

@@ -18,7 +18,7 @@ MANIFEST_ENDINGS = (".yaml", ".yml")
 OUTPUT_RECORD = ".slangkit-outputs.json"
 #: The small project that `init` copies, and with which `devices` proves a device.
 TEMPLATE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "template")
-_FOREIGN_MARKS = {OUTPUT_RECORD, "pyvenv.cfg", "conda-meta"}
+_FOREIGN_MARKS = {OUTPUT_RECORD, "pyvenv.cfg", "conda-meta", "CMakeCache.txt"}
 _FOREIGN_FOLDERS = {"node_modules", "__pycache__"}
 _OUR_KEYS = re.compile(r"^[\"']?(sources|kernels|tests)[\"']?\s*:", re.MULTILINE)
 

@@ -152,7 +152,7 @@ class Options:
     def _check_several(self) -> None:
         if not self.mode:
             raise Refusal("linking multiple files is not supported; use -c to compile each alone")
-        if "-o" in self.flags and self.mode in ("-c", "-S"):
+        if "-o" in self.flags:
             raise Refusal("cannot specify -o when generating multiple output files")
         for flag in ("-MF", "-MT", "--reflect"):
             if self.flags.get(flag):

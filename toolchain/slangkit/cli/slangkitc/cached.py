@@ -86,10 +86,8 @@ class CachedCompiler:
 
     def _compiled(self, job: Job, disk: Disk) -> tuple[Compiled, Sequence[Finding]]:
         """The job's outcome, and what WGSL's validator says of it."""
-        store, key = (
-            Store(Cache(), {}, disk),
-            job.keyed(own_code(disk, "cli/slangkitc") + _nvrtc(job)),
-        )
+        store = Store(Cache(), {}, disk)
+        key = job.keyed(own_code(disk, "cli/slangkitc") + _nvrtc(job))
         known = store.load(key)
         if job.target == "wgsl" and not job.mode:
             return self._validated(job, disk, store, key, known)

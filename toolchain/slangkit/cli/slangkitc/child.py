@@ -77,9 +77,7 @@ class _Fork:
             compiled: Compiled = pickle.load(self._replies)
         except (EOFError, OSError, pickle.UnpicklingError):
             code, self._pid = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1]), 0
-            how = (
-                f"was ended by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
-            )
+            how = f"was ended by {signal.Signals(-code).name}" if code < 0 else f"exited ({code})"
             raise SlangkitError(Finding("crash", f"the compiler {how}")) from None
         return compiled
 

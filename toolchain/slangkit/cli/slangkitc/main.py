@@ -34,9 +34,8 @@ def run(arguments: list[str]) -> int:
         if "--help" in options.flags or "--version" in options.flags:
             from slangkit.cli.slangkitc import about
 
-            outputs.write(
-                "-", (about.HELP if "--help" in options.flags else about.version()).encode()
-            )
+            text = about.HELP if "--help" in options.flags else about.version()
+            outputs.write("-", text.encode())
             return 0
         options.check()
     except Refusal as refusal:
@@ -54,8 +53,7 @@ class _Run:
         self._options, self._started_ns = options, time.time_ns()
         self._compiler: CachedCompiler | None = None
         self._counts = {"warning": 0, "error": 0}
-        #: What each file holds so far: the text of `-E` and `-M` runs on from input to input.
-        self._written: dict[str, bytes] = {}
+        self._written: set[str] = set()
 
     def all(self) -> bool:
         ok = True
@@ -97,25 +95,20 @@ class _Run:
         code, reflection, dependencies, messages = result
         ok = self._report(messages)
         name = outputs.object_name(options, source)
-        files = {}
         if "-M" in flags or "-MD" in flags:
             from slangkit.build.depfile import rule
 
-            text = rule(flags.get("-MT", name), dependencies)
-            imported = dependencies[source.name != "-" :] if "-MP" in flags else []
-            text += "".join(rule(path, []) for path in imported)
+            imported = [path for path in dependencies if path != source.name and "-MP" in flags]
+            text = os.fsencode(rule(flags.get("-MT", name), dependencies, imported))
             if "-M" in flags:
-                code = os.fsencode(text)
+                code = text
             else:
-                files[flags.get("-MF", name + ".d")] = os.fsencode(text)
+                self._write(flags.get("-MF", name + ".d"), text, dependencies)
         if ok and "--reflect" in flags:
-            files[flags["--reflect"] or name + ".json"] = reflection.encode()
+            self._write(flags["--reflect"] or name + ".json", reflection.encode(), dependencies)
         if ok:
-            files[outputs.output_name(options, source)] = outputs.formatted(
-                code, flags.get("-mfmt")
-            )
-        for path, data in files.items():
-            self._write(path, data, dependencies)
+            code = outputs.formatted(code, flags.get("-mfmt"))
+            self._write(outputs.output_name(options, source), code, dependencies)
         return ok
 
     def _write(self, path: str, data: bytes, dependencies: list[str]) -> None:
@@ -125,10 +118,9 @@ class _Run:
                 os.path.isfile(other) and os.path.samefile(path, other) for other in inputs
             ):
                 raise Refusal(f"the output '{path}' would overwrite an input; name another with -o")
-            if path in self._written and self._options.mode not in ("-E", "-M"):
+            if path in self._written and os.path.isfile(path):
                 raise Refusal(f"two outputs would both be written to '{path}'")
-            earlier = self._written.get(path, b"") if os.path.isfile(path) else b""
-            data = self._written[path] = earlier + data
+            self._written.add(path)
         outputs.write(path, data)
 
     def _report(self, messages: list[Message]) -> bool:

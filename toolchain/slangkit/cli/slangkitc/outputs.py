@@ -11,7 +11,7 @@ from slangkit.core.targets import EXTENSIONS
 
 def object_name(options: Options, source: Input) -> str:
     """What `-c` would write, which is also a rule's target. A stage's extension is kept."""
-    if "-o" in options.flags:
+    if "-o" in options.flags and options.mode != "-M":
         return options.flags["-o"]
     name = os.path.basename(source.name)
     stem, extension = os.path.splitext(name)
@@ -22,7 +22,9 @@ def object_name(options: Options, source: Input) -> str:
 def output_name(options: Options, source: Input) -> str:
     if options.mode == "-M" and "-MF" in options.flags:
         return options.flags["-MF"]
-    if "-o" in options.flags or options.mode in ("-c", "-S"):
+    if "-o" in options.flags:
+        return options.flags["-o"]
+    if options.mode in ("-c", "-S"):
         return object_name(options, source)
     return "-" if options.mode else "a" + EXTENSIONS[options.target]
 

@@ -8,12 +8,13 @@ import re
 import struct
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import astuple, replace
+from itertools import chain
 
 from slangkit.cli.slangkitc.arguments import STAGE_NAMES, STAGES
 from slangkit.cli.slangkitc.job import DiskWithSource, Job
 from slangkit.compiler import backends, diagnostics, spirv_tools
-from slangkit.compiler.interface import Interface
 from slangkit.compiler.lexer import lex, locate, location_at
 from slangkit.compiler.library import Request, library
 from slangkit.compiler.products import Compiled, Entry, Product
@@ -82,6 +83,8 @@ class _Task:
             for finding in diagnostics.parse(request.diagnostics)
             if not (finding.severity == "warning" and "'#pragma shader_stage'" in finding.message)
         ]
+        if "'glsl' module not available" in request.diagnostics:
+            raise compile_error("this is GLSL", hint="slangkitc compiles Slang and HLSL; use glslc")
         if errors(found):
             raise SlangkitError(*found)
         if not request.ok:
@@ -90,8 +93,7 @@ class _Task:
 
     def scan(self) -> Entry:
         """Imports are found only by parsing. As with glslc, faults in the code are no matter."""
-        arguments = [*self._arguments, *_PARSE_ONLY, *self._job.unit.flags]
-        with library().request(arguments, self.sources) as request:
+        with self._parse() as request:
             if _UNREADABLE.search(request.diagnostics):
                 self._hear(request)
         return _text_entry("")
@@ -115,74 +117,66 @@ class _Task:
     def build(self) -> Entry:
         """Try the likely entry point first, which spares most files a second parse."""
         stage, name = self._stage(), self._job.entry
-        chosen = [(name or "main", stage)] if name or stage else []
-        if entry := self._build(chosen, may_retry=True):
-            return entry
-        arguments = [*self._arguments, *_PARSE_ONLY, *self._job.unit.flags]
-        with library().request(arguments, self.sources) as request:
-            marked = [found.interface for found in reflect(request.layout(0))] if request.ok else []
-        fitting = [
-            (i.entry, i.stage) for i in marked if name in ("", i.entry) and stage in ("", i.stage)
-        ]
-        if marked and not fitting and (not name or any(i.entry == name for i in marked)):
-            known = ", ".join(f"{i.entry} ({i.stage})" for i in marked)
-            raise compile_error(
-                f"no {stage} entry point{f' {name!r}' * bool(name)}; it has {known}"
-            )
-        entry = self._build(fitting or chosen, may_retry=False)
-        assert entry
-        return entry
+        with self._request([(name or "main", stage)] if name or stage else []) as request:
+            if not (name or stage) or not _WRONG_ENTRY.search(request.diagnostics):
+                return self._finish(request)
+        with self._parse() as request:
+            if not request.ok:
+                self._hear(request)
+            found = [
+                (one.interface.entry, one.interface.stage) for one in reflect(request.layout(0))
+            ]
+        if fitting := [(n, s) for n, s in found if name in ("", n) and stage in ("", s)]:
+            with self._request(fitting) as request:
+                return self._finish(request)
+        raise _no_entry_point(stage, name, found)
 
-    def _build(self, chosen: Sequence[tuple[str, str]], may_retry: bool) -> Entry | None:
-        """None if the source has no such entry point, and another may be tried."""
-        job = self._job
-        # Every target's interface draws on the SPIR-V, as in `slangkit build`.
-        source_target = _MADE_FROM.get(job.target, job.target)
-        made = list(
-            dict.fromkeys(["spirv"] * (job.reflects or job.target == "wgsl") + [source_target])
-        )
-        arguments = [*self._arguments]
-        for name, stage in chosen:
+    def _parse(self) -> AbstractContextManager[Request]:
+        arguments = [*self._arguments, *_PARSE_ONLY, *self._job.unit.flags]
+        return library().request(arguments, self.sources)
+
+    @property
+    def _made(self) -> list[str]:
+        """Slang's targets. Every target's interface draws on the SPIR-V, as in a build."""
+        target = _MADE_FROM.get(self._job.target, self._job.target)
+        return ["spirv", target] if self._job.reflects and target != "spirv" else [target]
+
+    def _request(self, entries: Sequence[tuple[str, str]]) -> AbstractContextManager[Request]:
+        job, arguments = self._job, [*self._arguments]
+        for name, stage in entries:
             arguments += ["-entry", name, *(["-stage", stage] if stage else [])]
-        arguments += backends.arguments(made, job.unit, None)
+        arguments += backends.arguments(self._made, job.unit, None)
         if job.spirv_version:
             arguments += ["-profile", "spirv_" + job.spirv_version.replace(".", "_")]
         if job.entry and job.target == "spirv":
             arguments += ["-fvk-use-entrypoint-name"]
-        with library().request(arguments, self.sources) as request:
-            if chosen and may_retry and _WRONG_ENTRY.search(request.diagnostics):
-                return None
-            if not request.ok and not chosen and _has_no_entry(request):
-                raise _no_entry_point()
-            self._hear(request)
-            found = [reflect(request.layout(i), target == "cuda") for i, target in enumerate(made)]
-            self._check_count([one.interface for one in found[0]])
-            raw = {t: (request.code(i), found[i][0].interface) for i, t in enumerate(made)}
-        first = found[0][0]
-        place = list(astuple(locate(self.sources.texts, first.interface.entry)[0]))
-        entry = Entry(
-            first.interface.entry, first.interface.stage, first.attributes, {"": place}, None
-        )
-        product = backends.finish(raw, [job.target], entry, self.sources, None)[job.target]
-        if failures := errors(
-            [*product.findings, *(f for v in product.checks.values() for f in v)]
-        ):
-            raise SlangkitError(
-                *(replace(f, location=f.location or entry.location()) for f in failures)
-            )
-        entry.products[job.target] = self._spirv(product) if job.target == "spirv" else product
+        return library().request(arguments, self.sources)
+
+    def _finish(self, request: Request) -> Entry:
+        target = self._job.target
+        if not request.ok and "no exported symbols" in request.diagnostics:
+            raise _no_entry_point()
+        self._hear(request)
+        found = [reflect(request.layout(i), made == "cuda") for i, made in enumerate(self._made)]
+        self._check_count([one.interface.entry for one in found[0]])
+        attributes, first = found[0][0]
+        place = locate(self.sources.texts, first.entry)[0]
+        entry = Entry(first.entry, first.stage, attributes, {"": list(astuple(place))}, None)
+        raw = {made: (request.code(i), found[i][0].interface) for i, made in enumerate(self._made)}
+        product = backends.finish(raw, [target], entry, self.sources, None)[target]
+        if failures := errors(chain(product.findings, *product.checks.values())):
+            raise SlangkitError(*(replace(f, location=f.location or place) for f in failures))
+        entry.products[target] = self._spirv(product) if target == "spirv" else product
         return entry
 
-    def _check_count(self, interfaces: Sequence[Interface]) -> None:
+    def _check_count(self, names: Sequence[str]) -> None:
         job = self._job
-        if not interfaces:
+        if not names:
             raise _no_entry_point()
-        if len(interfaces) > 1 and (job.reflects or job.target not in _MANY_ENTRIES):
+        if len(names) > 1 and (job.reflects or job.target not in _MANY_ENTRIES):
             what = "--reflect" if job.reflects else f"--target={job.target}"
-            names = ", ".join(interface.entry for interface in interfaces)
-            raise compile_error(
-                f"{what} takes one entry point; choose with -fentry-point=: {names}"
-            )
+            hint = f"choose from {', '.join(names)} with -fentry-point="
+            raise compile_error(f"{what} takes one entry point", hint=hint)
 
     def _spirv(self, product: Product) -> Product:
         job, code = self._job, product.code
@@ -195,13 +189,13 @@ class _Task:
         return replace(product, sha256=digest(code), body=code, lines=b"")
 
 
-def _has_no_entry(request: Request) -> bool:
-    return "no exported symbols" in request.diagnostics
-
-
-def _no_entry_point() -> SlangkitError:
-    hint = 'mark one with [shader("compute")], or pass -fshader-stage= and -fentry-point='
-    return compile_error("no entry point", hint=hint)
+def _no_entry_point(
+    stage: str = "", name: str = "", found: Sequence[tuple[str, str]] = ()
+) -> SlangkitError:
+    message = " ".join(filter(None, ["no", stage, "entry point", name and f"'{name}'"]))
+    hint = 'mark one with [shader("STAGE")], or pass -fshader-stage= and -fentry-point='
+    marked = ", ".join(f"{entry} for {its_stage}" for entry, its_stage in found)
+    return compile_error(message, hint=f"it has {marked}" if found else hint)
 
 
 def _text_entry(text: str) -> Entry:
