@@ -52,7 +52,7 @@ class Child:
             return Compiled(findings=error.findings)
 
     def close(self) -> None:
-        for process in filter(None, (self._fork, self._worker)):
+        if process := self._fork or self._worker:
             process.close()
         self._fork = self._worker = None
 

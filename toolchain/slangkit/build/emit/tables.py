@@ -1,0 +1,130 @@
+"""The kernels as nested records, which C and Rust each spell as constant data.
+
+The records' types are declared in `kernels.h.in` and `kernels.rs.in`, with the same fields in
+the same order.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from slangkit.build.emit.model import Best, HostArtifact, HostKernel
+from slangkit.compiler.interface import Specialization
+from slangkit.core import dtypes
+
+_FLOAT_FORMATS = {"f16": "<e", "f32": "<f", "f64": "<d"}
+
+
+@dataclass(frozen=True)
+class Record:
+    type: str
+    fields: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Number:
+    """A place or a count that not every target has."""
+
+    value: int | None
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A record that may be absent."""
+
+    record: Record | None
+
+
+@dataclass(frozen=True)
+class Code:
+    data: bytes
+    is_spirv: bool
+
+    def word_rows(self) -> list[str]:
+        words = [f"{word:#010x}," for (word,) in struct.iter_unpack("<I", self.data)]
+        return [" ".join(words[start : start + 8]) for start in range(0, len(words), 8)]
+
+
+def template(name: str) -> str:
+    with open(os.path.join(os.path.dirname(__file__), name + ".in"), encoding="utf-8") as file:
+        return file.read()
+
+
+def records(kernels: Sequence[HostKernel]) -> list[Record]:
+    """In the order of their ids' bytes, for a binary search."""
+    return [_kernel(kernel) for kernel in sorted(kernels, key=lambda kernel: kernel.id)]
+
+
+def _record(type: str, of: object, plain: str, optional: str = "", **more: Any) -> Record:
+    """The attributes that `plain` and `optional` name, then `more`."""
+    fields = {name: getattr(of, name) for name in plain.split()}
+    return Record(type, fields | {n: Number(getattr(of, n)) for n in optional.split()} | more)
+
+
+def _kernel(kernel: HostKernel) -> Record:
+    return _record(
+        "kernel",
+        kernel,
+        "id name domain variant dtype status",
+        attributes=_pairs(kernel.attributes),
+        parameters=_pairs(kernel.parameters),
+        artifacts=[_artifact(target, artifact) for target, artifact in kernel.artifacts.items()],
+        wins=[_win(best) for best in kernel.best],
+    )
+
+
+def _pairs(values: Mapping[str, Any]) -> list[Record]:
+    """A value that is not text is given as JSON."""
+    texts = {name: v if isinstance(v, str) else json.dumps(v) for name, v in values.items()}
+    return [Record("pair", {"name": name, "value": text}) for name, text in texts.items()]
+
+
+def _artifact(target: str, artifact: HostArtifact) -> Record:
+    interface, place = artifact.interface, "set binding offset argument"
+    arena, in_arena = interface.arena, "version set binding table_binding rows"
+    bindings = [
+        _record(
+            "binding",
+            binding,
+            "name kind writable used",
+            f"count stride {place} arena_row arena_slots",
+            block=binding.block or "",
+        )
+        for binding in interface.bindings
+    ]
+    return _record(
+        "artifact",
+        interface,
+        "entry stage workgroup_size shared_bytes",
+        "parameter_bytes",
+        target=target,
+        sha256=artifact.sha256,
+        code=Code(artifact.code, target == "spirv"),
+        features=list(interface.features),
+        bindings=bindings,
+        blocks=[_record("block", block, "name kind size", place) for block in interface.constants],
+        specializations=[
+            _record("specialization", one, "name dtype", "id offset", default_bits=_bits(one))
+            for one in interface.specialization
+        ],
+        arena=Reference(_record("arena", arena, in_arena) if arena else None),
+    )
+
+
+def _bits(constant: Specialization) -> int:
+    value = constant.default or 0
+    if form := _FLOAT_FORMATS.get(constant.dtype):
+        return int.from_bytes(struct.pack(form, value), "little")
+    return int(value) % (1 << 8 * dtypes.size(constant.dtype))
+
+
+def _win(best: Best) -> Record:
+    """A shape is the case's whole numbers; its other values are no sizes."""
+    sizes = {name: v for name, v in best.case.items() if isinstance(v, int) and 0 <= v < 1 << 64}
+    shape = [Record("dimension", {"name": name, "size": int(v)}) for name, v in sizes.items()]
+    return _record("win", best, "family device adapter", shape=shape)
