@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
-from slangkit.compiler.unit import SHIPPED
+from slangkit.compiler.unit import SHIPPED, Unit
 from slangkit.core.findings import Finding, SlangkitError
 from slangkit.core.version import __version__
 from slangkit.devices.packing import pack
 from slangkit.devices.protocol import Buffer, DeviceInfo, Job, Launch, Limits, Outcome
 from slangkit.simulator import checkers, runner
 from slangkit.simulator.decoder import decode
+from slangkit.simulator.events import IN_MODULE, INLINED
 from slangkit.simulator.machine import Clock, Stalled
 from slangkit.simulator.memory import BufferMemory, Memory
 from slangkit.simulator.program import Kernel
@@ -35,12 +37,52 @@ class Simulator:
         self.info = DeviceInfo("slangkit simulator", driver, features, _LIMITS)
 
     def run(self, job: Job) -> Outcome:
-        kernels = [_kernel(launch, job.subgroup_size) for launch in job.launches]
         clock = Clock(job.timeout)
-        try:
-            return _attempt(job, kernels, clock, apart=False)
-        except Stalled:
-            return _attempt(job, kernels, clock, apart=True)
+        outcome = _simulate(job, clock)
+        notes = {note.message for finding in outcome.findings for note in finding.notes}
+        if outcome.buffers and notes & {INLINED, IN_MODULE} and clock.left() > 0.7 * job.timeout:
+            return replace(outcome, findings=_with_exact_calls(job, outcome.findings, clock))
+        return outcome
+
+
+def _simulate(job: Job, clock: Clock) -> Outcome:
+    kernels = [_kernel(launch, job.subgroup_size) for launch in job.launches]
+    try:
+        return _attempt(job, kernels, clock, apart=False)
+    except Stalled:
+        return _attempt(job, kernels, clock, apart=True)
+
+
+def _with_exact_calls(job: Job, found: tuple[Finding, ...], clock: Clock) -> tuple[Finding, ...]:
+    """The same faults, from a build that keeps its calls: inlining drops the caller's line.
+
+    The shipped code still decides the verdict. If this build differs in kind, it is ignored.
+    """
+    try:
+        launches = tuple(_unoptimised(launch) for launch in job.launches)
+        exact = _simulate(replace(job, launches=launches), clock).findings
+    except SlangkitError:
+        return found
+    return exact if {f.kind for f in exact} == {f.kind for f in found} else found
+
+
+def _unoptimised(launch: Launch) -> Launch:
+    program = launch.program
+    code = _compiled(program.unit, program.entry, program.code)
+    return replace(launch, program=replace(program, code=code))
+
+
+@lru_cache(maxsize=16)
+def _compiled(unit: Unit, entry: str, shipped: bytes) -> bytes:
+    from slangkit.compiler.products import Entry
+    from slangkit.compiler.translate import translate
+
+    if "-O0" in unit.flags:
+        return shipped
+    flags = (*(flag for flag in unit.flags if not flag.startswith("-O")), "-O0")
+    only = Entry(entry, "compute", {}, {"": [unit.source]}, None)
+    built = translate(replace(unit, flags=flags), ["spirv"], only)
+    return next((found.products["spirv"].lines for found in built.entries), b"") or shipped
 
 
 def _kernel(launch: Launch, subgroup_size: int) -> Kernel:

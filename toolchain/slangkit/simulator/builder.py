@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from slangkit.core.findings import Location, Note, SlangkitError, unsupported
-from slangkit.simulator.events import Site, Verb
+from slangkit.simulator.events import IN_MODULE, Site, Verb
 from slangkit.simulator.idioms import lenient_results
 from slangkit.simulator.memory import Layout, lay_out
 from slangkit.simulator.program import Block, Registers, Step, Variable
@@ -23,6 +24,8 @@ Handler = Callable[["Builder", Instruction], None]
 #: By opcode name; an extended instruction is named as in "GLSL.std.450 Sqrt".
 HANDLERS: dict[str, Handler] = {}
 SCALARS = ("Bool", "Int", "Float")
+SUBGROUP_SCOPE = 3
+_LOCAL_SIZE, _LOCAL_SIZE_ID = 17, 38
 
 
 def handles(*ops: str) -> Callable[[Handler], Handler]:
@@ -71,7 +74,7 @@ class Builder:
 
         self.block = Block()
         self.location: Location | None = None
-        self.calls: tuple[Location | None, ...] = ()
+        self.calls: tuple[Note, ...] = ()
 
     def fresh(self, value: Value = None) -> int:
         self.registers.append(value)
@@ -174,12 +177,26 @@ class Builder:
 
             self.emit(step)
 
+    def workgroup_size(self) -> tuple[int, ...]:
+        for mode in self.module.execution_modes:
+            if mode.args[1] == _LOCAL_SIZE:
+                return mode.args[2:]
+            if mode.args[1] == _LOCAL_SIZE_ID:
+                return tuple(map(self.integer, mode.args[2:]))
+        raise self.lacks("stages other than compute")
+
+    def team(self, matrix: Type) -> int:
+        """How many threads hold one cooperative matrix between them."""
+        if self.integer(matrix.args[1]) == SUBGROUP_SCOPE:
+            return self.subgroup_size
+        return math.prod(self.workgroup_size())
+
     def count(self, of: Type) -> int:
         """How many parts a lane holds of a vector, matrix or array."""
         if of.kind == "Array":
             return self.integer(of.args[1])
         if of.kind == "CooperativeMatrixKHR":
-            return -(-self.integer(of.args[2]) * self.integer(of.args[3]) // self.subgroup_size)
+            return -(-self.integer(of.args[2]) * self.integer(of.args[3]) // self.team(of))
         return len(of.members) or of.count
 
     def size(self, of: Type) -> int:
@@ -210,12 +227,12 @@ class Builder:
 
     def site(self, verb: Verb = "", result: int = 0) -> Site:
         """The current instruction. The innermost place in the user's own files comes first."""
-        chain = [place for place in (self.location, *reversed(self.calls)) if place]
-        own = [place for place in chain if not place.file.startswith(self._library)] or chain
-        notes = [Note("called from here", place) for place in own[1:]]
-        if chain and chain[0] != own[0]:
-            notes.append(Note("inside this function of slangkit's", chain[0]))
-        return Site(own[0] if own else None, tuple(notes), verb, result in self._lenient)
+        chain = [n for n in (Note(IN_MODULE, self.location), *reversed(self.calls)) if n.location]
+        own = [n for n in chain if n.location and not n.location.file.startswith(self._library)]
+        first, *notes = own or chain or [Note("")]
+        if chain and chain[0] is not first:
+            notes.append(chain[0])
+        return Site(first.location, tuple(notes), verb, result in self._lenient)
 
     def _describe(self, declared: int) -> str:
         of = self.type_of[declared]

@@ -15,15 +15,15 @@ from typing import Any
 import numpy as np
 
 from slangkit.core import dtypes
-from slangkit.core.findings import Location, unsupported, usage_error
+from slangkit.core.findings import Location, Note, unsupported, usage_error
 from slangkit.simulator import instructions, schedule
 from slangkit.simulator.builder import Builder
+from slangkit.simulator.events import CALLED, INLINED
 from slangkit.simulator.program import Block, Kernel, Registers
 from slangkit.simulator.values import dtype_of
 from slangkit.spirv.module import Function, Instruction, Module, malformed
 
 SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
-_LOCAL_SIZE, _LOCAL_SIZE_ID = 17, 38
 #: Wide enough to amortise NumPy's cost per call, narrow enough to stay in the cache.
 _LANES = 16384
 #: Each turn of a contended compare-and-swap loop lets one lane through and costs all of them.
@@ -46,7 +46,7 @@ def decode(
     if subgroup_size not in SUBGROUP_SIZES:
         choices = ", ".join(map(str, SUBGROUP_SIZES))
         raise usage_error(f"no subgroup has {subgroup_size} threads", hint=f"choose from {choices}")
-    module = Module(code)
+    module = Module(code, every_line=True)
     if not module.entry_points:
         raise malformed("it has no entry point")
     builder = Builder(module, subgroup_size, library)
@@ -57,7 +57,7 @@ def decode(
         inliner = _Inliner(builder)
         inliner.inline(module.functions[module.entry_points[0].function], None, 0)
     blocks = schedule.tidy(inliner.blocks)
-    size = _workgroup_size(builder)
+    size = builder.workgroup_size()
     threads = math.prod(size)
     if builder.whole_subgroups and threads % subgroup_size:
         message = (
@@ -93,15 +93,6 @@ def _specialized(
         return instruction._replace(op="ConstantTrue" if values[number] else "ConstantFalse")
     raw = np.array(values[number]).astype(dtypes.to_numpy(dtype)).tobytes().ljust(8, b"\0")
     return instruction._replace(args=struct.unpack("<2I", raw))
-
-
-def _workgroup_size(builder: Builder) -> tuple[int, ...]:
-    for mode in builder.module.execution_modes:
-        if mode.args[1] == _LOCAL_SIZE:
-            return mode.args[2:]
-        if mode.args[1] == _LOCAL_SIZE_ID:
-            return tuple(map(builder.integer, mode.args[2:]))
-    raise builder.lacks("stages other than compute")
 
 
 @dataclass
@@ -192,7 +183,7 @@ class _Inliner:
         call: _Call,
         instruction: Instruction,
         located: bool,
-        callers: tuple[Location | None, ...],
+        callers: tuple[Note, ...],
     ) -> bool:
         """Follow the source position through code that the optimiser has already inlined.
 
@@ -206,7 +197,8 @@ class _Inliner:
                 call.own = place
         elif located:
             builder.location = call.own
-        builder.calls = callers if builder.location == call.own else (*callers, call.own)
+        inlined = builder.location != call.own
+        builder.calls = (*callers, Note(INLINED, call.own)) if inlined else callers
         return place is not None
 
     def _call(self, instruction: Instruction) -> None:
@@ -216,7 +208,7 @@ class _Inliner:
         result, after = builder.register(instruction.id), Block()
         passed = zip(callee.parameters, instruction.args[1:], strict=True)
         builder.ids = builder.ids | {p.id: builder.register(argument) for p, argument in passed}
-        builder.calls = (*builder.calls, builder.location)
+        builder.calls = (*builder.calls, Note(CALLED, builder.location))
         self.inline(callee, after, result)
         builder.ids, builder.location, builder.calls = outer
         self._begin(after)
@@ -260,6 +252,5 @@ class _Inliner:
 
 def _exits(body: list[Instruction]) -> tuple[int, ...]:
     """The merge block, then the continue block, of the construct that a block heads."""
-    if body and body[-1].op in ("LoopMerge", "SelectionMerge"):
-        return body[-1].args[: 2 if body[-1].op == "LoopMerge" else 1]
-    return ()
+    merges = (i for i in body if i.op in ("LoopMerge", "SelectionMerge"))
+    return next((i.args[: 2 if i.op == "LoopMerge" else 1] for i in merges), ())

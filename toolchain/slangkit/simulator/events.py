@@ -12,6 +12,11 @@ from slangkit.simulator.grid import Batch, Grid
 from slangkit.simulator.memory import Memory
 from slangkit.simulator.values import Mask, Unset, Value, spread
 
+#: The notes of a `Site`.
+CALLED = "called from here"
+INLINED = "inlined at this line, or soon after it"
+IN_MODULE = "by way of this line in slangkit's module"
+
 Verb = Literal["reads", "writes", "atomically reads", "atomically writes", ""]
 
 
@@ -123,8 +128,8 @@ class Observer:
     def barrier(self, site: Site, barrier: Barrier, mask: Mask) -> None:
         """The lanes of `mask` reach a barrier together."""
 
-    def collective(self, site: Site, mask: Mask) -> None:
-        """The lanes of `mask` reach an instruction that takes whole subgroups."""
+    def collective(self, site: Site, team: int, mask: Mask) -> None:
+        """The lanes of `mask` reach an instruction that takes `team` consecutive threads."""
 
     def stray_offset(self, site: Site, memory: Memory, offsets: Value, lanes: Value) -> None:
         """An access past a memory's end. It is dropped, and a read gives zero."""

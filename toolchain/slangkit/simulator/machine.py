@@ -38,8 +38,8 @@ class Clock:
         self._grace = min(0.05 * seconds, 0.25)
         self.deadline = time.monotonic() + seconds - self._grace
 
-    def expired(self) -> bool:
-        return time.monotonic() > self.deadline + self._grace
+    def left(self) -> float:
+        return self.deadline + self._grace - time.monotonic()
 
 
 class Machine:
@@ -144,7 +144,7 @@ class Machine:
         # Loops inside the endless one turn too; those around it do not.
         if self._outermost is None or header.index < self._outermost.index:
             self._outermost = header
-        if self._clock.expired():
+        if self._clock.left() < 0:
             lane = 0 if self.mask is None else int(self.batch.lanes[self._active()][0])
             thread = self.batch.grid.name(self.batch.first_thread + lane)
             site = self._outermost.loop or self._outermost.site

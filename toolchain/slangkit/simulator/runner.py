@@ -30,7 +30,7 @@ def run(dispatch: Dispatch, observers: Sequence[Observer], clock: Clock, apart: 
     for observer in observers:
         observer.launch(grid)
     for batch in grid.batches(1 if apart else kernel.batch_lanes):
-        if clock.expired():
+        if clock.left() < 0:
             done = f"{batch.first_group} of {grid.group_count} workgroups"
             message = f"the simulator ran only {done} in {clock.seconds:g} s"
             raise SlangkitError(Finding("timeout", message, hint="raise --timeout"))

@@ -137,6 +137,11 @@ def blend(mask: Value, new: Value, old: Value) -> Value:
     return np.where(mask, new, old)
 
 
+def either(condition: Value, a: Value, b: Value) -> Value:
+    """`np.where`, but scalars stay scalars."""
+    return np.where(condition, a, b)[()]
+
+
 def within(mask: Mask, condition: Value) -> Value:
     return condition if mask is None else mask & condition
 

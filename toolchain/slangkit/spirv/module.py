@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -48,6 +49,15 @@ def malformed(why: str) -> SlangkitError:
     return compile_error(f"malformed SPIR-V: {why}")
 
 
+@contextmanager
+def distrusting() -> Iterator[None]:
+    """Around code that reads operands as the specification has them: a miss means damage."""
+    try:
+        yield
+    except (LookupError, ValueError, ArithmeticError, TypeError, RecursionError, struct.error):
+        raise malformed("an instruction's operands are missing or wrong") from None
+
+
 def to_words(code: bytes) -> tuple[int, ...]:
     if len(code) % 4 or len(code) < 4 * HEADER_WORDS:
         raise malformed(f"{len(code)} bytes is not a whole module")
@@ -75,7 +85,9 @@ def read_string(words: Sequence[int]) -> tuple[str, int]:
 
 
 class Module:
-    def __init__(self, code: bytes) -> None:
+    def __init__(self, code: bytes, every_line: bool = False) -> None:
+        """With `every_line`, a source line that has no instruction of its own gets a `Nop`."""
+        self._every_line = every_line
         self.capabilities: set[str] = set()
         self.extensions: set[str] = set()
         self.imports: dict[int, str] = {}
@@ -89,10 +101,8 @@ class Module:
         #: Types, constants and module-level variables, by id, in the binary's order.
         self.globals: dict[int, Instruction] = {}
         self.functions: dict[int, Function] = {}
-        try:
+        with distrusting():
             self._read(to_words(code))
-        except (IndexError, ValueError):
-            raise malformed("an instruction lacks operands") from None
 
     def instructions(self) -> Iterator[Instruction]:
         """Every instruction of every function body."""
@@ -104,13 +114,17 @@ class Module:
         location: Location | None = None
         function: Function | None = None
         block: list[Instruction] = []
+        op = ""
         for opcode, start, end in spans(words):
+            previous = op
             op, typed, has_id = names.OPCODES.get(opcode) or (str(opcode), False, False)
             first = start + 1 + typed + has_id
             if first > end:
                 raise ValueError(op)
             args = words[first:end]
             if op == "Line":
+                if self._every_line and function and location and previous == op:
+                    block.append(Instruction("Nop", 0, 0, (), location))
                 location = Location(self.strings.get(args[0], "?"), args[1], args[2])
                 continue
             if op == "NoLine":
@@ -124,6 +138,7 @@ class Module:
                 self._declare(instruction)
             elif op == "FunctionEnd":
                 function = location = None
+                block = []
             elif op == "FunctionParameter":
                 function.parameters.append(instruction)
             elif op == "Label":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from dataclasses import dataclass
 
-from slangkit.spirv.module import HEADER_WORDS, Module, spans, to_words
+from slangkit.spirv.module import HEADER_WORDS, Module, distrusting, spans, to_words
 from slangkit.spirv.types import Type, natural_layout, read_types, scalar_value
 
 #: slangkit's name for each optional ability, and the capabilities that call for it.
@@ -40,6 +40,7 @@ class Summary:
     defaults: dict[int, int | float | None]
 
 
+@distrusting()
 def summarize(module: Module) -> Summary:
     types = read_types(module)
     shared_bytes, places, push_blocks, defaults = 0, {}, set(), {}
@@ -90,7 +91,10 @@ def _measured(module: Module) -> tuple[str, ...]:
     bases = {i.id: i.args[0] for i in instructions if i.op.endswith(("AccessChain", "CopyObject"))}
     found = set()
     for pointer in asked:
-        while pointer in bases:
+        # Bounded, since damaged code may chain in a circle.
+        for _ in bases:
+            if pointer not in bases:
+                break
             pointer = bases[pointer]
         # A pointer that came through a call or a phi may be any variable.
         found |= {pointer} if pointer in module.globals else set(module.globals)
@@ -98,6 +102,7 @@ def _measured(module: Module) -> tuple[str, ...]:
     return tuple(sorted({module.names.get(variable, "") for variable in bound}))
 
 
+@distrusting()
 def without_lines(code: bytes) -> bytes:
     """The module less its source lines and file names, so that a comment's edit changes no byte."""
     words = to_words(code)

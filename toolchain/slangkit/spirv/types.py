@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from slangkit.core import dtypes
 from slangkit.spirv import names
-from slangkit.spirv.module import Instruction, Module
+from slangkit.spirv.module import Instruction, Module, distrusting
 
 _STRUCT_CODES = {"f16": "e", "f32": "f", "f64": "d"}
 
@@ -41,6 +41,7 @@ class Type:
     args: tuple[int, ...] = ()
 
 
+@distrusting()
 def read_types(module: Module) -> dict[int, Type]:
     types: dict[int, Type] = {}
     for instruction in module.globals.values():

@@ -8,29 +8,28 @@ from __future__ import annotations
 from slangkit.core.findings import Finding
 from slangkit.simulator.checkers.log import Checker, line_of
 from slangkit.simulator.events import Barrier, Site
-from slangkit.simulator.values import Mask, Value, spread
+from slangkit.simulator.values import Mask, spread
 
 
 class Barriers(Checker):
     def barrier(self, site: Site, barrier: Barrier, mask: Mask) -> None:
         if mask is not None and barrier.waits == "workgroup":
-            here = spread(mask, self.batch.shape)
-            hint = "every thread of the workgroup must reach it: move it out of the branch or loop"
-            hint += ", and guard the work instead of returning early"
-            self._check(site, here.reshape(len(here), 1, -1), "workgroup", "barrier", hint)
+            hint = (
+                "move it out of the branch or loop, and guard the work instead of returning early"
+            )
+            self._check(site, self.batch.grid.threads, mask, "barrier", hint)
 
-    def collective(self, site: Site, mask: Mask) -> None:
-        here = self.batch.by_subgroup(spread(mask, self.batch.shape))
-        hint = "every thread of the subgroup must reach it; does the kernel assume a subgroup size?"
-        self._check(site, here, "subgroup", "cooperative matrix operation", hint)
+    def collective(self, site: Site, team: int, mask: Mask) -> None:
+        hint = "all of them must; does the kernel assume a subgroup size?"
+        self._check(site, team, mask, "cooperative matrix operation", hint)
 
-    def _check(self, site: Site, here: Value, team: str, what: str, hint: str) -> None:
-        """`here` has each team along its last axis."""
-        teams = here.reshape(-1, here.shape[-1])
+    def _check(self, site: Site, size: int, mask: Mask, what: str, hint: str) -> None:
+        teams = spread(mask, self.batch.shape).reshape(-1, size)
+        team = "workgroup" if size == self.batch.grid.threads else "subgroup"
         split = teams.any(axis=1) & ~teams.all(axis=1)
         if not split.any():
             return
-        first, size = int(split.argmax()), teams.shape[1]
+        first = int(split.argmax())
         absent = self.batch.first_thread + first * size + int(teams[first].argmin())
         message = (
             f"only {teams[first].sum()} of the {size} threads of a {team} reach this {what};"

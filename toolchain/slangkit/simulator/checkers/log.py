@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from slangkit.core.findings import Finding
-from slangkit.simulator.events import Observer, Site
+from slangkit.simulator.events import IN_MODULE, Observer, Site
 from slangkit.simulator.grid import Batch
 from slangkit.simulator.values import Value
 
@@ -39,7 +39,7 @@ class Log:
 
 def line_of(site: Site) -> Hashable:
     """Instructions of one source line, reached by the same calls, count as one."""
-    places = (site.location, *(note.location for note in site.notes))
+    places = (site.location, *(note.location for note in site.notes if note.message != IN_MODULE))
     return tuple(place and (place.file, place.line) for place in places)
 
 

@@ -27,6 +27,7 @@ from slangkit.simulator.values import (
     Mask,
     Unset,
     Value,
+    either,
     marked,
     origin_of,
     plain,
@@ -121,7 +122,7 @@ class Uninitialized(Checker):
             changed = data ^ unsigned(update.before)
             new = np.where(origin & COMPUTED, new, new & (old | changed))
         elif op not in ("Store", "Exchange"):
-            origin = np.where(old != 0, access.pick(here), origin) | COMPUTED
+            origin = either(old != 0, access.pick(here), origin) | COMPUTED
             new = -((old | new) != 0).astype(old.dtype)
             wrote = wrote & (new != 0)
         self._write(access, wrote, new, origin)

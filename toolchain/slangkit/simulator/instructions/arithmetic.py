@@ -23,6 +23,7 @@ from slangkit.simulator.values import (
     cast,
     dtype_of,
     each,
+    either,
     junk,
     signed,
     unsigned,
@@ -62,7 +63,7 @@ def _dividing(function: Function) -> Function:
     def divide(a: Value, b: Value) -> Value:
         if b.all() if b.ndim else b:
             return function(a, b)
-        return np.where(b == 0, junk(a.dtype), function(a, b))[()]
+        return either(b == 0, junk(a.dtype), function(a, b))
 
     return divide
 
@@ -118,7 +119,7 @@ def _signed_high_product(a: Value, b: Value) -> Value:
 
 def _quantize(value: Value) -> Value:
     half = cast(cast(value, np.float16), np.float32)
-    return np.where(abs(half) < 2**-14, np.copysign(np.float32(0), half), half)[()]
+    return either(abs(half) < 2**-14, np.copysign(np.float32(0), half), half)
 
 
 def _ordered_not_equal(a: Value, b: Value) -> Value:
@@ -247,7 +248,7 @@ def _saturate(value: Value, dtype: np.dtype[Any]) -> Value:
     limits = np.iinfo(dtype)
     wide = np.nan_to_num(cast(value, np.float64), nan=0.0)
     inside = cast(np.clip(wide, limits.min, np.nextafter(float(limits.max + 1), 0)), dtype)
-    return unsigned(np.where(wide >= limits.max + 1.0, dtype.type(limits.max), inside)[()])
+    return unsigned(either(wide >= limits.max + 1.0, dtype.type(limits.max), inside))
 
 
 _CONVERSIONS: dict[str, tuple[Function, rules.Rule]] = {

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from slangkit.simulator import access
-from slangkit.simulator.builder import SCALARS, Builder, handles
+from slangkit.simulator.builder import SCALARS, SUBGROUP_SCOPE, Builder, handles
 from slangkit.simulator.events import Access, Barrier, Update
 from slangkit.simulator.program import Registers
 from slangkit.simulator.values import SIGNED, Value, blend, dtype_of, plain, view
@@ -16,7 +16,6 @@ from slangkit.spirv.module import Instruction
 if TYPE_CHECKING:
     from slangkit.simulator.machine import Machine
 
-_SUBGROUP_SCOPE = 3
 _RELEASES = 0x4 | 0x8 | 0x10
 _BUFFERS, _SHARED = 0x40, 0x100
 
@@ -48,7 +47,7 @@ def _emit_barrier(builder: Builder, barrier: Barrier) -> None:
 @handles("ControlBarrier")
 def _control_barrier(builder: Builder, instruction: Instruction) -> None:
     scope, _, semantics = map(builder.integer, instruction.args)
-    waits = "subgroup" if scope == _SUBGROUP_SCOPE else "workgroup"
+    waits = "subgroup" if scope == SUBGROUP_SCOPE else "workgroup"
     _emit_barrier(builder, _barrier(waits, semantics))
 
 

@@ -1,6 +1,6 @@
 """KHR cooperative matrices.
 
-A matrix is dealt out over its subgroup: component `i` of lane `l` is element `i * size + l`, in
+A matrix is dealt out over its team, usually a subgroup: component `i` of lane `l` is element `i * size + l`, in
 row-major order. It is then a composite like any other, and only these four instructions are new.
 """
 
@@ -23,6 +23,7 @@ from slangkit.simulator.values import (
     moved,
     plain,
     signed,
+    spread,
     stack,
     unstack,
     within,
@@ -34,21 +35,19 @@ if TYPE_CHECKING:
     from slangkit.simulator.grid import Batch
     from slangkit.simulator.machine import Machine
 
-_SUBGROUP_SCOPE = 3
 _SIGNED_RESULT, _SATURATING = 0x8, 0x10
 
 
 def _shape(builder: Builder, of: Type) -> tuple[int, int]:
-    if builder.integer(of.args[1]) != _SUBGROUP_SCOPE:
-        raise builder.lacks("cooperative matrices of workgroup scope")
-    builder.whole_subgroups = builder.whole_subgroups or builder.site()
+    if builder.team(of) == builder.subgroup_size:
+        builder.whole_subgroups = builder.whole_subgroups or builder.site()
     return builder.integer(of.args[2]), builder.integer(of.args[3])
 
 
-def _together(machine: Machine, site: Site) -> None:
+def _together(machine: Machine, site: Site, team: int) -> None:
     if machine.mask is not None:
         for observer in machine.observers:
-            observer.collective(site, machine.mask)
+            observer.collective(site, team, machine.mask)
 
 
 @handles("CooperativeMatrixLengthKHR")
@@ -65,7 +64,7 @@ def _transfer(builder: Builder, instruction: Instruction) -> None:
     (rows, columns), dtype, count = _shape(builder, of), dtype_of(of), builder.count(of)
     if builder.integer(order) > 1:
         raise builder.lacks(f"cooperative matrix layout {builder.integer(order)}")
-    by_column, size = builder.integer(order) == 1, builder.subgroup_size
+    by_column, size = builder.integer(order) == 1, builder.team(of)
     unit = builder.type_of[args[0]].stride or builder.layout(args[0]).size
     pointer, stride = builder.use(args[0]), builder.use(stride_id)
     matrix = builder.define(instruction) if loads else builder.use(args[1])
@@ -73,7 +72,7 @@ def _transfer(builder: Builder, instruction: Instruction) -> None:
     starts = np.arange(count).reshape(-1, 1, 1) * size
 
     def locate(machine: Machine, r: Registers) -> tuple[Value, Mask]:
-        _together(machine, site)
+        _together(machine, site, size)
         element = starts + machine.batch.columns % size
         major, minor = divmod(element, columns)[:: -1 if by_column else 1]
         pitch = cast(machine.settled(site, "an address", r[stride]), np.int64) * unit
@@ -93,20 +92,21 @@ def _transfer(builder: Builder, instruction: Instruction) -> None:
     builder.emit(load if loads else store)
 
 
-def _collect(batch: Batch, stacked: Value, shape: tuple[int, int]) -> Value:
-    """Components by lane, as (G, subgroups, rows, columns)."""
-    dealt = batch.by_subgroup(stacked).transpose(1, 2, 0, 3)
+def _collect(batch: Batch, size: int, stacked: Value, shape: tuple[int, int]) -> Value:
+    """Components by lane, as (G, teams, rows, columns)."""
+    full = spread(stacked, (*stacked.shape[:2], batch.grid.threads))
+    dealt = full.reshape(*stacked.shape[:2], -1, size).transpose(1, 2, 0, 3)
     outer = dealt.shape[:2]
     return dealt.reshape(*outer, -1)[..., : shape[0] * shape[1]].reshape(*outer, *shape)
 
 
-def _deal(batch: Batch, matrices: Value, count: int) -> Value:
+def _deal(size: int, matrices: Value, count: int) -> Value:
     """The inverse of `_collect`."""
-    outer, size = matrices.shape[:2], batch.grid.subgroup_size
+    outer = matrices.shape[:2]
     flat = matrices.reshape(*outer, -1)
     if spare := count * size - flat.shape[-1]:
         flat = np.pad(flat, ((0, 0), (0, 0), (0, spare)))
-    return batch.by_thread(flat.reshape(*outer, count, size).transpose(2, 0, 1, 3))
+    return flat.reshape(*outer, count, size).transpose(2, 0, 1, 3).reshape(count, outer[0], -1)
 
 
 def _product(matrices: list[Value], flags: int, dtype: np.dtype[Any]) -> Value:
@@ -135,19 +135,19 @@ def _multiply_add(builder: Builder, instruction: Instruction) -> None:
     shapes = [_shape(builder, builder.type_of[operand]) for operand in operands]
     sources, target = [builder.use(operand) for operand in operands], builder.define(instruction)
     of, site = builder.type_of[instruction.id], builder.site()
-    dtype, count = dtype_of(of), builder.count(of)
+    dtype, count, size = dtype_of(of), builder.count(of), builder.team(of)
 
     def step(machine: Machine, r: Registers) -> None:
-        _together(machine, site)
+        _together(machine, site, size)
         batch = machine.batch
         stacks = [(moved(stack, *r[s]), shape) for s, shape in zip(sources, shapes, strict=True)]
-        matrices = [_collect(batch, plain(stacked), shape) for stacked, shape in stacks]
-        result = _deal(batch, _product(matrices, flags, dtype), count)
+        matrices = [_collect(batch, size, plain(stacked), shape) for stacked, shape in stacks]
+        result = _deal(size, _product(matrices, flags, dtype), count)
         if any(type(stacked) is Unset for stacked, _ in stacks):
             # An unset element spoils only its row or column, which may be a tile's unused edge.
-            a, b, c = (_collect(batch, _origins(stacked), shape) for stacked, shape in stacks)
+            a, b, c = (_collect(batch, size, _origins(stacked), shape) for stacked, shape in stacks)
             reached = np.maximum(a.max(-1, keepdims=True), b.max(-2, keepdims=True))
-            origin = _deal(batch, np.maximum(reached, c), count)
+            origin = _deal(size, np.maximum(reached, c), count)
             shape = np.broadcast_shapes(result.shape, origin.shape)
             result = propagation.wholly(np.broadcast_to(result, shape), origin != 0, origin)
         r[target] = unstack(result, count)

@@ -25,6 +25,7 @@ from slangkit.simulator.values import (
     Value,
     cast,
     each,
+    either,
     signed,
     unsigned,
 )
@@ -48,7 +49,7 @@ def _fused(a: Value, b: Value, c: Value) -> Value:
 
 def _power(base: Value, exponent: Value) -> Value:
     # GPUs take a logarithm, so a negative base gives NaN even for a whole exponent.
-    return np.where(base < 0, _like(base, math.nan), np.power(base, exponent))[()]
+    return either(base < 0, _like(base, math.nan), np.power(base, exponent))
 
 
 def _smooth_step(low: Value, high: Value, value: Value) -> Value:
@@ -99,7 +100,7 @@ lanewise(
         "Ldexp": lambda x, exponent: np.ldexp(x, cast(signed(exponent), np.int32)),
         "FindILsb": lambda x: highest_bit(x & -x),
         "FindUMsb": highest_bit,
-        "FindSMsb": lambda x: highest_bit(np.where(signed(x) < 0, ~x, x)[()]),
+        "FindSMsb": lambda x: highest_bit(either(signed(x) < 0, ~x, x)),
     },
     prefix=_PREFIX,
 )
@@ -115,7 +116,7 @@ def _length(vector: Value) -> Value:
 
 def _face_forward(normal: Value, incident: Value, reference: Value) -> Value:
     facing = _inner(reference, incident) < 0
-    return each(lambda n: np.where(facing, n, -n)[()])(normal)
+    return each(lambda n: either(facing, n, -n))(normal)
 
 
 def _reflect(incident: Value, normal: Value) -> Value:
@@ -128,7 +129,7 @@ def _refract(incident: Value, normal: Value, eta: Value) -> Value:
     eta, zero, one = cast(eta, along.dtype), _like(along, 0), _like(along, 1)
     k = one - eta * eta * (one - along * along)
     scale = eta * along + np.sqrt(k)
-    return each(lambda i, n: np.where(k < 0, zero, eta * i - scale * n)[()])(incident, normal)
+    return each(lambda i, n: either(k < 0, zero, eta * i - scale * n))(incident, normal)
 
 
 def _cross(a: Value, b: Value) -> Value:

@@ -19,6 +19,7 @@ from slangkit.simulator.values import (
     cast,
     distinct,
     dtype_of,
+    either,
     leaves,
     moved,
     stack,
@@ -106,7 +107,7 @@ def _emit_chain(
                 space = space + index
                 continue
             if count and (index.max() if index.ndim else index) >= count:
-                stray = np.where(index >= count, index | count << 32, stray)[()]
+                stray = either(index >= count, index | count << 32, stray)
             offset = offset + index * stride
         r[target] = space, offset, stray
 

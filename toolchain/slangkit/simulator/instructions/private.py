@@ -108,7 +108,7 @@ def _read(builder: Builder, place: Place) -> int:
 
 def _checked(machine: Machine, site: Site, name: str, index: Value, count: int) -> Value:
     """An `int` if all lanes agree, else an array."""
-    if isinstance(index, np.generic) and index < count:
+    if isinstance(index, np.integer) and int(index) < count:
         return int(index)
     index = machine.settled(site, "an address", index)
     if index.max() >= count and (stray := within(machine.mask, index >= count)).any():

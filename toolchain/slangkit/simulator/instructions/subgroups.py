@@ -6,14 +6,14 @@ Functions here see arrays whose last axis is the subgroup. Reading an inactive l
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from slangkit.simulator import propagation
-from slangkit.simulator.builder import Builder, handles
+from slangkit.simulator.builder import Builder, Handler, handles
 from slangkit.simulator.program import Registers
 from slangkit.simulator.values import (
     SIGNED,
@@ -62,7 +62,7 @@ _SOURCES: dict[str, Function] = {
 }
 
 
-def _named(*ops: str) -> Any:
+def _named(*ops: str) -> Callable[[Handler], Handler]:
     return handles(*(_PREFIX + op for op in ops))
 
 
@@ -155,7 +155,7 @@ def _read_lanes(batch: Batch, active: Value, value: Value, sources: Value) -> Va
 def _shuffle(builder: Builder, instruction: Instruction) -> None:
     args, site = instruction.args, builder.site()
     low = (builder.integer(args[3]) if len(args) > 3 else builder.subgroup_size) - 1
-    source = _SOURCES.get(
+    source: Function = _SOURCES.get(
         instruction.op.removeprefix(_PREFIX), lambda lane, by: lane & ~low | (lane + by) & low
     )
     lane = np.arange(builder.subgroup_size)

@@ -1,0 +1,86 @@
+"""Compile a kernel and run it on the simulator, in this process."""
+
+import atexit
+import functools
+import hashlib
+import pathlib
+import tempfile
+import textwrap
+
+import numpy as np
+
+import support
+from slangkit.core import dtypes
+from slangkit.devices.protocol import Buffer, Job, Launch
+from slangkit.devices.sim import Simulator
+
+LEVELS = {"default": (), "O0": ("-O0",)}
+_folder = tempfile.TemporaryDirectory()
+atexit.register(_folder.cleanup)
+
+
+def kernel(declarations, body, threads=64):
+    """A source whose body has `i` (the dispatch's thread), `lane` (the group's) and `group`."""
+    return (
+        f"{textwrap.dedent(declarations)}\n"
+        f'[shader("compute")] [numthreads({threads}, 1, 1)]\n'
+        "void main(uint3 id : SV_DispatchThreadID, uint lane : SV_GroupIndex,"
+        " uint3 group_id : SV_GroupID) {\n"
+        f"uint i = id.x, group = group_id.x;\n{textwrap.dedent(body)}\n}}\n"
+    )
+
+
+@functools.cache
+def program(source, flags=()):
+    path = pathlib.Path(_folder.name, hashlib.sha256(source.encode()).hexdigest()[:12] + ".slang")
+    path.write_text(source, encoding="utf-8")
+    return support.program(path, "spirv", flags)
+
+
+def buffer(name, array, role="inout"):
+    data = np.frombuffer(array.tobytes() + bytes(-array.nbytes % 4), np.uint8).copy()
+    return Buffer(name, dtypes.canonical(array.dtype.name), array.shape, role, data, array.nbytes)
+
+
+def launch(built, names, groups=1, constants=None, specialize=None):
+    """Buffers bind by name, a heap holds them all in order, and constants go by field."""
+    interface = built.interface
+    bindings = {b.name: tuple(names) if b.kind == "heap" else (b.name,) for b in interface.bindings}
+    values = {
+        block.name: {
+            field.name: np.asarray(constants[field.name], dtypes.to_numpy(field.dtype))
+            for field in block.fields
+        }
+        for block in interface.constants
+    }
+    axes = groups if isinstance(groups, tuple) else (groups, 1, 1)
+    used = {b.name: bindings[b.name] for b in interface.bindings if b.used}
+    return Launch(built, axes, used, values, specialize or {})
+
+
+def job(sources, arrays, *, roles=None, flags=(), timeout=60, subgroup_size=32, **options):
+    """One dispatch of each source, in order."""
+    buffers = {
+        name: buffer(name, a, (roles or {}).get(name, "inout")) for name, a in arrays.items()
+    }
+    sources = [sources] if isinstance(sources, str) else sources
+    launches = tuple(launch(program(source, flags), arrays, **options) for source in sources)
+    return Job(buffers, launches, timeout, subgroup_size)
+
+
+def arrays_of(outcome, like):
+    return {
+        name: outcome.buffers[name][: array.nbytes].view(array.dtype).reshape(array.shape)
+        for name, array in like.items()
+    }
+
+
+def findings(sources, arrays, **options):
+    return Simulator().run(job(sources, arrays, **options)).findings
+
+
+def run(sources, arrays, **options):
+    """Every buffer after a run that must be clean."""
+    outcome = Simulator().run(job(sources, arrays, **options))
+    assert outcome.findings == (), outcome.findings
+    return arrays_of(outcome, arrays)

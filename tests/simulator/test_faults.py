@@ -1,0 +1,101 @@
+"""Every fault is found at its line and nothing else is, and every twin is clean."""
+
+import re
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from simulator import rig
+from simulator.faults import DECLARATIONS, FAULTS, GROUPS, N
+from slangkit.simulator.grid import Grid
+
+KINDS = ("out-of-bounds", "race", "uninitialized", "divergent-barrier", "timeout")
+each_fault = pytest.mark.parametrize("name", FAULTS)
+each_level = pytest.mark.parametrize("level", rig.LEVELS)
+
+
+def source_of(name, faulty):
+    body = re.sub("«(.*?)¦(.*?)»", r"\1" if faulty else r"\2", FAULTS[name])
+    return rig.kernel(DECLARATIONS, body.replace("SYNC", "GroupMemoryBarrierWithGroupSync()"))
+
+
+def findings(source, level="default", timeout=60):
+    values = np.random.default_rng(0).normal(size=N).astype("f4")
+    arrays = dict.fromkeys(("input", "output", "data", "scratch"), values)
+    arrays |= {"counters": np.zeros(4, "u4"), "halves": np.zeros(N, ml_dtypes.bfloat16)}
+    roles = {"input": "in", "output": "out", "scratch": "scratch", "halves": "out"}
+    options = {"groups": GROUPS, "constants": {"n": N}, "flags": rig.LEVELS[level]}
+    return rig.findings(source, arrays, roles=roles, timeout=timeout, **options)
+
+
+def marked(source, mark):
+    return [n for n, line in enumerate(source.splitlines(), 1) if line.endswith(f"// {mark}")]
+
+
+@each_level
+@each_fault
+def test_the_fault_is_found_at_its_line(name, level):
+    source = source_of(name, faulty=True)
+    found = findings(source, level, timeout=0.5 if marked(source, "timeout") else 60)
+    expected = [(kind, line) for kind in KINDS for line in marked(source, kind)]
+    assert sorted((f.kind, f.location.line) for f in found) == expected
+    assert {f.location.file for f in found} == {rig.program(source, rig.LEVELS[level]).unit.source}
+    for race in (f for f in found if f.kind == "race"):
+        sides = [note.location.line for note in race.notes if note.message.endswith("it here")]
+        assert sides == (marked(source, "other side") or [race.location.line])
+
+
+@each_level
+@each_fault
+def test_the_twin_is_clean(name, level):
+    assert findings(source_of(name, faulty=False), level) == ()
+
+
+MESSAGES = {
+    "write one too far": "thread 23 of workgroup 2 writes output[151], but 'output' has 151 elements",
+    "heap slot": "thread 0 of workgroup 0 reads 'heap' at index 151, where only 0 to 5 exist"
+    " (and 150 more like it)",
+    "read before the barrier": "thread 0 of workgroup 0 reads tile[63], and thread 63 of"
+    " workgroup 0 writes it, with nothing to order the two (and 150 more like it)",
+    "tile's edge left unset": "tile[23] is read before anything sets it, and thread 0 of"
+    " workgroup 2 lets it reach the result output[2]",
+    "unset address": "entries[63].index is read before anything sets it, and thread 0 of"
+    " workgroup 0 lets it decide an address (and 150 more like it)",
+    "return before a barrier": "only 23 of the 64 threads of a workgroup reach this barrier;"
+    " thread 23 of workgroup 2 does not",
+}
+
+
+@pytest.mark.parametrize("name", MESSAGES)
+def test_the_message_names_threads_and_element(name):
+    assert [finding.message for finding in findings(source_of(name, True))] == [MESSAGES[name]]
+
+
+@each_level
+def test_a_fault_in_a_helper_names_the_call(level):
+    helper = "\nvoid put(uint at) {\noutput[at] = 1; // out-of-bounds\n}"
+    body = "if (i >= push.n) return;\nuint next = i + 1;\ndata[i] = next;\nput(next); // call"
+    source = rig.kernel(DECLARATIONS + helper, body)
+    (found,) = findings(source, level)
+    assert [found.location.line] == marked(source, "out-of-bounds")
+    assert [note.location.line for note in found.notes] == marked(source, "call")
+
+
+@each_level
+def test_a_fault_in_code_that_slang_inlines_names_the_call(level):
+    helper = "[ForceInline] void put(uint at) { output[at] = 1; }"
+    source = rig.kernel(DECLARATIONS + helper, "data[0] = 1;\nput(i); // call")
+    (found,) = findings(source, level)
+    lines = [found.location.line, *(note.location.line for note in found.notes)]
+    assert lines[-1:] == marked(source, "call")
+
+
+@pytest.mark.parametrize("name", [n for n, text in FAULTS.items() if "// timeout" not in text])
+def test_batches_of_one_workgroup_find_the_same(name, monkeypatch):
+    whole = Grid.batches
+    monkeypatch.setattr(Grid, "batches", lambda grid, lanes: whole(grid, 1))
+    source = source_of(name, faulty=True)
+    # A read that races with a write may now come first, and find its memory unset as well.
+    assert {f.kind for f in findings(source)} >= {kind for kind in KINDS if marked(source, kind)}
+    assert findings(source_of(name, faulty=False)) == ()
