@@ -88,7 +88,10 @@ def _given(subjects: Sequence[Subject], text: str) -> list[tuple[Subject, Values
     """`--case`, for each test that has such values. What it leaves out comes from a listed case."""
     try:
         row = document.parse("", f"{{{text.strip().removeprefix('{').removesuffix('}')}}}".encode())
-        case = {name: one for name, (one,) in values.alternatives(row, 1, "cases").items()}
+        case = {
+            name: one
+            for name, (one,) in values.alternatives(row, 1, "cases", values.case_value).items()
+        }
     except UsageError as error:
         hint = "write it as a manifest does: --case '{rows: 3, k: 2}'"
         raise usage_error(f"cannot read --case: {error.findings[0].message}", hint=hint) from None

@@ -26,6 +26,7 @@ _MODULES = {
     "devices": "devices",
     "cache": "cache",
     "cmake-dir": "cmake_dir",
+    "schema": "schema",
     "completion": "completion",
 }
 

@@ -15,6 +15,8 @@ def decode(data: bytes) -> str:
         text = data.decode("utf-32", "replace")
     elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = data.decode("utf-16", "replace")
+    elif data[:4].count(0) == 3:
+        text = data.decode("utf-32-le" if data[0] else "utf-32-be", "replace")
     elif len(data) > 1 and data[:2].count(0) == 1:
         text = data.decode("utf-16-le" if data[0] else "utf-16-be", "replace")
     else:
@@ -22,8 +24,16 @@ def decode(data: bytes) -> str:
         try:
             text = data.decode()
         except UnicodeDecodeError:
-            text = data.decode("cp1252", "replace")
+            text = "".join(map(_decode_line, data.splitlines(keepends=True)))
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _decode_line(line: bytes) -> str:
+    """One comment in an old encoding must not garble the UTF-8 on the other lines."""
+    try:
+        return line.decode()
+    except UnicodeDecodeError:
+        return line.decode("cp1252", "replace")
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

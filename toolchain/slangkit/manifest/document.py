@@ -9,22 +9,26 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import yaml
 
 from slangkit.core.findings import Location, UsageError, suggest, usage_error
 from slangkit.core.text import decode
-from slangkit.manifest import limits
+from slangkit.manifest import limits, syntax
 
 Scalar = str | int | float | bool
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_INTEGER = re.compile(r"[-+]?(\d{1,40}|\d{1,3}(_\d{3}){1,12})|0x[\da-fA-F]{1,32}", re.ASCII)
-_REAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_INTEGER = re.compile(r"[-+]?(\d{1,40}|\d{1,3}(_\d{3}){1,12})", re.ASCII)
+_PREFIXED = re.compile(r"[-+]?0(x[0-9a-f]{1,32}|o[0-7]{1,42}|b[01]{1,128})", re.IGNORECASE)
+_REAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _WORDS: dict[str, Scalar | None] = {"true": True, "false": False, "null": None, "~": None, "": None}
 _WORDS |= {".inf": math.inf, "+.inf": math.inf, "-.inf": -math.inf, ".nan": math.nan}
+_TAGS = {
+    f"tag:yaml.org,2002:{tag}" for tag in ("str", "int", "float", "bool", "null", "seq", "map")
+}
 
 
 @dataclass
@@ -54,7 +58,8 @@ class Node:
             raise self.wrong("a mapping of keys to values")
         for key, node in entries.items():
             if allowed is not None and key not in allowed:
-                raise node.error(f"unknown key '{key}' in {self.name}", suggest(key, allowed))
+                hint = "put a space after the colon" if ":" in key else suggest(key, allowed)
+                raise node.error(f"unknown key '{key}' in {self.name}", hint)
         for key in required:
             if key not in entries:
                 raise self.error(f"{self.name} lacks the key '{key}'", f"add `{key}:`")
@@ -63,7 +68,8 @@ class Node:
     def items(self) -> list[Node]:
         """A list's items. One value stands for a list of itself."""
         if isinstance(self.value, list):
-            return self.value
+            # An anchor's items are shared, so they are named for the key that they are read under.
+            return [replace(item, name=f"an item of {self.name}") for item in self.value]
         return [] if self.value is None else [self]
 
     def scalar(self) -> Scalar:
@@ -81,7 +87,7 @@ class Node:
         value = _resolve(self.value.strip()) if isinstance(self.value, str) else self.value
         if isinstance(value, str) and value.lower().lstrip("+-") in ("inf", "nan"):
             return float(value)
-        if not isinstance(value, (int, float)):
+        if isinstance(value, bool) or not isinstance(value, (int, float)):
             raise self.wrong("a number")
         return value
 
@@ -94,9 +100,8 @@ class Node:
 
     def choice(self, choices: Collection[str]) -> str:
         if (word := self.text().lower()) not in choices:
-            raise self.error(
-                f"unknown value '{self.text()}' for {self.name}", suggest(word, choices)
-            )
+            hint = "put a list in [ ]" if "," in word else suggest(word, choices)
+            raise self.error(f"unknown value '{self.text()}' for {self.name}", hint)
         return word
 
 
@@ -104,7 +109,9 @@ def _resolve(plain: str) -> Scalar | None:
     if plain.lower() in _WORDS:
         return _WORDS[plain.lower()]
     if _INTEGER.fullmatch(plain):
-        return int(plain, 16 if plain.startswith("0x") else 10)
+        return int(plain)
+    if _PREFIXED.fullmatch(plain):
+        return int(plain, 0)
     return float(plain) if _REAL.fullmatch(plain) else plain
 
 
@@ -112,30 +119,11 @@ def parse(path: str, data: bytes, most_bytes: int = limits.MANIFEST_BYTES) -> No
     if len(data) > most_bytes:
         message = f"this file is larger than the limit of {most_bytes >> 20} MiB"
         raise usage_error(message, Location(path), "split it, or keep data in .npy files")
-    text = decode(data)
+    text = syntax.tidied(decode(data))
     try:
         return _Builder(path, yaml.parse(text, _LOADER)).document()
     except yaml.YAMLError as error:
-        raise _syntax_error(path, text, error) from None
-
-
-def _syntax_error(path: str, text: str, error: Any) -> UsageError:
-    if isinstance(error, yaml.reader.ReaderError):
-        number = text.encode()[: error.position].count(b"\n") + 1
-        return usage_error("this is not text: it holds a control character", Location(path, number))
-    mark = error.problem_mark or error.context_mark
-    line = "".join(text.split("\n")[mark.line : mark.line + 1])
-    hint = ""
-    if "\t" in line[: len(line) - len(line.lstrip())]:
-        hint = "indent with spaces, not tabs"
-    elif "\\" in line and '"' in line:
-        hint = "write paths with / or in 'single quotes'"
-    elif re.search(r"[\s\[,][*@]", line):
-        hint = "put quotes around a value that starts with * or @"
-    elif error.context_mark and error.context_mark.line != mark.line:
-        hint = f"check the brackets, quotes and indentation from line {error.context_mark.line + 1}"
-    place = Location(path, mark.line + 1, mark.column + 1)
-    return usage_error(f"invalid YAML: {error.problem}", place, hint)
+        raise syntax.explained(path, text, error) from None
 
 
 class _Builder:
@@ -166,6 +154,9 @@ class _Builder:
             raise node.error(f"the manifest nests deeper than the limit of {limits.NESTING}")
         if isinstance(event, yaml.AliasEvent):
             return node
+        if event.tag and event.tag not in _TAGS:
+            hint = "in a condition, write `not`; put quotes around other text that starts with !"
+            raise node.error(f"YAML reads '{event.tag}' as a tag, and manifests have none", hint)
         if isinstance(event, yaml.ScalarEvent):
             is_plain = not event.style and not (event.tag or "").endswith("str")
             node.typed, node.value = event.value, _resolve(event.value) if is_plain else event.value
@@ -195,9 +186,6 @@ class _Builder:
             key.name = "a key"
             name, value = key.typed if key.value is None else key.text(), next(children)
             value.name = f"`{name}`"
-            if isinstance(value.value, list):
-                for item in value.value:
-                    item.name = f"an item of `{name}`"
             if name == "<<":
                 for source in value.items():
                     merged = {**source.mapping(), **merged}

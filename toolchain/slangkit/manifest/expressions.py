@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import ast
+import keyword
 import math
 import operator
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from slangkit.core.findings import Location, UsageError, suggest, usage_error
+from slangkit.core.text import counted
 from slangkit.manifest import limits
 
 
@@ -51,9 +55,24 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": abs,
     "sqrt": math.sqrt,
 }
+#: The least and the most arguments, where that is not exactly one.
+_ARITY = {"ceil_div": (2, 2), "min": (1, math.inf), "max": (1, math.inf)}
+#: A case's value of one of these names wins.
+_CONSTANTS = {"true": True, "false": False, "inf": math.inf, "nan": math.nan}
+_CONSTANTS |= {"Inf": math.inf, "NaN": math.nan}
+#: Python's other keywords, `lambda` and `in` among them, are fine names for values and buffers.
+_RESERVED = set(keyword.kwlist) - {"and", "or", "not", "if", "else", "True", "False"}
+_DISGUISE = "_slangkit_"
+_WORD_OR_QUOTE = re.compile(r"""\w+|"[^"]*"|'[^']*'""")
+_SLIPS = {
+    r"(?<![=!<>])=(?!=)": "compare with ==",
+    r"!(?!=)": "write `not` for !",
+    r"\^": "write a power with **",
+    r"\?": "write `a if condition else b`",
+    r"^[^(]*,": "put a list in [ ]",
+}
 _STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Name, ast.Load)
 _ALLOWED = (*_STRUCTURE, ast.And, ast.Or, *_OPERATORS, *_COMPARISONS)
-_DEPTH = 100
 
 
 def slot_name(buffer: str) -> str:
@@ -76,16 +95,10 @@ class Expression:
         if len(source) > limits.EXPRESSION_CHARACTERS:
             limit = limits.EXPRESSION_CHARACTERS
             raise usage_error(f"this expression is over the limit of {limit} characters", location)
-        text = " ".join(source.replace("&&", " and ").replace("||", " or ").split())
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                tree = ast.parse(text, mode="eval").body
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            split = text.count("(") != text.count(")")
-            hint = 'inside [ ] or { }, put an expression with commas in "quotes"' if split else ""
-            raise usage_error(f"cannot read the expression '{source}'", location, hint) from None
-        return cls(source, location, tree, frozenset(_check(tree, source, location)))
+            return cls(source, location, *_parse(source))
+        except UsageError as error:
+            raise usage_error(error.findings[0].message, location, error.findings[0].hint) from None
 
     def error(self, why: str, hint: str = "") -> UsageError:
         return usage_error(f"'{self.text}' {why}", self.location, hint)
@@ -116,29 +129,61 @@ class Expression:
         return f" with {used}" if used else ""
 
 
-def _check(tree: ast.expr, source: str, location: Location) -> set[str]:
+@lru_cache(4096)  # anchors repeat an expression any number of times
+def _parse(source: str) -> tuple[ast.expr, frozenset[str]]:
+    text = " ".join(source.replace("&&", " and ").replace("||", " or ").split())
+    text = _WORD_OR_QUOTE.sub(lambda word: _DISGUISE * (word[0] in _RESERVED) + word[0], text)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(text, mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        split = text.count("(") != text.count(")")
+        hint = 'match its brackets; inside { }, put one with commas in "quotes"' if split else ""
+        message = f"cannot read the expression '{source}'"
+        raise usage_error(message, hint=hint or _slip(source)) from None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = node.id.removeprefix(_DISGUISE)
+    return tree, frozenset(_check(tree, source).difference(_CONSTANTS))
+
+
+def _slip(source: str) -> str:
+    usual = f"use numbers, names, operators, comparisons and {', '.join(_FUNCTIONS)}"
+    return next((hint for sign, hint in _SLIPS.items() if re.search(sign, source)), usual)
+
+
+def _check(tree: ast.expr, source: str) -> set[str]:
     names: set[str] = set()
     pending: list[tuple[ast.AST, int]] = [(tree, 0)]
     while pending:
         node, depth = pending.pop()
         children = list(ast.iter_child_nodes(node))
-        if depth > _DEPTH:
-            raise usage_error(f"'{source[:60]}...' nests deeper than {_DEPTH} levels", location)
+        if depth > limits.EXPRESSION_DEPTH:
+            limit = limits.EXPRESSION_DEPTH
+            raise usage_error(f"'{source[:20]}...' nests deeper than the limit of {limit}")
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and not node.keywords:
             function, children = node.func.id, list(node.args)
             if function == "slot" and len(node.args) == 1 and isinstance(node.args[0], ast.Name):
                 names.add(slot_name(node.args[0].id))
                 continue
-            if function not in _FUNCTIONS:
-                hint = "write slot(BUFFER)" if function == "slot" else suggest(function, _FUNCTIONS)
-                raise usage_error(f"unknown function '{function}' in '{source}'", location, hint)
+            _check_call(function, len(node.args), source)
         elif isinstance(node, ast.Name):
             names.add(node.id)
         elif not isinstance(node, _ALLOWED) and not _is_literal(node):
-            hint = f"use numbers, names, operators, comparisons and {', '.join(_FUNCTIONS)}"
-            raise usage_error(f"'{source}' is not plain arithmetic", location, hint)
+            raise usage_error(f"'{source}' is not plain arithmetic", hint=_slip(source))
         pending += [(child, depth + 1) for child in children]
     return names
+
+
+def _check_call(function: str, count: int, source: str) -> None:
+    if function not in _FUNCTIONS:
+        hint = "write slot(BUFFER)" if function == "slot" else suggest(function, _FUNCTIONS)
+        raise usage_error(f"unknown function '{function}' in '{source}'", hint=hint)
+    least, most = _ARITY.get(function, (1, 1))
+    if not least <= count <= most:
+        wanted = "at least " * (most > least) + counted(least, "argument")
+        raise usage_error(f"{function}() takes {wanted}, but has {count} in '{source}'")
 
 
 def _is_literal(node: ast.AST) -> bool:
@@ -150,16 +195,13 @@ def _evaluate(node: ast.expr, values: Mapping[str, Any]) -> Any:
         value = _evaluate(operand, values)
         if not isinstance(value, (int, float)):
             raise TypeError(value)
-        if isinstance(value, int) and value.bit_length() > limits.INTEGER_BITS:
-            raise OverflowError
-        return value
+        return _bounded(value)
 
     match node:
         case ast.Name(id=name):
-            return values[name]
+            return values[name] if name in values else _CONSTANTS[name]
         case ast.BinOp(left, op, right):
-            result = _OPERATORS[type(op)](number(left), number(right))
-            return number(ast.Constant(result))
+            return _bounded(_OPERATORS[type(op)](number(left), number(right)))
         case ast.UnaryOp(unary, operand):
             return _OPERATORS[type(unary)](number(operand))
         case ast.BoolOp(joiner, parts):
@@ -176,4 +218,10 @@ def _evaluate(node: ast.expr, values: Mapping[str, Any]) -> Any:
         case ast.Call(ast.Name(id=function), arguments):
             return _FUNCTIONS[function](*map(number, arguments))
     assert isinstance(node, ast.Constant)
-    return node.value
+    return _bounded(node.value)
+
+
+def _bounded(value: Any) -> Any:
+    if isinstance(value, int) and value.bit_length() > limits.INTEGER_BITS:
+        raise OverflowError
+    return value

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from unicodedata import normalize
 
 from slangkit.core.disk import Disk, shown
 from slangkit.core.findings import UsageError, suggest, usage_error
@@ -27,16 +28,18 @@ def is_glob(text: str) -> bool:
     return any(character in text for character in "*?[")
 
 
-def _walk(folder: str, disk: Disk, is_top: bool = True) -> Iterator[os.DirEntry[str]]:
-    """All that lies below, less hidden folders, environments and our own outputs."""
-    entries = disk.entries(folder)
-    if not is_top and any(entry.name in _FOREIGN_MARKS for entry in entries):
-        return
+def _is_source(path: str, *more_endings: str) -> bool:
+    return path.lower().endswith((*SOURCE_ENDINGS, *more_endings))
+
+
+def _walk(entries: list[os.DirEntry[str]], disk: Disk) -> Iterator[os.DirEntry[str]]:
+    """These and all that lies below, less hidden folders, environments and our own outputs."""
     for entry in entries:
         if not entry.name.startswith(".") and entry.name not in _FOREIGN_FOLDERS:
-            yield entry
-            if entry.is_dir(follow_symlinks=False):
-                yield from _walk(entry.path, disk, is_top=False)
+            below = disk.entries(entry.path) if entry.is_dir(follow_symlinks=False) else []
+            if not any(inner.name in _FOREIGN_MARKS for inner in below):
+                yield entry
+                yield from _walk(below, disk)
 
 
 def matches(pattern: Pattern, disk: Disk) -> list[str]:
@@ -47,7 +50,9 @@ def matches(pattern: Pattern, disk: Disk) -> list[str]:
     found = [os.path.join(pattern.folder, "/" if pattern.text.startswith("/") else "")]
     for part in filter(None, pattern.text.split("/")):
         if part == "**":
-            below = [e.path for path in found for e in _walk(path, disk) if e.is_dir()]
+            below = [
+                e.path for path in found for e in _walk(disk.entries(path), disk) if e.is_dir()
+            ]
             found = list(dict.fromkeys(found + below))
         elif is_glob(part):
             entries = (entry for path in found for entry in disk.entries(path))
@@ -61,8 +66,8 @@ def sources(pattern: Pattern, disk: Disk, required: bool = True) -> list[str]:
     found: list[str] = []
     for path in matches(pattern, disk):
         if disk.is_folder(path):
-            found += (e.path for e in _walk(path, disk) if e.name.endswith(SOURCE_ENDINGS))
-        elif path.endswith((*SOURCE_ENDINGS, ".hlsl")) or not is_glob(pattern.text):
+            found += (e.path for e in _walk(disk.entries(path), disk) if _is_source(e.name))
+        elif _is_source(path, ".hlsl") or not is_glob(pattern.text):
             found.append(path)
     if required and not found:
         raise nothing_at(pattern, disk, "source")
@@ -79,7 +84,9 @@ def nothing_at(pattern: Pattern, disk: Disk, what: str) -> UsageError:
     path = os.path.normpath(os.path.join(pattern.folder, pattern.text))
     near = [] if disk.watch(path) else [e.name for e in disk.entries(os.path.dirname(path))]
     hint = suggest(os.path.basename(path), near)
-    if not hint.startswith("did you mean"):
+    if normalize("NFC", os.path.basename(path)) in (normalize("NFC", name) for name in near):
+        hint = "a name there differs only in how its accents are encoded; copy it from the disk"
+    elif not hint.startswith("did you mean"):
         hint = (
             f"paths count from the manifest, so this is {shown(path)}" if pattern.location else ""
         )
@@ -99,14 +106,14 @@ def load(paths: Sequence[str], disk: Disk) -> list[Manifest]:
     for given in paths or default_paths(disk):
         path = os.path.abspath(given)
         if disk.is_folder(path):
-            files = [entry.path for entry in _walk(path, disk) if entry.is_file()]
+            files = [entry.path for entry in _walk(disk.entries(path), disk) if entry.is_file()]
             found |= dict.fromkeys(file for file in files if _is_manifest(file, disk))
-            loose += (file for file in files if file.endswith(SOURCE_ENDINGS))
+            loose += filter(_is_source, files)
         elif not disk.watch(path):
             raise nothing_at(Pattern(os.getcwd(), given), disk, "file or folder")
         elif path.lower().endswith(MANIFEST_ENDINGS):
             found[path] = None
-        elif path.lower().endswith((*SOURCE_ENDINGS, ".hlsl")):
+        elif _is_source(path, ".hlsl"):
             loose.append(path)
         else:
             hint = "name a .slang, .hlsl or .wgsl source, a .yaml manifest, or a folder"

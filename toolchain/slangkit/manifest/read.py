@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from slangkit.core.findings import suggest
 from slangkit.core.targets import TARGETS
 from slangkit.manifest import document, limits, values
 from slangkit.manifest.document import Node
-from slangkit.manifest.model import IDENTITY, STATUSES, Manifest, Row, Settings
+from slangkit.manifest.model import IDENTITY, STATUSES, Manifest, Row, Settings, Test
 from slangkit.manifest.read_tests import read_test
 from slangkit.manifest.values import ABSENT
 
@@ -23,11 +25,11 @@ ROW_KEYS = (
 def read_manifest(path: str, data: bytes) -> Manifest:
     root = document.parse(path, data)
     # Keys that start with `x-` hold anchors for the rest to use.
-    spare = [key for key in root.mapping() if key.startswith("x-")]
+    root.value = {key: node for key, node in root.mapping().items() if not key.startswith("x-")}
     if (version := root.mapping().get("version")) and version.integer() != VERSION:
         hint = f"this slangkit reads version {VERSION}; a later one needs a later slangkit"
         raise version.error(f"unknown manifest version {version.typed}", hint)
-    top = root.mapping((*TOP_KEYS, *spare))
+    top = root.mapping(TOP_KEYS)
     if version is None:
         raise root.error("the manifest has no version", f"start it with `version: {VERSION}`")
     rows = tuple(map(_row, top.get("kernels", ABSENT).items()))
@@ -38,14 +40,24 @@ def read_manifest(path: str, data: bytes) -> Manifest:
         tuple(map(values.pattern, top.get("exclude", ABSENT).items())),
         _settings(top),
         rows,
-        tuple(read_test(test, parameters) for test in top.get("tests", ABSENT).items()),
+        tuple(_tests(top.get("tests", ABSENT), parameters)),
     )
 
 
+def _tests(node: Node, parameters: set[str]) -> Iterator[Test]:
+    left = limits.CASES_PER_MANIFEST
+    for item in node.items():
+        test = read_test(item, parameters)
+        if (left := left - len(test.cases) - len(test.bench.cases if test.bench else ())) < 0:
+            limit = limits.CASES_PER_MANIFEST
+            raise item.error(f"the manifest has more cases than the limit of {limit:,}", "split it")
+        yield test
+
+
 def _settings(keys: dict[str, Node]) -> Settings:
-    targets = keys.get("targets")
+    targets = keys.get("targets", ABSENT)
     return Settings(
-        None if targets is None else tuple(item.choice(TARGETS) for item in targets.items()),
+        None if targets.value is None else tuple(item.choice(TARGETS) for item in targets.items()),
         tuple(map(values.pattern, keys.get("include", ABSENT).items())),
         _defines(keys.get("defines", ABSENT)),
         _flags(keys.get("flags", ABSENT)),
@@ -68,7 +80,7 @@ def _defines(node: Node) -> dict[str, str]:
         defines = dict(item.text().partition("=")[::2] for item in node.items())
     for name in defines:
         if not name.isidentifier():
-            raise node.error(f"'{name}' is not a macro's name")
+            raise node.error(f"'{name}' is not a macro's name", "write NAME or NAME=VALUE")
     return defines
 
 
@@ -81,7 +93,7 @@ def _macro_text(node: Node) -> str:
 def _row(node: Node) -> Row:
     keys = node.mapping(ROW_KEYS, required=["source"])
     attributes = {k: v.text() for k, v in keys.get("attributes", ABSENT).mapping().items()}
-    for key in set(ATTRIBUTE_KEYS).intersection(keys):
+    for key in (key for key in keys if key in ATTRIBUTE_KEYS):
         parts = keys[key].items() if key == "requires" else [keys[key]]
         attributes[key] = ", ".join(part.text() for part in parts)
     if "dtype" in keys and "{" not in attributes["dtype"]:

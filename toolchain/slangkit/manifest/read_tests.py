@@ -11,7 +11,6 @@ from slangkit.core import dtypes
 from slangkit.core.findings import suggest
 from slangkit.manifest import limits, values
 from slangkit.manifest.document import Node
-from slangkit.manifest.expressions import Expression
 from slangkit.manifest.model import (
     Bench,
     BufferSpec,
@@ -34,6 +33,8 @@ TEST_KEYS = (
 )
 BUFFER_KEYS = ("shape", "dtype", "role", "fill", "tolerance", "reference", "slot")
 FILLS = ("normal", "uniform", "integers", "constant", "values", "file", "python")
+BENCH_KEYS = ("cases", "bytes", "flops")
+TOLERANCE_KEYS = ("rtol", "atol", "ulp")
 HARD_INPUTS = ("extremes", "nan")
 
 
@@ -69,7 +70,7 @@ def read_test(node: Node, parameters: Collection[str] = ()) -> Test:
 def _cases(node: Node) -> tuple[Values, ...]:
     cases: list[Values] = []
     for row in node.items():
-        choices = values.alternatives(row, limits.CASES_PER_TEST, "cases")
+        choices = values.alternatives(row, limits.CASES_PER_TEST, "cases", values.case_value)
         cases += (dict(zip(choices, c, strict=True)) for c in itertools.product(*choices.values()))
         if len(cases) > limits.CASES_PER_TEST:
             raise row.error(f"this test has more cases than the limit of {limits.CASES_PER_TEST:,}")
@@ -111,6 +112,10 @@ def _buffer(name: str, node: Node, case_names: set[str]) -> BufferSpec:
     if "fill" in keys and role in ("out", "scratch"):
         hint = "give it `role: inout` to start from chosen values"
         raise keys["fill"].error(f"'{name}' starts as poison, so it takes no `fill`", hint)
+    for key in ("reference", "tolerance") if role in ("in", "scratch") else ():
+        if key in keys:
+            message = f"'{name}' is never compared, so it takes no `{key}`"
+            raise keys[key].error(message, "give it `role: out` or `role: inout`")
     dtype = keys["dtype"].text() if "dtype" in keys else "dtype"
     if dtype != "dtype" and dtype not in case_names:
         dtype = values.dtype(keys["dtype"])
@@ -132,9 +137,13 @@ def _buffer(name: str, node: Node, case_names: set[str]) -> BufferSpec:
 
 def _fill(node: Node) -> Fill:
     if not isinstance(node.value, dict):
+        if isinstance(node.value, (int, float, list)) or node.typed in ("zero", "zeros", "ones"):
+            raise node.wrong("a kind of fill", "write {constant: 0}, or {values: [1, 2]}")
         if node.choice(FILLS) != "normal":
             raise node.error(f"`{node.text()}` needs a value", f"write {{{node.text()}: ...}}")
         return Fill()
+    if "normal" in node.value:
+        raise node.error("`normal` takes no value", "for another spread, use `uniform` or `python`")
     if len(node.mapping(FILLS[1:])) != 1:
         raise node.error("`fill` takes exactly one kind", suggest("", FILLS))
     ((kind, argument),) = node.value.items()
@@ -142,19 +151,11 @@ def _fill(node: Node) -> Fill:
         return Fill("file", source=_stored(argument))
     if kind == "python":
         return Fill("python", source=_function(argument))
-    numbers = _numbers(argument)
+    numbers = values.expressions(argument)
     wanted = {"uniform": 2, "integers": 2, "constant": 1}.get(kind, len(numbers))
     if len(numbers) != wanted:
         raise argument.wrong("[low, high]" if wanted == 2 else "one number")
     return Fill(cast(Literal["uniform", "integers", "constant", "values"], kind), numbers)
-
-
-def _numbers(node: Node) -> tuple[Expression, ...]:
-    if isinstance(node.value, list):
-        return tuple(found for item in node.value for found in _numbers(item))
-    if node.typed.lower().lstrip("+-") in ("inf", "nan"):
-        return (Expression.parse(node.number(), node.location),)
-    return (values.expression(node),)
 
 
 def _stored(node: Node) -> Stored:
@@ -165,7 +166,7 @@ def _function(node: Node) -> Function:
     file, _, name = values.pattern(node).text.rpartition(":")
     if not file or not name.strip().isidentifier():
         raise node.wrong("of the form file.py:function")
-    return Function(values.path(node, file), name.strip(), node.location)
+    return Function(values.path(node, file.removesuffix(":")), name.strip(), node.location)
 
 
 def _reference(
@@ -178,7 +179,7 @@ def _reference(
     stored: dict[str, Node] = {}
     if node and isinstance(node.value, dict):
         stored = node.mapping(outputs)
-    elif node and node.text().endswith(".npy") and len(outputs) == 1:
+    elif node and node.text().lower().endswith(".npy") and len(outputs) == 1:
         stored = dict.fromkeys(outputs, node)
     elif node:
         return "sim" if node.text() == "sim" else _function(node)
@@ -194,7 +195,10 @@ def _reference(
 def _tolerances(node: Node) -> Tolerances:
     if node is ABSENT:
         return {}
-    if isinstance(node.value, dict) and node.value and all(map(dtypes.canonical, node.value)):
+    if isinstance(node.value, dict) and any(map(dtypes.canonical, node.value)):
+        for key in (key for key in node.value if not dtypes.canonical(key)):
+            hint = "give every tolerance under a dtype, or give one for all"
+            raise node.value[key].error(f"'{key}' is not a dtype", hint)
         return {dtypes.canonical(key) or "": _tolerance(of) for key, of in node.value.items()}
     return {"": _tolerance(node)}
 
@@ -204,7 +208,7 @@ def _tolerance(node: Node) -> Tolerance:
         if node.typed.lower() != "exact":
             raise node.wrong("exact, {rtol: R, atol: A} or {ulp: N}")
         return Tolerance()
-    keys = node.mapping(("rtol", "atol", "ulp"))
+    keys = node.mapping(TOLERANCE_KEYS)
     if "ulp" in keys:
         if len(keys) > 1:
             raise node.error("a tolerance is either {ulp} or {rtol, atol}, not both")
@@ -227,6 +231,6 @@ def _ranges(node: Node, names: set[str]) -> dict[str, tuple[int, int]]:
 
 
 def _bench(node: Node) -> Bench:
-    keys = node.mapping(("cases", "bytes", "flops"), required=["cases"])
+    keys = node.mapping(BENCH_KEYS, required=["cases"])
     moved, flops = (values.expression(keys[k]) if k in keys else None for k in ("bytes", "flops"))
     return Bench(_cases(keys["cases"]), moved, flops)

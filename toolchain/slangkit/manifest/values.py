@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
+import re
+from collections.abc import Callable
+from dataclasses import replace
 
 from slangkit.core import dtypes
-from slangkit.core.findings import suggest
+from slangkit.core.findings import UsageError, suggest
+from slangkit.manifest import limits
 from slangkit.manifest.document import Node
 from slangkit.manifest.expressions import Expression
 from slangkit.manifest.model import Pattern, Value
 
 #: Stands in for a key that is not there.
 ABSENT = Node(None, None)  # type: ignore[arg-type]
+_ARITHMETIC = re.compile(r"[-+(.\s]*\d[-+*/%<>().\s\deE]*|[-+]?[iI]nf", re.ASCII)
 
 
 def pattern(node: Node) -> Pattern:
@@ -39,11 +45,33 @@ def expression(node: Node) -> Expression:
 def expressions(node: Node) -> tuple[Expression, ...]:
     """One expression, or lists of them to any depth, flattened."""
     if isinstance(node.value, list):
-        return tuple(found for item in node.value for found in expressions(item))
+        return tuple(found for item in _rejoined(node.items()) for found in expressions(item))
     return () if node is ABSENT else (expression(node),)
 
 
-def alternatives(node: Node, limit: int, what: str) -> dict[str, tuple[Value, ...]]:
+def _rejoined(items: list[Node]) -> list[Node]:
+    """YAML splits `[min(a, b), c]` at every comma, but the brackets show what was meant."""
+    whole: list[Node] = []
+    for item in items:
+        last = whole[-1].typed if whole and item.typed else ""
+        if last.count("(") > last.count(")") and len(last) <= limits.EXPRESSION_CHARACTERS:
+            whole[-1] = replace(whole[-1], value=(text := f"{last}, {item.typed}"), typed=text)
+        else:
+            whole.append(item)
+    return whole
+
+
+def case_value(node: Node) -> Value:
+    """Arithmetic on numbers alone, such as `4 * 1024`, is worked out. Other text stays text."""
+    if isinstance(value := node.scalar(), str) and _ARITHMETIC.fullmatch(value):
+        with contextlib.suppress(UsageError):
+            value = expression(node).evaluate({})
+    return value
+
+
+def alternatives(
+    node: Node, limit: int, what: str, read: Callable[[Node], Value] = Node.scalar
+) -> dict[str, tuple[Value, ...]]:
     """Named values, of which lists multiply. The product is bounded before it is formed."""
     found: dict[str, tuple[Value, ...]] = {}
     for name, values in node.mapping().items():
@@ -52,7 +80,11 @@ def alternatives(node: Node, limit: int, what: str) -> dict[str, tuple[Value, ..
             raise values.error(f"'{name}' is not a name", hint)
         if not values.items():
             raise values.wrong("a value, or a list of at least one")
-        found[name] = tuple(dtype(v) if name == "dtype" else v.scalar() for v in values.items())
+        for item in values.items()[1:]:
+            if isinstance(item.value, int) and re.fullmatch(r"0\d\d", item.typed):
+                hint = "a comma starts a new value, so write 1000 or 1_000"
+                raise item.error(f"'{item.typed}' looks like the end of a longer number", hint)
+        found[name] = tuple(map(dtype if name == "dtype" else read, values.items()))
     if (count := math.prod(map(len, found.values()))) > limit:
         raise node.error(f"this row makes {count:,} {what}; the limit is {limit:,}")
     return found

@@ -138,12 +138,12 @@ def expand(manifest: Manifest, extra: Settings, disk: Disk) -> tuple[list[Recipe
 def _merged_rows(path: str, layers: Mapping[str, Sequence[Row]]) -> Iterator[Row]:
     plain = Row(Pattern(*os.path.split(path)))
     ordered = [layers[key] for key in sorted(layers, key=lambda key: not key)]
+    if math.prod(map(len, ordered)) > limits.PERMUTATIONS_PER_ROW:
+        raise usage_error("too many rows apply to one source", ordered[-1][0].location)
     if any(all(row.entry for row in layer) for layer in ordered):
         # The entry points that no row names are kernels still.
         general = [kept for layer in ordered if (kept := [r for r in layer if not r.entry])]
         yield from (reduce(_row_over, rows, plain) for rows in itertools.product(*general))
-    if math.prod(map(len, ordered)) > limits.PERMUTATIONS_PER_ROW:
-        raise usage_error("too many rows apply to one source", ordered[-1][0].location)
     yield from (reduce(_row_over, rows, plain) for rows in itertools.product(*ordered))
 
 
