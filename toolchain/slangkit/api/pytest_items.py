@@ -22,6 +22,7 @@ from slangkit.manifest import paths
 from slangkit.manifest.model import Values
 from slangkit.registry.project import Project
 from slangkit.report.findings import printable, render
+from slangkit.tuning.winners import adopt
 from slangkit.verify.runner import Options, Runner
 from slangkit.verify.subjects import Subject, find_subjects
 
@@ -60,7 +61,7 @@ class ManifestFile(pytest.File):
     def _open(self) -> Project:
         disk = Disk()
         # A CUDA device compiles the code itself, so NVRTC's check would only be done twice.
-        return Project(self._given, None, Validators(naga(disk), {"nvrtc"}, disk), disk=disk)
+        return adopt(Project(self._given, None, Validators(naga(disk), {"nvrtc"}, disk), disk=disk))
 
     def collect(self) -> Iterator[pytest.Item]:
         try:

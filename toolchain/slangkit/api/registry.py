@@ -22,6 +22,7 @@ from slangkit.registry import kernel as inner
 from slangkit.registry import query
 from slangkit.registry.project import Project
 from slangkit.registry.recipes import spelled
+from slangkit.tuning.winners import adopt
 from slangkit.verify.runner import Options, Runner
 
 if TYPE_CHECKING:
@@ -43,7 +44,9 @@ def load(
         defines={name: spelled(value) for name, value in (defines or {}).items()},
     )
     with public_errors():
-        session = _Session(Project(given, extra, Validators(naga(disk), set(), disk), disk=disk))
+        session = _Session(
+            adopt(Project(given, extra, Validators(naga(disk), set(), disk), disk=disk))
+        )
         session.project.scan()
     return Registry(session, given)
 

@@ -149,8 +149,14 @@ def _emitter(settings: Settings, project: Project) -> Emitter | None:
     if not settings.emit:
         return None
     from slangkit.build.emit import emit
+    from slangkit.build.emit.model import Best
+    from slangkit.tuning import winners
 
-    return partial(emit, settings.emit, {})
+    best = {
+        kernel: tuple(Best(win.operation, win.device, win.adapter, win.case) for win in wins)
+        for kernel, wins in winners.of(project).items()
+    }
+    return partial(emit, settings.emit, best)
 
 
 def _explanation(project: Project, kernels: Sequence[Kernel], published: Published) -> list[str]:

@@ -9,9 +9,10 @@ from typing import Any
 import click
 
 from slangkit.cli.options import Request, reads_sources, targets_option
+from slangkit.core.records import to_data
 from slangkit.core.replay import Replay
 from slangkit.core.targets import TARGETS
-from slangkit.report import kernels
+from slangkit.report import kernels, timings
 
 Records = list[dict[str, Any]]
 
@@ -24,8 +25,11 @@ Records = list[dict[str, Any]]
 @click.option(
     "--portability", is_flag=True, help="Build, and show each kernel by target, with reasons."
 )
+@click.option("--best", is_flag=True, help="Show the winners that `slangkit tune` has stored.")
 @targets_option
-def command(request: Request, form: str, portability: bool, targets: Sequence[str]) -> int:
+def command(
+    request: Request, form: str, portability: bool, best: bool, targets: Sequence[str]
+) -> int:
     """List the kernels in sources, manifests or folders.
 
     \b
@@ -35,11 +39,17 @@ def command(request: Request, form: str, portability: bool, targets: Sequence[st
       slangkit list --portability -t wgsl -t metal
     """
     console = request.console
-    records, ok = _portability(request, targets) if portability else _records(request, targets)
+    find, view = _records, kernels.listing
+    if portability and best:
+        raise click.UsageError("--portability and --best cannot be given together")
+    if portability:
+        find, view = _portability, kernels.portability_table
+    elif best:
+        find, view = _best, timings.winners_table
+    records, ok = find(request, targets)
     if form != "table":
         console.say(kernels.document(records, form))
     elif records:
-        view = kernels.portability_table if portability else kernels.listing
         console.say(*view(records, console.style))
     return 0 if ok else 1
 
@@ -61,6 +71,21 @@ def _records(request: Request, targets: Sequence[str]) -> tuple[Records, bool]:
         request.report_nothing(every)
     wanted = [record for record in chosen if not targets or set(targets) & set(record["targets"])]
     return wanted, bool(every) and not problems
+
+
+def _best(request: Request, targets: Sequence[str]) -> tuple[Records, bool]:
+    from slangkit.tuning import winners
+
+    with request.open() as project:
+        chosen, won = request.select(project.scan()), winners.of(project)
+    records = [
+        {**kernels.kernel_data(kernel), "best": to_data(won[kernel.id])}
+        for kernel in chosen
+        if kernel.id in won and (not targets or set(targets) & set(kernel.targets))
+    ]
+    if chosen and not records:
+        request.console.note("no selected kernel is a winner; `slangkit tune` finds them")
+    return records, bool(project.kernels) and not project.problems_among(request.selection)
 
 
 def _portability(request: Request, targets: Sequence[str]) -> tuple[Records, bool]:

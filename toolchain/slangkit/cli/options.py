@@ -61,10 +61,11 @@ class Request:
         from slangkit.compiler.validators import Validators
         from slangkit.devices.catalog import naga
         from slangkit.registry.project import Project
+        from slangkit.tuning.winners import adopt
 
         validators = Validators(naga(self.disk), {*self.skipped, *skip}, self.disk)
         progress = self.console.progress
-        return Project(self.paths, self.extra, validators, self.jobs, progress, self.disk)
+        return adopt(Project(self.paths, self.extra, validators, self.jobs, progress, self.disk))
 
     def select(self, project: Project) -> list[Kernel]:
         """The selected kernels. Sources that failed, and an empty choice, are reported."""

@@ -8,16 +8,17 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from concurrent.futures import wait
 from functools import cache
 from typing import TYPE_CHECKING
 
 from slangkit.compiler.validators import Naga
 from slangkit.core.findings import Finding, SlangkitError, unsupported
-from slangkit.core.workers import Worker, WorkerLost
+from slangkit.core.workers import Pool, Worker, WorkerLost
 
 if TYPE_CHECKING:
     from slangkit.core.disk import Disk
-    from slangkit.devices.protocol import Device, DeviceInfo
+    from slangkit.devices.protocol import Device, DeviceInfo, Program
 
 _CLASSES = {
     "sim": "sim.Simulator",
@@ -86,6 +87,18 @@ def probe(name: str, worker: Worker) -> DeviceInfo | Finding:
         cause = f"{why.message} ({why.hint})" if isinstance(error, WorkerLost) else why.message
         hint = HOW_TO_GET[name] if isinstance(error, WorkerLost) else why.hint or HOW_TO_GET[name]
         return Finding("unsupported", cause, hint=hint)
+
+
+def _compile_for_nvrtc(program: Program, info: DeviceInfo) -> None:
+    from slangkit.devices.nvrtc import machine_code
+
+    machine_code(program, info.compute_capability or 0)
+
+
+def compile_ahead(programs: Sequence[Program], info: DeviceInfo, jobs: int) -> None:
+    """Fill the cache for the `nvrtc` device in parallel. It reports the failures itself."""
+    with Pool("NVRTC worker", jobs) as pool:
+        wait([pool.submit(_compile_for_nvrtc, p, info, timeout=OPEN_TIME_LIMIT) for p in programs])
 
 
 def _check_with_naga(text: str) -> Sequence[Finding] | None:

@@ -21,6 +21,8 @@ from slangkit.registry.needs import Needs
 from slangkit.registry.recipes import Recipe, id_part, spelled
 
 DEFAULTS = {"domain": "default", "variant": "generic", "dtype": "f32", "status": "experimental"}
+#: The attribute of a kernel that tuning made: the id of the one whose parameters it changes.
+TUNED_FROM = "tuned_from"
 _SAFE_PART = re.compile(r"\w[\w+-]*")
 _WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 _LONGEST_ID = 240

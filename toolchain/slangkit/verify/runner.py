@@ -18,7 +18,7 @@ from slangkit.manifest.model import Values
 from slangkit.registry.kernel import Kernel
 from slangkit.registry.project import Project
 from slangkit.verify import fit
-from slangkit.verify.binding import bind
+from slangkit.verify.binding import bind, program_of
 from slangkit.verify.results import Result
 from slangkit.verify.subjects import Subject
 from slangkit.verify.trial import HARD, HARD_KINDS, SEED, Evidence, Trial, attempt
@@ -84,8 +84,11 @@ class Runner:
                 if not any(fit.kernel_misfit(kernel, device, info) for kernel in subject.steps):
                     targets = {DEVICE_TARGETS[device]} | self._reference_target(subject)
                     pairs |= {(kernel, t): None for kernel in subject.steps for t in targets}
-        for artifact in build_pairs(self.project, [p for p in pairs if p not in self._artifacts]):
-            self._artifacts[artifact.kernel, artifact.target] = artifact
+        built = build_pairs(self.project, [pair for pair in pairs if pair not in self._artifacts])
+        self._artifacts |= {(artifact.kernel, artifact.target): artifact for artifact in built}
+        if card := self.devices.get("nvrtc"):
+            programs = [program_of(one) for one in built if one.target == "cuda" and one.ok]
+            catalog.compile_ahead(programs, card, self.options.jobs or cores())
 
     @property
     def artifacts(self) -> list[Artifact]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from slangkit.core.findings import usage_error
 from slangkit.manifest.model import Manifest, Step, Test
 from slangkit.registry import query
-from slangkit.registry.kernel import Kernel
+from slangkit.registry.kernel import TUNED_FROM, Kernel
 from slangkit.registry.project import Project
 from slangkit.registry.query import Selection
 from slangkit.verify.binding import check_names
@@ -39,7 +39,9 @@ def find_subjects(project: Project, selection: Selection | None = None) -> list[
 
 
 def _subjects(project: Project, manifest: Manifest, test: Test) -> list[Subject]:
-    kernels = project.kernels_in(manifest)
+    every = project.kernels_in(manifest)
+    # A kernel that tuning made has the tests of the one that it was made from, and no others.
+    kernels = [kernel for kernel in every if TUNED_FROM not in kernel.attributes]
     patterns = [test.kernel, *(step.kernel for step in test.steps if step.kernel)]
     # A source that did not compile may hold the missing kernel, and is reported itself.
     if project.problems and not all(query.matching(pattern, kernels) for pattern in patterns):
@@ -50,7 +52,9 @@ def _subjects(project: Project, manifest: Manifest, test: Test) -> list[Subject]
     ]
     if not project.problems:
         check_names(test, [subject.steps for subject in subjects])
-    return subjects
+    by_id = {subject.kernel.id: subject for subject in subjects}
+    made = ((by_id.get(kernel.attributes.get(TUNED_FROM, "")), kernel) for kernel in every)
+    return subjects + [origin.with_kernel(kernel) for origin, kernel in made if origin]
 
 
 def _step_kernel(step: Step, tested: Kernel, kernels: Sequence[Kernel]) -> Kernel:

@@ -1,0 +1,112 @@
+"""How a case is timed: one method for every device, on the device's own clock.
+
+A repeat runs the case on several copies of its buffers in turn, so that none is still in a cache
+when its turn comes again. The first repeats warm the device up, and are dropped.
+"""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from slangkit.core.findings import Finding, SlangkitError, UsageError, unsupported
+from slangkit.core.workers import Worker, announce
+from slangkit.devices import catalog
+from slangkit.devices.protocol import Buffer, Job
+
+if TYPE_CHECKING:
+    from slangkit.verify.trial import Trial
+
+#: Several times the largest cache of today's GPUs.
+COLD_BYTES = 256 << 20
+_MOST_COPIES = 64
+_FEWEST_REPEATS, _MOST_REPEATS = 5, 200
+_inputs: dict[str, dict[str, Buffer]] = {}
+
+
+@dataclass(frozen=True)
+class Timing:
+    #: The median.
+    seconds: float
+    #: The distance between the quartiles, as a share of the median.
+    spread: float
+    samples: int
+    #: True if the case is so small that even its copies may lie in a cache.
+    cached: bool = False
+
+    @classmethod
+    def of(cls, samples: list[float], cached: bool = False) -> Timing:
+        low, median, high = statistics.quantiles(samples, method="inclusive")
+        if median <= 0:
+            raise unsupported("it is too short for the device's clock", hint="use a larger case")
+        return cls(median, (high - low) / median, len(samples), cached)
+
+
+def sample(time: Callable[[int, int], list[float]], size: int, seconds: float) -> Timing:
+    """`time(copies, repeats)` gives each repeat's seconds, for work on `size` bytes a copy."""
+    once = max(min(time(1, 2)), 1e-7)
+    wanted = -(-COLD_BYTES // max(size, 1))
+    copies = max(1, min(wanted, _MOST_COPIES, int(seconds / _FEWEST_REPEATS / once)))
+    repeats = max(_FEWEST_REPEATS, min(int(seconds / once / copies), _MOST_REPEATS))
+    warm_up = repeats // 4
+    samples = time(copies, warm_up + repeats)[warm_up:]
+    return Timing.of([taken / copies for taken in samples], copies < wanted)
+
+
+def rotated(job: Job, copies: int) -> Job:
+    """The job several times over, each time on buffers of its own."""
+    buffers: dict[str, Buffer] = {}
+    launches = []
+    for copy in range(copies):
+        names = {name: f"{name} {copy}" for name in job.buffers}
+        buffers |= {names[name]: replace(b, name=names[name]) for name, b in job.buffers.items()}
+        for launch in job.launches:
+            bound = {key: tuple(names[n] for n in of) for key, of in launch.bindings.items()}
+            launches.append(replace(launch, bindings=bound))
+    return replace(job, buffers=buffers, launches=tuple(launches))
+
+
+def _buffers(trial: Trial) -> Mapping[str, Buffer]:
+    """Large inputs take seconds to draw, so the last are kept for the next variant."""
+    from slangkit.verify.inputs import make_buffers
+
+    values = trial.bound.values
+    parts: list[Any] = [trial.seed, trial.hard]
+    for plan in trial.bound.buffers:
+        fill = plan.spec.fill
+        given = (fill.source, values) if fill.source else [n.evaluate(values) for n in fill.numbers]
+        parts += [plan.spec.name, plan.spec.role, plan.dtype, plan.shape, plan.guarded]
+        parts += [fill.kind, given]
+    if (key := repr(parts)) not in _inputs:
+        _inputs.clear()
+        _inputs[key] = make_buffers(trial.bound, trial.seed, trial.hard)
+    return _inputs[key]
+
+
+def _measure(trial: Trial, seconds: float) -> Timing:
+    device: Any = catalog.open_device(trial.device)
+    announce("making the inputs")
+    launches = tuple(launch for launch in trial.bound.launches if all(launch.groups))
+    job = Job(_buffers(trial), launches, trial.timeout)
+    if not launches:
+        raise unsupported("this case dispatches nothing")
+
+    def time(copies: int, repeats: int) -> list[float]:
+        announce(f"timing the kernel on {trial.device}")
+        return list(device.time(rotated(job, copies), repeats))
+
+    return sample(time, sum(buffer.size for buffer in job.buffers.values()), seconds)
+
+
+def measure(trial: Trial, seconds: float, worker: Worker) -> Timing | tuple[Finding, ...]:
+    """Time a trial in its device's worker, for about `seconds`; or say what stopped it."""
+    if isinstance(why := catalog.probe(trial.device, worker), Finding):
+        return (replace(why, kind="crash", location=trial.location),)
+    try:
+        return worker.call(_measure, trial, seconds, timeout=trial.timeout)
+    except UsageError:
+        raise
+    except SlangkitError as error:
+        return tuple(replace(f, location=f.location or trial.location) for f in error.findings)
