@@ -22,20 +22,15 @@ import "../common/packs";
 #define TM 8
 #endif
 #ifndef TN
-#define TN 8
+#define TN 16
 #endif
 // 32 consecutive threads cover (32 / ACROSS) x ACROSS thread tiles.
 #ifndef ACROSS
-#define ACROSS 8
+#define ACROSS 4
 #endif
 // Floats added to each row of the transposed slice of `left`, against bank conflicts.
 #ifndef PAD
-#define PAD 0
-#endif
-#ifndef ORDER
-#define ORDER 1
-#define Z 1
-#define LATE 1
+#define PAD 4
 #endif
 
 static const uint THREADS = BM / TM * (BN / TN);
@@ -56,6 +51,8 @@ struct Problem
     uint rows, inner, columns;
     /// The group's matrix in the batch, and its first row and column there.
     uint matrix, top, side;
+    /// Slices that end by this k need no check of bounds or alignment.
+    uint whole_depth;
 }
 
 /// A thread's share of one slice, on its way from the buffers to shared memory.
@@ -64,33 +61,39 @@ struct Share
     Pack of_left[LEFT_PACKS];
     Pack of_right[RIGHT_PACKS];
 
-    /// With WHOLE, the slice is aligned and lies inside both matrices.
+    /// The slice from k = `depth` on. With `whole`, it is aligned and lies inside both matrices.
     [mutating]
     [ForceInline]
-    void load<let WHOLE : bool>(Problem p, uint thread, uint base)
+    void load(Problem p, uint thread, uint depth, bool whole)
     {
         [ForceUnroll]
         for (uint i = 0; i < LEFT_PACKS; i++)
         {
             let row = p.top + thread / (BK / 4) + i * (THREADS * 4 / BK);
             let line = (p.matrix * p.rows + row) * p.inner;
-            let first = line + base + thread % (BK / 4) * 4;
-            if (WHOLE)
-                of_left[i] = read_whole_pack(left, first);
-            else
-                of_left[i] = read_pack(left, first, row < p.rows ? line + p.inner : 0);
+            let first = line + thread % (BK / 4) * 4 + depth;
+            let end = row < p.rows ? line + p.inner : 0;
+            of_left[i] = whole ? load_aligned(left, first * 4) : read_words(left, first, end);
         }
         [ForceUnroll]
         for (uint i = 0; i < RIGHT_PACKS; i++)
         {
-            let k = base + thread / (BN / 4) + i * (THREADS * 4 / BN);
-            let line = (p.matrix * p.inner + k) * p.columns;
+            let k = thread / (BN / 4) + i * (THREADS * 4 / BN);
+            let line = (p.matrix * p.inner + k) * p.columns + depth * p.columns;
             let first = line + p.side + thread % (BN / 4) * 4;
-            if (WHOLE)
-                of_right[i] = read_whole_pack(right, first);
-            else
-                of_right[i] = read_pack(right, first, k < p.inner ? line + p.columns : 0);
+            let end = k + depth < p.inner ? line + p.columns : 0;
+            of_right[i] = whole ? load_aligned(right, first * 4) : read_words(right, first, end);
         }
+    }
+
+    [mutating]
+    [ForceInline]
+    void load(Problem p, uint thread, uint depth)
+    {
+        if (depth + BK <= p.whole_depth)
+            load(p, thread, depth, true);
+        else
+            load(p, thread, depth, false);
     }
 
     [ForceInline]
@@ -130,98 +133,49 @@ struct Factors
     }
 }
 
+typealias Totals = float4[TM * TN / 4];
+
 [ForceInline]
-void multiply<let WHOLE : bool>(Problem p, uint thread, uint2 corner, inout float4 totals[TM][TN / 4])
+void accumulate(inout Totals totals, Factors factors)
+{
+    [ForceUnroll]
+    for (uint i = 0; i < TM; i++)
+    {
+        [ForceUnroll]
+        for (uint turn = 0; turn < TN; turn++)
+        {
+            // Back and forth, so that each product shares a factor with the one before.
+            let j = i % 2 == 0 ? turn : TN - 1 - turn;
+            totals[(i * TN + j) / 4][j % 4] += factors.of_left[i] * factors.of_right[j / 4][j % 4];
+        }
+    }
+}
+
+[ForceInline]
+void multiply(Problem p, uint thread, uint2 corner, inout Totals totals)
 {
     Share share;
-    share.load<WHOLE>(p, thread, 0);
+    share.load(p, thread, 0);
     share.store(thread, 0);
-#if LATE
-    share.load<WHOLE>(p, thread, BK < p.inner ? BK : 0);
-#endif
     GroupMemoryBarrierWithGroupSync();
     Factors now;
     now.load(corner, 0, 0);
     uint slice = 0;
     for (uint base = 0; base < p.inner; base += BK)
     {
-        // After the last slice the first comes again, unused: that costs less than a branch.
-#if !LATE
-        share.load<WHOLE>(p, thread, base + BK < p.inner ? base + BK : 0);
-#endif
-#ifdef KU
-        [loop]
-        for (uint k0 = 0; k0 < BK - KU; k0 += KU)
-        {
-            [ForceUnroll]
-            for (uint u = 0; u < KU; u++)
-            {
-                Factors next;
-                next.load(corner, slice, k0 + u + 1);
-                [ForceUnroll]
-                for (uint i = 0; i < TM; i++)
-                    [ForceUnroll]
-                    for (uint t = 0; t < TN; t++)
-                    {
-                        let j = i % 2 == 0 ? t : TN - 1 - t;
-                        totals[i][j / 4][j % 4] += now.of_left[i] * now.of_right[j / 4][j % 4];
-                    }
-                now = next;
-            }
-        }
-        [unroll]
-        for (uint k = BK - KU; k < BK; k++)
-#else
+        share.load(p, thread, base + BK);
         [unroll]
         for (uint k = 0; k < BK; k++)
-#endif
         {
             if (k == BK - 1)
             {
                 slice ^= 1;
-#if LATE < 2
                 share.store(thread, slice);
-#endif
-#if LATE == 2
-                share.store(thread, slice);
-                share.load<WHOLE>(p, thread, base + 2 * BK < p.inner ? base + 2 * BK : 0);
-#endif
                 GroupMemoryBarrierWithGroupSync();
-#if LATE == 1 || LATE == 3
-                share.load<WHOLE>(p, thread, base + 2 * BK < p.inner ? base + 2 * BK : 0);
-#endif
             }
-#if LATE == 3
-            if (k == BK - 4)
-                share.store(thread, slice ^ 1);
-#endif
             Factors next;
             next.load(corner, slice, (k + 1) % BK);
-#if ORDER == 0
-            [ForceUnroll]
-            for (uint i = 0; i < TM; i++)
-                [ForceUnroll]
-                for (uint j = 0; j < TN / 4; j++)
-                    totals[i][j] += now.of_left[i] * now.of_right[j];
-#elif ORDER == 1
-            [ForceUnroll]
-            for (uint i = 0; i < TM; i++)
-                [ForceUnroll]
-                for (uint t = 0; t < TN; t++)
-                {
-                    let j = i % 2 == 0 ? t : TN - 1 - t;
-                    totals[i][j / 4][j % 4] += now.of_left[i] * now.of_right[j / 4][j % 4];
-                }
-#else
-            [ForceUnroll]
-            for (uint j = 0; j < TN; j++)
-                [ForceUnroll]
-                for (uint t = 0; t < TM; t++)
-                {
-                    let i = j % 2 == 0 ? t : TM - 1 - t;
-                    totals[i][j / 4][j % 4] += now.of_left[i] * now.of_right[j / 4][j % 4];
-                }
-#endif
+            accumulate(totals, now);
             now = next;
         }
     }
@@ -231,9 +185,7 @@ void multiply<let WHOLE : bool>(Problem p, uint thread, uint2 corner, inout floa
 [domain("linalg")]
 [variant("register")]
 [status("stable")]
-#ifdef REGISTERS
-[max_registers(REGISTERS)]
-#endif
+[max_registers(TM * TN <= 64 ? 128 : 255)]
 [shader("compute")]
 [numthreads(THREADS, 1, 1)]
 void bmm(
@@ -244,23 +196,18 @@ void bmm(
     uniform uint columns,
     uniform float scale)
 {
-    let p = Problem(rows, inner, columns, group.z, group.y * BM, group.x * BN);
+    let inside = (group.y + 1) * BM <= rows && (group.x + 1) * BN <= columns;
+    let whole_depth = inside && inner % 4 == 0 && columns % 4 == 0 ? inner : 0;
+    let p = Problem(rows, inner, columns, group.z, group.y * BM, group.x * BN, whole_depth);
     let warps_across = BN / (ACROSS * TN);
     let warp = thread / 32;
-#if Z
-    let rest = thread % 32 / 4;
-    let lane = uint2(rest % (ACROSS / 2), rest / (ACROSS / 2)) * 2 + uint2(thread % 2, thread / 2 % 2);
-#else
-    let lane = uint2(thread % ACROSS, thread % 32 / ACROSS);
-#endif
+    // Four neighbours form a square, so each shares either factor with another: one read serves both.
+    let square = thread % 32 / 4;
+    let lane = uint2(square % (ACROSS / 2), square / (ACROSS / 2)) * 2 + uint2(thread % 2, thread / 2 % 2);
     let corner = lane + uint2(warp % warps_across * ACROSS * TN, warp / warps_across * DOWN * TM) / 4;
 
-    float4 totals[TM][TN / 4] = {};
-    let inside = p.top + BM <= rows && p.side + BN <= columns;
-    if (inside && inner % BK == 0 && inner > 0 && columns % 4 == 0)
-        multiply<true>(p, thread, corner, totals);
-    else
-        multiply<false>(p, thread, corner, totals);
+    Totals totals = {};
+    multiply(p, thread, corner, totals);
 
     [ForceUnroll]
     for (uint i = 0; i < TM; i++)
@@ -271,7 +218,10 @@ void bmm(
         for (uint j = 0; j < TN / 4; j++)
         {
             let first = line + p.side + (corner.x + j * ACROSS) * 4;
-            write_pack(output, first, row < rows ? line + columns : 0, asuint(totals[i][j] * scale));
+            // Scaling also frees the totals from a store's four aligned registers, which would put
+            // each in the same register bank as its factor.
+            let scaled = totals[i * (TN / 4) + j] * scale;
+            write_words(output, first, row < rows ? line + columns : 0, asuint(scaled));
         }
     }
 }

@@ -1,8 +1,7 @@
 // The product of gemm.slang on cooperative matrices: any size, and no vendor's instructions.
 //
-// A group of 32 threads for each WM x WN patch computes BM x BN elements. Slices pass through shared
-// memory, with zeros past the edges, while the next is already on its way to registers. Where
-// subgroups are narrower than 32 the spare ones only copy; wider ones are not supported.
+// A group computes BM x BN elements, and a subgroup one WM x WN patch of them. Slices pass through
+// shared memory, with zeros past the edges, while the next is already on its way to registers.
 //
 // Launch ceil(m / BM) * ceil(n / BN) * batch * splits groups.
 
@@ -27,6 +26,10 @@ using namespace linalg;
 #ifndef WN
 #define WN 32
 #endif
+// The most threads that the device's subgroups have. Where they have fewer, spare ones only copy.
+#ifndef SUBGROUP
+#define SUBGROUP 32
+#endif
 
 /// The one size of matrix that Slang has on CUDA.
 static const uint SIDE = 16;
@@ -41,7 +44,7 @@ typealias MatrixB = CoopMat<Element, MemoryScope.Subgroup, SIDE, SIDE, CoopMatMa
 typealias Total = CoopMat<float, MemoryScope.Subgroup, SIDE, SIDE, CoopMatMatrixUse.MatrixAccumulator>;
 
 static const uint PATCHES = BM / WM * (BN / WN);
-static const uint THREADS = PATCHES * 32;
+static const uint THREADS = PATCHES * SUBGROUP;
 
 ByteAddressBuffer a;
 ByteAddressBuffer b;
