@@ -109,7 +109,8 @@ fn main() {
     let light = kernels::find(ID).unwrap();
     let made = light.artifact("spirv").unwrap();
     let heap = kernels::find("default.heap.generic.f32").unwrap().artifact("wgsl").unwrap();
-    let ([x, y, z], first, scale) = (made.workgroup_size, made.bindings[0], made.specializations[0]);
+    let [x, y, z] = made.workgroup_size;
+    let (first, scale) = (made.bindings[0], made.specializations[0]);
     assert_eq!(spirv::WORKGROUP_SIZE, [x, y, z]);
     println!("{} {x} {y} {z}", made.entry);
     println!("{} {} {}", first.name, first.set.unwrap(), first.binding.unwrap());
@@ -150,9 +151,7 @@ def built(tmp_path_factory):
     folder = write(tmp_path_factory.mktemp("bindings"), SOURCES)
     skip = [f"--skip-validator={name}" for name in ("tint", "naga", "nvrtc")]
     done = slangkit("build", "--emit=c", "--emit=rust", *skip, cwd=folder)
-    assert {"kernels.c", "kernels.h", "kernels.rs"} <= {p.name for p in folder.glob("build/*")}, (
-        done
-    )
+    assert {path.suffix for path in folder.glob("build/kernels.*")} == {".c", ".h", ".rs"}, done
     return folder / "build"
 
 
