@@ -10,13 +10,21 @@ from typing import Any
 
 import click
 
-from slangkit.cli.options import Decorator, Request, reads_sources, together, write_report
+from slangkit.cli.options import (
+    Decorator,
+    Request,
+    html_option,
+    reads_sources,
+    together,
+    write_report,
+)
 from slangkit.core.disk import shown
 from slangkit.core.findings import Finding, Location, errors
 from slangkit.core.records import to_data
 from slangkit.core.targets import DEVICES
 from slangkit.core.text import counted
 from slangkit.manifest.model import Value, Values
+from slangkit.registry.kernel import Kernel
 from slangkit.report import timings
 from slangkit.report.findings import finding_data, printable
 from slangkit.report.style import Style, table
@@ -82,6 +90,7 @@ class Settings:
     baseline: str | None
     tolerance: float
     json_file: str | None
+    html: str | None
 
 
 @dataclass(frozen=True)
@@ -106,6 +115,7 @@ class Line:
 @click.option(
     "--json", "json_file", type=click.Path(), metavar="FILE", help="Write JSON; - is stdout."
 )
+@html_option
 def command(request: Request, **given: Any) -> int:
     """Time the manifests' `bench` cases on the device's own clock.
 
@@ -116,7 +126,7 @@ def command(request: Request, **given: Any) -> int:
       slangkit bench --save baseline.json; slangkit bench --baseline baseline.json
     """
     settings, console = Settings(**given), request.console
-    if settings.json_file == "-":
+    if "-" in (settings.json_file, settings.html):
         console.yield_stdout()
     baseline = Baseline(os.path.abspath(settings.baseline)) if settings.baseline else None
     saved = Baseline(os.path.abspath(settings.save), must_exist=False) if settings.save else None
@@ -136,6 +146,8 @@ def command(request: Request, **given: Any) -> int:
                 lines += found
     if settings.json_file:
         write_report(settings.json_file, _as_json(lines, ceilings))
+    if settings.html:
+        write_report(settings.html, _as_page(request, kernels, lines))
     held = _sum_up(request, lines, baseline, bool(kernels))
     if saved and held:
         saved.save(line.measured for line in lines)
@@ -256,3 +268,19 @@ def _as_json(lines: Sequence[Line], ceilings: dict[str, Ceilings]) -> str:
     ]
     document = {"version": stored.VERSION, "ceilings": to_data(ceilings), "measurements": records}
     return json.dumps(document, indent=1)
+
+
+def _as_page(request: Request, kernels: Sequence[Kernel], lines: Sequence[Line]) -> str:
+    from slangkit.report import html
+
+    timed = [
+        html.Timed(
+            **vars(line.measured),
+            share=line.share[0] if line.share else None,
+            ceiling=line.share[1] if line.share else None,
+            slower_by=line.change.slower_by if line.change else None,
+            regressed=bool(line.change and line.change.regressed),
+        )
+        for line in lines
+    ]
+    return html.page(html.Run(request.paths, kernels, timings=timed))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,13 +20,16 @@ from slangkit.cli.options import (
     together,
     write_report,
 )
-from slangkit.core.findings import Finding
+from slangkit.core.findings import Finding, usage_error
 from slangkit.core.text import counted
 from slangkit.registry.project import Project
 from slangkit.report import results as reports
 from slangkit.verify.results import Result
 from slangkit.verify.runner import Options, Runner
 from slangkit.verify.subjects import find_subjects
+
+if TYPE_CHECKING:
+    from slangkit.report.html import Timed
 
 
 def _shard(context: click.Context, option: click.Parameter, text: str) -> tuple[int, int]:
@@ -48,6 +52,13 @@ test_options = together(
         "--junit", type=click.Path(), metavar="FILE", help="Write the results as JUnit XML."
     ),
     html_option,
+    click.option(
+        "--html-bench",
+        multiple=True,
+        type=click.Path(),
+        metavar="FILE",
+        help="Chart these results of `slangkit bench --json` in that page.",
+    ),
     click.option(
         "--timeout",
         type=click.FloatRange(0, 1e6, min_open=True),
@@ -91,6 +102,7 @@ class Settings:
     json_file: str | None
     junit: str | None
     html: str | None
+    html_bench: Sequence[str]
     timeout: float
     seed: int
     subgroup_size: str
@@ -132,7 +144,7 @@ def run(
     built: Sequence[Artifact] = (),
 ) -> bool:
     """Test a scanned project and write the reports. True if something ran and all of it held."""
-    console = request.console
+    console, saved = request.console, _saved_timings(settings)
     kernels, problems = request.select(project), project.problems_among(request.selection)
     subjects = find_subjects(project, request.selection)
     options = Options(settings.seed, settings.timeout, int(settings.subgroup_size), request.jobs)
@@ -151,7 +163,8 @@ def run(
     if settings.html:
         from slangkit.report import html
 
-        shown = html.Run(request.paths, kernels, [*runner.artifacts, *built], results, others)
+        artifacts = [*runner.artifacts, *built]
+        shown = html.Run(request.paths, kernels, artifacts, results, others, saved)
         write_report(settings.html, html.page(shown))
     if results:
         console.say(f"{reports.tally(results)} on {', '.join(runner.devices)}")
@@ -165,3 +178,14 @@ def run(
         hint = "" if results else "add `tests` to a manifest; `slangkit init` writes an example"
         console.report([Finding("usage", f"nothing ran: {why}", hint=hint)])
     return ran and not any(result.failed for result in results)
+
+
+def _saved_timings(settings: Settings) -> list[Timed]:
+    """Read before the tests run, so that a wrong name costs no wait."""
+    if not settings.html_bench:
+        return []
+    if not settings.html:
+        raise usage_error("--html-bench adds charts to a page", hint="name one with --html FILE")
+    from slangkit.report.html import read_saved
+
+    return [timed for path in settings.html_bench for timed in read_saved(os.path.abspath(path))]

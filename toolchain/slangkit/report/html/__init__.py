@@ -11,9 +11,10 @@ import hashlib
 import json
 from importlib.resources import files
 
+from slangkit.report.html.benchmarks import Timed, read_saved
 from slangkit.report.html.data import Run, page_data
 
-__all__ = ["Run", "page"]
+__all__ = ["Run", "Timed", "page", "read_saved"]
 
 _SCRIPTS = ("dom.js", "charts.js", "findings.js", "page.js")
 

@@ -48,3 +48,38 @@ function heatMap({ buffer, shape, cell, cells }) {
     ),
   );
 }
+
+/** Bars compare only within one operation, adapter, case and kind of work. */
+function chartsOf(kernels) {
+  const bars = kernels.flatMap((kernel) => kernel.bars.map((bar) => ({ ...bar, id: kernel.id })));
+  return [...groupBy(bars, (bar) => JSON.stringify([bar.operation, bar.adapter, bar.case, bar.measure])).values()];
+}
+
+function barChart(bars) {
+  const ceilingOf = (bar) => (bar.share ? bar.speed / bar.share : 0);
+  const most = Math.max(...bars.flatMap((bar) => [bar.speed * (1 + bar.spread), ceilingOf(bar)]));
+  const percent = (speed) => `${(100 * Math.max(speed, 0)) / most}%`;
+  const rows = bars.sort((a, b) => b.speed - a.speed).map((bar) => {
+    const slowest = Math.max(bar.speed * (1 - bar.spread), 0);
+    const spread = { left: percent(slowest), width: percent(bar.speed * (1 + bar.spread) - slowest) };
+    return html(
+      "div",
+      html("span.id", bar.id),
+      html(
+        "div.track",
+        html(bar.regressed ? "div.bar.slower" : "div.bar", { style: { width: percent(bar.speed) } }),
+        html("div.spread", { style: spread, title: `spread ${(100 * bar.spread).toFixed(1)}%` }),
+        bar.share > 0 && html("div.ceiling", { style: { left: percent(ceilingOf(bar)) } }),
+      ),
+      html(
+        "span.figures",
+        html("b", bar.figures[0]),
+        html("span.quiet", " ", bar.figures.slice(1).join(", "), " "),
+        bar.change && badge(bar.regressed ? "fail" : "plain", bar.change),
+      ),
+    );
+  });
+  const [{ operation, adapter, case: values }] = bars;
+  const title = html("h3", operation, " ", html("code.quiet", values), html("div.quiet", adapter));
+  return html("article.card", title, html("div.bars", rows));
+}

@@ -13,6 +13,7 @@ from slangkit.core.targets import DEVICES, TARGETS
 from slangkit.core.version import __version__
 from slangkit.registry.kernel import Kernel
 from slangkit.report.findings import label, printable, source_lines, where
+from slangkit.report.html.benchmarks import Timed, bar
 from slangkit.verify.results import Result, describe_case
 
 _CONTEXT, _WIDEST = 2, 200
@@ -27,6 +28,7 @@ class Run:
     results: Sequence[Result] = ()
     #: Failures that belong to no test or artifact, such as drift, by kernel id.
     others: Sequence[tuple[str, Finding]] = ()
+    timings: Sequence[Timed] = ()
 
 
 def page_data(run: Run) -> dict[str, Any]:
@@ -48,6 +50,11 @@ def page_data(run: Run) -> dict[str, Any]:
     for name, finding in run.others:
         if finding not in table.numbers:
             row(name)["others"] += table.add([finding])
+    for timed in run.timings:
+        if timed.timing:
+            row(timed.kernel)["bars"].append(bar(timed))
+        elif timed.failed:
+            row(timed.kernel)["others"] += table.add(timed.findings)
     built = {artifact.target for artifact in run.artifacts}
     adapters = {result.device: result for result in run.results if result.adapter}
     used = {result.device for result in run.results}
@@ -76,7 +83,8 @@ def _device(name: str, seen: Result | None) -> dict[str, str]:
 
 
 def _row(key: str) -> dict[str, Any]:
-    return {"id": key, "status": "", "facts": [], "targets": {}, "results": [], "others": []}
+    lists: dict[str, Any] = {name: [] for name in ("facts", "results", "others", "bars")}
+    return {"id": key, "status": "", "targets": {}, **lists}
 
 
 def _kernel(kernel: Kernel) -> dict[str, Any]:

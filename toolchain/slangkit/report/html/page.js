@@ -2,7 +2,7 @@ const byId = (id) => document.getElementById(id);
 const countOf = (results, verdict) => results.filter((result) => result.verdict === verdict).length;
 const FILTERS = {
   all: () => true,
-  failed: (kernel) => kernel.failures.length > 0,
+  failed: (kernel) => kernel.failures.length > 0 || kernel.bars.some((bar) => bar.regressed),
   skipped: (kernel) => countOf(kernel.results, "skip") > 0,
   untested: (kernel) => kernel.results.every((result) => result.verdict === "skip"),
 };
@@ -98,9 +98,14 @@ function draw() {
   const filter = Object.hasOwn(FILTERS, view.get("show")) ? view.get("show") : "all";
   const kernels = DATA.kernels.filter((k) => FILTERS[filter](k) && words.every((word) => k.text.includes(word)));
   const failures = kernels.flatMap((kernel) => kernel.failures);
+  const charts = chartsOf(kernels);
   for (const button of byId("filters").children) button.setAttribute("aria-pressed", button.value === filter);
   byId("jumps").replaceChildren();
   section("findings", "Failures", failures.length, () => cards(failures, 3, failureCard));
+  section("benchmarks", "Benchmarks", charts.length, () => [
+    html("p.quiet", "Longer is faster. The thin line is the spread, and the dashed one the device's measured ceiling."),
+    cards(charts, 10, barChart),
+  ]);
   section("kernels", "Kernels", kernels.length, () => matrix(kernels));
   if (!kernels.length) byId("kernels").append(html("p.quiet", "No kernel matches."));
 }
