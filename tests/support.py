@@ -1,9 +1,13 @@
 """What many tests share: compile a snippet, and run the command line on a small project."""
 
+import contextlib
+import json
 import os
+import pathlib
 import subprocess
 import sys
 import textwrap
+import time
 
 from slangkit.compiler import translate
 from slangkit.compiler.sources import files_in
@@ -49,3 +53,50 @@ def slangkit(*arguments, cwd, env=None):
         text=True,
         check=False,
     )
+
+
+def kernel_source(attributes="", body="result[id.x] = 1.0;", head="", entry="main", threads=64):
+    """A small compute kernel. Its attributes stand on line 4, its entry point on line 5."""
+    return (
+        "import attributes;\n"
+        f"RWStructuredBuffer<float> result; {head}\n"
+        f'[shader("compute")] [numthreads({threads}, 1, 1)]\n'
+        f"{attributes}\n"
+        f"void {entry}(uint3 id : SV_DispatchThreadID) {{ {body} }}\n"
+    )
+
+
+def results_of(folder, *arguments, env=None):
+    """Run `slangkit test` there: the finished process, and the results that it wrote."""
+    done = slangkit("test", *arguments, "--json", "-", cwd=folder, env=env)
+    assert done.stdout, done.stderr
+    return done, json.loads(done.stdout)["results"]
+
+
+def kinds(result):
+    return [finding["kind"] for finding in result["findings"]]
+
+
+def wait_for(condition, seconds=60):
+    """The condition's first true value. The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+def children_of(pid):
+    """The ids of a process's own children. Linux only."""
+    found = []
+    for path in pathlib.Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            found += map(int, path.read_text().split())
+    return found
+
+
+def is_running(pid):
+    try:
+        return pathlib.Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False

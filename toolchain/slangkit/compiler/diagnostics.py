@@ -19,14 +19,16 @@ _DETAIL = re.compile(r"^\s*\|\s*\^+ (.+)$", re.MULTILINE)
 _QUOTED = re.compile(r"'([^']*)'")
 
 _MISSING_FILE, _UNKNOWN_ATTRIBUTE = {1, 15300}, 31000
-# Renaming `main` and raising the profile are expected; the last two only repeat that it failed.
-_NOISE = {40100, 41012, 40003, 38200}
+# Renaming `main` and raising the profile are expected; the last only repeats that it failed.
+_NOISE = {40100, 41012, 40003}
 _OUR_ATTRIBUTES = ("kernel_name", "domain", "variant", "dtype", "status", "requires", "tune_family")
 
 
 def parse(text: str, ambiguous: Mapping[str, list[str]] | None = None) -> list[Finding]:
     findings: list[Finding] = []
     for severity, code, message, location in _records(text):
+        if message.startswith("import of module") and findings:
+            severity, message = "note", "imported here"
         if severity == "note" and findings:
             last = findings[-1]
             findings[-1] = replace(last, notes=(*last.notes[:5], Note(message, location)))

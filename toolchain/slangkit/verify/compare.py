@@ -56,7 +56,7 @@ def excess(
             if expected.dtype.kind not in "biu":
                 right &= wanted == np.rint(wanted)
         elif tolerance.ulp is not None:
-            steps = np.abs(_ordinal(got) - _ordinal(nearest))
+            steps = np.abs(_ordinal(got) - _ordinal(nearest)).reshape(got.shape)
             right |= (steps <= tolerance.ulp) & np.isfinite(value) & np.isfinite(wanted)
         elif tolerance != EXACT:
             allowed = tolerance.atol + tolerance.rtol * np.abs(wanted)
@@ -69,9 +69,9 @@ def excess(
 
 
 def _ordinal(array: Array) -> Array:
-    """Floats numbered in order, so that neighbours differ by one."""
+    """Floats, flattened and numbered in order, so that neighbours differ by one."""
     width = array.dtype.itemsize
-    raw = np.ascontiguousarray(array).view(f"i{width}").reshape(array.shape)
+    raw = np.ascontiguousarray(array).view(f"i{width}").reshape(-1)
     magnitude = (raw & np.iinfo(raw.dtype).max).astype(object if width == 8 else np.int64)
     ordinal: Array = np.where(raw < 0, -magnitude, magnitude)
     return ordinal
