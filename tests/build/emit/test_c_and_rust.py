@@ -55,7 +55,7 @@ static void hex(const void *data, size_t size) {
 }
 static const char *best(const char *adapter, uint64_t n) {
     slangkit_dimension shape[] = {{"n", n}};
-    const slangkit_kernel *found = slangkit_best("sum", "f32", NULL, adapter, shape, 1);
+    const slangkit_kernel *found = slangkit_best("sum", NULL, adapter, shape, 1);
     return found ? found->id : "none";
 }
 int main(void) {
@@ -100,7 +100,7 @@ fn hex(data: &[u8]) {
     println!("{}", data.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
 }
 fn best(adapter: Option<&str>, n: u64) -> &'static str {
-    kernels::best("sum", Some("f32"), None, adapter, &[("n", n)]).map_or("none", |found| found.id)
+    kernels::best("sum", None, adapter, &[("n", n)]).map_or("none", |found| found.id)
 }
 fn main() {
     for kernel in kernels::KERNELS {

@@ -59,7 +59,7 @@ class CachedCompiler:
         )
         holds = all(answer(q, job.unit, {}, disk) == then for q, then in compiled.inputs.items())
         is_lost = any(finding.kind in ("crash", "timeout") for finding in findings)
-        return result, disk.seen if holds and not is_lost else None
+        return result, disk.seen if compiled.inputs and holds and not is_lost else None
 
     def _job(self, source: Input) -> Job:
         options, flags = self._options, self._options.flags
@@ -110,7 +110,6 @@ class CachedCompiler:
                 validators.check(job.unit, known, ["wgsl"], worker)
                 store.save(key, known)
         finally:
-            self.close()  # a child that was forked just now holds the validator's pipes
             validators.close()
             worker.close()
         judged = [p.checks.get(validators.judge("wgsl", p) or "", ()) for p in known.products()]

@@ -60,6 +60,7 @@ class Child:
 class _Fork:
     def __init__(self) -> None:
         (their_jobs, jobs), (replies, their_replies) = os.pipe(), os.pipe()
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, no child can be awaited
         self._pid = os.fork()
         if self._pid == 0:
             os.close(jobs)
