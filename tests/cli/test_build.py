@@ -177,7 +177,7 @@ def many(folder, count=6):
 
 
 def test_builds_at_once_share_a_folder_and_a_cache(tmp_path):
-    runs = [start(many(tmp_path), "-j", "1")] + [start(tmp_path, "-j", "1", "--name", "k[01]")]
+    runs = [start(many(tmp_path), "-j", "1"), start(tmp_path, "-j", "1", "--name", "k[01]")]
     assert [run.wait() for run in runs] == [0, 0]
     assert (len(outputs(tmp_path)), len(registry(tmp_path))) == (19, 6)
 

@@ -112,7 +112,10 @@ def test_rows_layer_and_permute(tmp_path):
             dtypes: [f16, u8]
             parameters: {WIDTH: [16, 32]}
             where: WIDTH * dtype_bytes <= 32
-          - {source: src/ops/tiled.slang, variant: "w{WIDTH}", parameters: {WIDTH: 4}, targets: [cuda]}
+          - source: src/ops/tiled.slang
+            variant: "w{WIDTH}"
+            parameters: {WIDTH: 4}
+            targets: [cuda]
           - {source: src/pair.slang, entry: other, name: renamed}
     """
     project = scan(

@@ -18,7 +18,7 @@ BODIES = {
     "unwritten": "if (id.x < n - 2) result[id.x] = 2 * x[id.x];",
     "input_modified": RIGHT + "if (id.x == 3) x[3] = 0;",
     "out_of_bounds": "if (id.x <= n) result[id.x] = 2 * x[min(id.x, n - 1)];",
-    "measuring": "uint m, size; x.GetDimensions(m, size); if (id.x < m) result[id.x] = 2 * x[id.x];",
+    "measuring": "uint m, s; x.GetDimensions(m, s); if (id.x < m) result[id.x] = 2 * x[id.x];",
     "compile": "result[0] = missing;",
 }
 MANIFEST = """
