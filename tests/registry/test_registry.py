@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from slangkit.compiler.validators import Validators
 from slangkit.core.findings import Location, UsageError
 from slangkit.registry.needs import Needs
 from slangkit.registry.project import Project
@@ -141,6 +142,27 @@ def test_rows_layer_and_permute(tmp_path):
         ("cuda",),
         "its manifest limits it to cuda",
     )
+
+
+def test_an_included_fragment_need_not_compile_alone(tmp_path):
+    head = '\n#define SCALE 2\n#include "part.slang"'
+    fragment = "float scaled(float x) { return SCALE * x; }"
+    files = {"k.slang": kernel_source(head=head), "part.slang": fragment, "stray.slang": fragment}
+    assert [problem.id for problem in scan(tmp_path, files).problems] == [
+        "default.stray.generic.f32"
+    ]
+
+
+def test_a_kernel_for_cuda_alone_has_one_interface_whatever_was_built(tmp_path):
+    ptx = 'void f() { __target_switch { case cuda: __intrinsic_asm "__nanosleep(1)"; } }'
+    write(tmp_path, {"k.slang": kernel_source('[requires("cuda")]', "f();", ptx)})
+    seen = []
+    for targets in ((), ("cuda",)):
+        with Project([str(tmp_path)], validators=Validators(skip=["nvrtc"]), jobs=1) as project:
+            (kernel,) = project.scan(lambda recipe, targets=targets: targets).kernels
+            seen.append(kernel.interface)
+    assert seen[0] == seen[1]
+    assert (kernel.targets, bool(kernel.scanned.products["cuda"].sha256)) == (("cuda",), True)
 
 
 def test_two_manifests_may_list_one_source(tmp_path):

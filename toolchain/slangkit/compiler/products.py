@@ -56,7 +56,7 @@ class Entry:
     attributes: dict[str, Any]
     #: File, line and column of the function (under "") and of each attribute.
     places: dict[str, list[Any]]
-    #: As reflection gave it; kept only while no product has a fuller one.
+    #: As reflection gave it; kept only where there is no SPIR-V to give a fuller one.
     interface_data: dict[str, Any] | None
     products: dict[str, Product] = field(default_factory=dict)
 

@@ -129,7 +129,7 @@ class _Job:
             for entry in [] if errors(compiled.findings) else compiled.entries:
                 self._build_entry(compiled, entry, targets)
         for entry in compiled.entries:
-            if any(product.sha256 for product in entry.products.values()):
+            if "spirv" in entry.products and entry.products["spirv"].sha256:
                 entry.interface_data = None
         return compiled
 

@@ -70,8 +70,8 @@ class Kernel:
     @property
     def interface_data(self) -> dict[str, Any]:
         """The interface as the author wrote it: the SPIR-V's, where there is one."""
-        built = (product.interface_data for product in self.scanned.products.values())
-        return next(filter(None, built), self.scanned.interface_data) or {}
+        own = "wgsl" if self.unit.is_wgsl else "spirv"
+        return self.scanned.interface_data or self.scanned.products[own].interface_data or {}
 
     @cached_property
     def interface(self) -> Interface:

@@ -6,9 +6,10 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from slangkit.compiler.lexer import lex
 from slangkit.compiler.products import Compiled
 from slangkit.compiler.service import Compiler
-from slangkit.compiler.sources import tree_of
+from slangkit.compiler.sources import files_in, tree_of
 from slangkit.compiler.unit import Unit
 from slangkit.compiler.validators import Validators
 from slangkit.core.disk import Disk
@@ -21,6 +22,7 @@ from slangkit.core.findings import (
     suggest,
     usage_error,
 )
+from slangkit.core.text import decode
 from slangkit.manifest import paths
 from slangkit.manifest.model import Manifest, Settings
 from slangkit.registry.kernel import DEFAULTS, Kernel, make_kernel, stem_of
@@ -108,8 +110,21 @@ class Project:
                     namesakes.append(kernel)
         self.kernels = sorted((k[0] for k in by_id.values() if len(k) == 1), key=lambda k: k.id)
         self.problems += (_duplicate(k, ks) for ks in by_id.values() if len(ks) > 1 for k in ks)
-        self.problems = list({(p.id, p.findings): p for p in self.problems}.values())
+        distinct = {(problem.id, problem.findings): problem for problem in self.problems}
+        self.problems = [p for p in distinct.values() if not self._is_fragment(p, compiled)]
         return self
+
+    def _is_fragment(self, problem: Problem, compiled: Mapping[Unit, Compiled]) -> bool:
+        """A file that others include need not compile alone. Its real faults show in them."""
+        source = problem.recipe.base.source
+        words = {token.text for token in lex(decode(self.disk.read(source) or b""))}
+        if words & {"shader", "numthreads"} or source in (k.source for k in self.kernels):
+            return False
+        return any(
+            source in map(unit.path_of, files_in(other.inputs))
+            for unit, other in compiled.items()
+            if unit.source != source
+        )
 
     def kernels_of(self, recipe: Recipe, unit: Unit, compiled: Compiled) -> list[Kernel]:
         """One recipe's kernels. What fails is added to `problems`."""
