@@ -50,7 +50,7 @@ def command(console: Console, devices: Sequence[str], form: str) -> int:
         for name in dict.fromkeys(devices or DEVICES)
     ]
     if form == "json":
-        console.say(json.dumps({"version": _VERSION, "devices": records}, indent=1))
+        console.data(json.dumps({"version": _VERSION, "devices": records}, indent=1))
     else:
         console.say(*(line for record in records for line in _lines(record, console)))
     working = [record["state"] == "ok" for record in records]

@@ -48,7 +48,7 @@ def command(
         find, view = _best, timings.winners_table
     records, ok = find(request, targets)
     if form != "table":
-        console.say(kernels.document(records, form))
+        console.data(kernels.document(records, form))
     elif records:
         console.say(*view(records, console.style))
     return 0 if ok else 1

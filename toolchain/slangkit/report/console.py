@@ -34,10 +34,17 @@ class Console:
         self._results, self.style = sys.stderr, self.error_style
 
     def say(self, *lines: str) -> None:
-        self._write(self._results, self.stdout, lines)
+        self._write(self._results, self.stdout, self._inert(lines))
+
+    def data(self, text: str) -> None:
+        """A document for a program to read, exactly as it is."""
+        self._write(self._results, self.stdout, [text])
 
     def note(self, *lines: str) -> None:
-        self._write(sys.stderr, self.stderr, lines)
+        self._write(sys.stderr, self.stderr, self._inert(lines))
+
+    def _inert(self, lines: Iterable[str]) -> Iterable[str]:
+        return map(github.inert, lines) if self._annotate else lines
 
     def report(self, findings: Iterable[Finding]) -> None:
         """Print diagnostics, each once."""
@@ -48,7 +55,7 @@ class Console:
 
     def annotate(self, finding: Finding, title: str = "") -> None:
         if self._annotate and finding not in self._reported:
-            self.note(github.annotation(finding, title))
+            self._write(sys.stderr, self.stderr, [github.annotation(finding, title)])
         self._reported.add(finding)
 
     def _write(self, stream: Any, kept: list[str], lines: Iterable[str]) -> None:

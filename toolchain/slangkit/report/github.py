@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 from slangkit.core.findings import Finding
 from slangkit.report.findings import label, printable
@@ -12,6 +13,11 @@ def _escaped(text: str, also: str = "") -> str:
     for character in "%\r\n" + also:
         text = text.replace(character, f"%{ord(character):02X}")
     return printable(text)
+
+
+def inert(text: str) -> str:
+    """The runner obeys a line that starts with `::`, and `##[` anywhere. A space breaks each."""
+    return re.sub(r"(?m)^([^\S\n]*:):", r"\1 :", text).replace("##[", "## [")
 
 
 def annotation(finding: Finding, title: str = "") -> str:

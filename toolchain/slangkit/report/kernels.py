@@ -67,7 +67,7 @@ def _csv(records: Sequence[Mapping[str, Any]]) -> str:
     columns = list(dict.fromkeys([*_CSV_COLUMNS, *(key for row in rows for key in row)]))
     text = io.StringIO()
     cells = ([_inert(row.get(column, "")) for column in columns] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows([columns, *cells])
+    csv.writer(text, lineterminator="\n").writerows([map(_inert, columns), *cells])
     return text.getvalue().rstrip("\n")
 
 

@@ -55,7 +55,7 @@ class ResultPrinter:
     def _headline(self, result: Result, text: str) -> str:
         word = result.verdict.upper() if result.failed else result.verdict
         verdict = self._console.style(_COLOURS[result.verdict], f"{word:<5}")
-        return f"{verdict}  {result.kernel}  {result.device}  {printable(text)}".rstrip()
+        return f"{verdict}  {printable(result.kernel)}  {result.device}  {printable(text)}".rstrip()
 
     def _details(self, result: Result) -> Iterator[str]:
         quoted = None
