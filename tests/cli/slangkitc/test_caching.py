@@ -100,6 +100,21 @@ def test_a_lost_compiler_costs_one_input_and_is_not_remembered(fault, said, slan
     assert slangkitc("-c", "fault.slang").returncode == 0
 
 
+def test_an_unreadable_import_is_named_and_not_remembered(slangkitc, project):
+    refuses = """
+import builtins
+real = open
+def refusing(path, *more, **options):
+    if str(path).endswith("inner.slang"):
+        raise PermissionError(13, "Permission denied")
+    return real(path, *more, **options)
+builtins.open = refusing
+"""
+    done = slangkitc(*COMMAND, "-DEXTRA=99", first=refuses)
+    assert done.stderr.startswith("inc/inner.slang: error: cannot read this file: Permission")
+    assert "uint_99" in slangkitc(*COMMAND, "-DEXTRA=99").text
+
+
 def test_it_works_on_a_system_without_fork(slangkitc, project):
     done = slangkitc(*COMMAND, "-DEXTRA=88", first="import os; del os.fork")
     assert "uint_88" in done.text

@@ -28,6 +28,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
 from slangkit.compiler.installation import Installation, find
+from slangkit.core.findings import SlangkitError
 
 _NOT_FOUND = c_int32(0x82000005).value
 _NO_INTERFACE = c_int32(0x80004002).value
@@ -107,6 +108,16 @@ class _FileSystem:
     """
 
     def __init__(self, create_blob: Callable[[bytes, int], int], files: Files) -> None:
+        #: A file that cannot be read. No exception can pass through Slang, so it waits here.
+        self.failure: SlangkitError | None = None
+
+        def read(name: bytes) -> bytes | None:
+            try:
+                return files.read(fsdecode(name))
+            except SlangkitError as error:
+                self.failure = error
+                return None
+
         def give(out: Any, data: bytes | None) -> int:
             if data is None:
                 return _NOT_FOUND
@@ -127,7 +138,7 @@ class _FileSystem:
 
         def path_type(name: bytes, out: Any) -> int:
             out[0] = 1  # a file
-            return _NOT_FOUND if files.read(fsdecode(name)) is None else 0
+            return _NOT_FOUND if read(name) is None else 0
 
         def identity(name: bytes, out: Any) -> int:
             return give(out, posixpath.normpath(name))
@@ -141,7 +152,7 @@ class _FileSystem:
             method(lambda: 1),  # addRef
             method(lambda: 1),  # release
             method(cast_as, c_void_p, result=c_void_p),
-            method(lambda name, out: give(out, files.read(fsdecode(name))), c_char_p, blob),
+            method(lambda name, out: give(out, read(name)), c_char_p, blob),
             method(identity, c_char_p, blob),
             method(combine, c_int32, c_char_p, c_char_p, blob),
             method(path_type, c_char_p, POINTER(c_uint32)),
@@ -226,7 +237,10 @@ class Library:
             api.spSetFileSystem(handle, file_system.pointer)
             argv = (c_char_p * len(arguments))(*map(fsencode, arguments))
             accepted = api.spProcessCommandLineArguments(handle, argv, len(argv)) >= 0
-            yield Request(api, handle, accepted and api.spCompile(handle) >= 0)
+            ok = accepted and api.spCompile(handle) >= 0
+            if file_system.failure:
+                raise file_system.failure
+            yield Request(api, handle, ok)
         finally:
             api.spDestroyCompileRequest(handle)
 

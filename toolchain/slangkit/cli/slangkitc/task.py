@@ -21,7 +21,7 @@ from slangkit.compiler.products import Compiled, Entry, Product
 from slangkit.compiler.reflection import reflect
 from slangkit.compiler.sources import Sources
 from slangkit.core.disk import digest
-from slangkit.core.findings import Finding, SlangkitError, compile_error, errors
+from slangkit.core.findings import Finding, SlangkitError, UsageError, compile_error, errors
 from slangkit.spirv.module import HEADER_WORDS, spans, to_words
 
 _MADE_FROM = {"wgsl": "spirv", "ptx": "cuda"}
@@ -41,6 +41,8 @@ def compile_job(job: Job) -> Compiled:
     try:
         work = {"-M": task.scan, "-E": task.preprocess}.get(job.mode, task.build)
         compiled.entries = [work()]
+    except UsageError:  # a file that cannot be read now, which no cache may remember
+        raise
     except SlangkitError as error:
         task.findings += error.findings
     compiled.findings = tuple(task.findings)
