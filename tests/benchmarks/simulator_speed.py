@@ -115,8 +115,10 @@ def slangkit(folder, rows):
     manifest = MANIFEST.replace("SIZE", str(SIZE)).replace("ROWS", str(rows))
     (folder / "matmul.yaml").write_text(manifest)
     command = [sys.executable, "-m", "slangkit", "test", "matmul.yaml", "-d", "sim"]
+    # An installed package has its bytecode; a checkout gets it on the first run.
+    bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
     with tempfile.TemporaryDirectory() as cache:
-        seconds, peak, _ = measure(command, folder, SLANGKIT_CACHE_DIR=cache)
+        seconds, peak, _ = measure(command, folder, SLANGKIT_CACHE_DIR=cache, **bytecode)
     return seconds, peak
 
 

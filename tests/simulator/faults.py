@@ -174,7 +174,8 @@ FAULTS = {
     """,
     "half a word without an atomic": """
         if (i >= push.n) return;
-        «heap[HALVES].Store(i / 2 * 4, (i + 1) << (i % 2 * 16))¦store_u16(heap[HALVES], i, i)»; // race
+        uint word = (i + 1) << (i % 2 * 16);
+        «heap[HALVES].Store(i / 2 * 4, word)¦store_u16(heap[HALVES], i, word)»; // race
     """,
     "neighbouring bytes": """
         bytes[lane] = uint8_t(i); // other side

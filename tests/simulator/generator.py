@@ -77,10 +77,12 @@ class Generator:
             lambda: f"~{x(self.pick(*INTEGERS))}",
             lambda: f"{self.condition(depth - 1)} ? {x()} : {x()}",
             lambda: f"int({self.real(self.pick(*FLOATS), depth - 1)})",
-            lambda: f"asuint(float({x('int32_t')}))",
+            # Without the sign: a driver may turn float(int(-0.25)) into -0.
+            lambda: f"asuint(float({x('int32_t')})) << 1",
             lambda: f"f32tof16({self.real('float', depth - 1)} + 100)",
             lambda: f"{self.pick('countbits', 'firstbitlow', 'reversebits')}({x('uint32_t')})",
-            lambda: f"firstbithigh({x('int32_t')})",
+            # Unsigned only: lavapipe is off by one at negative powers of two.
+            lambda: f"firstbithigh({x('uint32_t')})",
             lambda: f"bitfieldExtract({x(self.pick('int32_t', 'uint32_t'))}, lane % 16, 9)",
             lambda: f"bitfieldInsert({x('uint32_t')}, {x('uint32_t')}, lane % 16, 9)",
             lambda: f"(vector<{of}, 2>({x()}, {x()}) * {x()})[lane & 1]",

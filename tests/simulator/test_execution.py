@@ -69,9 +69,24 @@ def test_results_that_spirv_leaves_undefined_are_what_gpus_give():
     assert {text: values[5] for text, values in got.items()} == expected
 
 
+def test_signed_integers():
+    x = np.arange(-32, 32)
+    expected = {
+        "firstbithigh(x)": [int(~v if v < 0 else v).bit_length() - 1 for v in x],
+        "x / y": np.trunc(x / -5),
+        "x % y": np.fmod(x, -5),
+        "x >> 2": x // 4,
+    }
+    for text, got in evaluate("int", "i4", list(expected), [x, [-5] * 64]).items():
+        assert_array_equal(got, expected[text], err_msg=text)
+
+
 def test_bf16_conversions():
     declarations = "RWStructuredBuffer<float> wide; RWStructuredBuffer<vector<BFloat16, 2>> narrow;"
-    body = "narrow[i] = vector<BFloat16, 2>(BFloat16(wide[i]), narrow[i].x); wide[i] = float(narrow[i].y);"
+    body = """
+        narrow[i] = vector<BFloat16, 2>(BFloat16(wide[i]), narrow[i].x);
+        wide[i] = float(narrow[i].y);
+    """
     wide = np.random.default_rng(0).normal(size=64).astype("f4")
     narrow = np.full((64, 2), 1.5, ml_dtypes.bfloat16)
     got = rig.run(rig.kernel(declarations, body), {"wide": wide, "narrow": narrow})
@@ -98,6 +113,13 @@ def test_subgroup_operations_among_the_active_lanes(size, threads):
             1 << lane for lane in team % size if lane < 8
         ),
         "WaveReadLaneAt(x, WaveGetLaneIndex() & ~3)": lambda me, team: x[me & ~3],
+        "countbits(WaveMatch(x > 0).x & 15)": lambda me, team: sum(
+            (x[other] > 0) == (x[me] > 0) for other in team if other % size < 4
+        ),
+        "WaveMultiPrefixSum(x, WaveMatch(i % 2))": lambda me, team: x[
+            team[(team < me) & (team % 2 == me % 2)]
+        ].sum(),
+        "QuadAny(x > 30)": lambda me, team: (x[team[team // 4 == me // 4]] > 30).any(),
         "WaveGetLaneCount() + WaveGetLaneIndex()": lambda me, team: size + me % size,
     }
     stores = [f"output[{n} * 64 + i] = int({text});" for n, text in enumerate(checks)]
@@ -202,8 +224,10 @@ COOPERATIVE = """
         CoopMat<T, MemoryScope.SCOPE, 16, 16, use>;
 """
 MULTIPLY = """
-    let left = Tile<half, CoopMatMatrixUse.MatrixA>.Load<CoopMatMatrixLayout.RowMajor>(a, group * 256, 16);
-    let right = Tile<half, CoopMatMatrixUse.MatrixB>.Load<CoopMatMatrixLayout.ColumnMajor>(b, 0, 16);
+    let left = Tile<half, CoopMatMatrixUse.MatrixA>
+        .Load<CoopMatMatrixLayout.RowMajor>(a, group * 256, 16);
+    let right = Tile<half, CoopMatMatrixUse.MatrixB>
+        .Load<CoopMatMatrixLayout.ColumnMajor>(b, 0, 16);
     var sum = Tile<float, CoopMatMatrixUse.MatrixAccumulator>(1.0);
     sum = coopMatMulAdd<float, false>(left, right, sum) * 2.0;
     sum.Store<CoopMatMatrixLayout.RowMajor>(c, group * 256, 16);
@@ -250,9 +274,15 @@ def test_a_kernel_that_assumes_a_subgroup_size_is_caught():
         rig.run(source, arrays, subgroup_size=24)
 
 
+def test_a_vendors_type_is_unsupported_by_name():
+    body = "let v = CoopVec<float, 4>(1.0); output[i] = (v + v)[1];"
+    with pytest.raises(SlangkitError, match="CooperativeVectorNV"):
+        decode(rig.program(rig.kernel("RWStructuredBuffer<float> output;", body)).code)
+
+
 def test_an_image_is_unsupported_at_its_line():
     source = rig.kernel("RWTexture2D<float> picture;", "if (i > 1000)\npicture[id.xy] = 1;")
-    with pytest.raises(SlangkitError, match=r"OpTypeImage .* 'picture'") as caught:
+    with pytest.raises(SlangkitError, match="OpTypeImage") as caught:
         decode(rig.program(source).code)
     (finding,) = caught.value.findings
     assert (finding.kind, finding.location.line) == ("unsupported", 6)

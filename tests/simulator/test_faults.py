@@ -53,7 +53,8 @@ def test_the_twin_is_clean(name, level):
 
 
 MESSAGES = {
-    "write one too far": "thread 23 of workgroup 2 writes output[151], but 'output' has 151 elements",
+    "write one too far": "thread 23 of workgroup 2 writes output[151], but 'output' has"
+    " 151 elements",
     "heap slot": "thread 0 of workgroup 0 reads 'heap' at index 151, where only 0 to 5 exist"
     " (and 150 more like it)",
     "read before the barrier": "thread 0 of workgroup 0 reads tile[63], and thread 63 of"
@@ -99,3 +100,9 @@ def test_batches_of_one_workgroup_find_the_same(name, monkeypatch):
     # A read that races with a write may now come first, and find its memory unset as well.
     assert {f.kind for f in findings(source)} >= {kind for kind in KINDS if marked(source, kind)}
     assert findings(source_of(name, faulty=False)) == ()
+
+
+def test_lines_survive_full_debug_information(monkeypatch):
+    monkeypatch.setitem(rig.LEVELS, "debug", ("-g2",))
+    source = source_of("write one too far", faulty=True)
+    assert [f.location.line for f in findings(source, "debug")] == marked(source, "out-of-bounds")

@@ -206,7 +206,8 @@ def test_unset_values_that_go_nowhere(flags):
         uint maybe = tile[lane], doubled = maybe * 2;
         scratch[i] = doubled;
         output[i] = doubled;
-        output[i] = select(lane < 32, doubled, 0) + (maybe & 0) + WaveReadLaneAt(tile[lane % 32 * 2], 1);
+        output[i] = select(lane < 32, doubled, 0) + (maybe & 0);
+        output[i] += WaveReadLaneAt(tile[lane % 32 * 2], 1);
     """
     lane = np.arange(192) % 64
     assert_array_equal(words(body, flags), np.where(lane < 32, 2 * lane, 0) + 2)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
@@ -39,8 +40,8 @@ class Simulator:
     def run(self, job: Job) -> Outcome:
         clock = Clock(job.timeout)
         outcome = _simulate(job, clock)
-        notes = {note.message for finding in outcome.findings for note in finding.notes}
-        if outcome.buffers and notes & {INLINED, IN_MODULE} and clock.left() > 0.7 * job.timeout:
+        vague = any(map(_is_vague, outcome.findings))
+        if vague and outcome.buffers and clock.left() > 0.7 * job.timeout:
             return replace(outcome, findings=_with_exact_calls(job, outcome.findings, clock))
         return outcome
 
@@ -51,6 +52,12 @@ def _simulate(job: Job, clock: Clock) -> Outcome:
         return _attempt(job, kernels, clock, apart=False)
     except Stalled:
         return _attempt(job, kernels, clock, apart=True)
+
+
+def _is_vague(finding: Finding) -> bool:
+    return not finding.location or any(
+        note.message in (INLINED, IN_MODULE) for note in finding.notes
+    )
 
 
 def _with_exact_calls(job: Job, found: tuple[Finding, ...], clock: Clock) -> tuple[Finding, ...]:
@@ -77,9 +84,9 @@ def _compiled(unit: Unit, entry: str, shipped: bytes) -> bytes:
     from slangkit.compiler.products import Entry
     from slangkit.compiler.translate import translate
 
-    if "-O0" in unit.flags:
+    flags = (*(flag for flag in unit.flags if not re.fullmatch(r"-[Og]\d?", flag)), "-O0")
+    if sorted(flags) == sorted(unit.flags):
         return shipped
-    flags = (*(flag for flag in unit.flags if not flag.startswith("-O")), "-O0")
     only = Entry(entry, "compute", {}, {"": [unit.source]}, None)
     built = translate(replace(unit, flags=flags), ["spirv"], only)
     return next((found.products["spirv"].lines for found in built.entries), b"") or shipped

@@ -139,7 +139,8 @@ def blend(mask: Value, new: Value, old: Value) -> Value:
 
 def either(condition: Value, a: Value, b: Value) -> Value:
     """`np.where`, but scalars stay scalars."""
-    return np.where(condition, a, b)[()]
+    chosen: Value = np.where(condition, a, b)
+    return chosen[()]
 
 
 def within(mask: Mask, condition: Value) -> Value:

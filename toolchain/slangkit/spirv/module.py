@@ -146,7 +146,7 @@ class Module:
             else:
                 block.append(instruction)
                 if op in _BRANCHES:
-                    location = None
+                    block, location = [], None
 
     def _declare(self, instruction: Instruction) -> None:
         op, _, result, args, _ = instruction

@@ -70,6 +70,8 @@ _OPCODES = _runs("""
     CooperativeMatrixLoadKHR -CooperativeMatrixStoreKHR CooperativeMatrixMulAddKHR
     CooperativeMatrixLengthKHR ConstantCompositeReplicateEXT SpecConstantCompositeReplicateEXT
     CompositeConstructReplicateEXT 4472 =TypeRayQueryKHR 5056 ReadClockKHR
+    5110 GroupNonUniformQuadAllKHR GroupNonUniformQuadAnyKHR
+    5366 CooperativeMatrixReduceNV 5369 CooperativeMatrixPerElementOpNV
     5288 =TypeCooperativeVectorNV CooperativeVectorMatrixMulNV 5296 GroupNonUniformPartitionNV
     5341 =TypeAccelerationStructureKHR 5370 =TypeTensorLayoutNV =TypeTensorViewNV
     5614 AtomicFMinEXT AtomicFMaxEXT 5632 -DecorateString -MemberDecorateString 6035 AtomicFAddEXT

@@ -11,7 +11,7 @@ from collections import deque
 
 import numpy as np
 
-from slangkit.simulator.checkers.ordering import BUFFERS, SHARED, Ordering
+from slangkit.simulator.checkers.ordering import BUFFERS, EXECUTION, SHARED, Ordering
 from slangkit.simulator.events import Access
 from slangkit.simulator.memory import Memory
 from slangkit.simulator.values import Value
@@ -46,7 +46,7 @@ class History:
         #: Reads that conflict only with plain writes: lenient ones, and atomic ones.
         self.loose_reads = Crowd("read")
         #: The last few plain stores, and their times.
-        self.stores: deque[tuple[Access, int]] = deque(maxlen=8)
+        self.stores: deque[tuple[Access, int]] = deque(maxlen=64)
         self._queue: list[tuple[Access, int, int]] = []
         self._queued = 0
 
@@ -86,7 +86,7 @@ class History:
 
     def queue(self, access: Access) -> None:
         ordering = self._ordering
-        if self._queue and self._queue[-1][1] <= self.floor(-1):
+        if self._queue and self._queue[-1][1] <= self.floor(EXECUTION):
             self.forget_queue()
         self._queue.append((access, ordering.now, ordering.epoch))
         self._queued += access.offsets.size + 256
@@ -105,7 +105,7 @@ class History:
 
     def enter_queue(self) -> None:
         """Reads with no barrier between them are entered together."""
-        floor, size = self.floor(-1), 0
+        floor, size = self.floor(EXECUTION), 0
         parts: list[tuple[Value, Value, Value]] = []
         current = 0, False
         for access, time, epoch in self._queue:

@@ -52,7 +52,8 @@ class Ordering:
         self._subgroup = np.zeros_like(self._fenced)
         #: The latest turn at which each lane read an atomic, or waited for a lane that had.
         self._acquired: Value = None
-        self._any_fence = [False] * 3
+        #: The lanes that have released all that is fenced so far. None before the first fence.
+        self._published: list[Value] = [None] * 3
 
     def stamps(self, lanes: Value, time: int) -> Value:
         return (lanes << 32) + (self._batch.first_thread << 32 | time)
@@ -67,9 +68,10 @@ class Ordering:
         for kind, covered in enumerate((barrier.shared, barrier.buffers, bool(barrier.waits))):
             if covered:
                 np.copyto(fenced[kind], self.now, where=here)
-                self._any_fence[kind] = True
                 if barrier.waits == "workgroup" and mask is None:
                     self.floor[kind] = self.now
+            if covered or self._published[kind] is not None:
+                self._published[kind] = np.zeros(batch.lanes.size, bool)
         if not barrier.waits:
             return
         horizons = self._workgroup if barrier.waits == "workgroup" else self._subgroup
@@ -92,7 +94,9 @@ class Ordering:
     def release(self, lanes: Value) -> None:
         """These lanes have just written an atomic: that publishes what their fences covered."""
         for kind in (SHARED, BUFFERS):
-            if self._any_fence[kind] and len(lanes):
+            published = self._published[kind]
+            if published is not None and not published[lanes].all():
+                published[lanes] = True
                 self._release(kind, lanes)
 
     def _release(self, kind: int, lanes: Value) -> None:
@@ -122,13 +126,16 @@ class Ordering:
         time, thread = earlier & TIME, earlier >> 32
         size, width = self._grid.threads, self._grid.subgroup_size
         other = thread - self._batch.first_thread
-        together = other // size == lanes // size
-        other_here = np.where(together, other, 0)
+        if (result := other == lanes).all():
+            return result
+        start = lanes - lanes % size
+        together = (other >= start) & (other < start + size)
+        other_here = other * together
         about = EXECUTION if was == "read" else kind
-        result = (other == lanes) | together & (self._workgroup[about].ravel()[other_here] >= time)
+        result |= together & (self._workgroup[about].ravel()[other_here] >= time)
         if result.all():
             return result
-        near = together & (other % size // width == lanes % size // width)
+        near = together & ((other - start) // width == (lanes - start) // width)
         met = self._subgroup[EXECUTION].ravel()[lanes] >= time
         result |= near & met & (self._subgroup[about].ravel()[other_here] >= time)
         if self._acquired is None:

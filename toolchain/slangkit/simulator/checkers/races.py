@@ -58,6 +58,8 @@ class Races(Checker):
         history.enter_queue()
         cells, lanes = history.cells(access)
         new = access.pick(unsigned(plain(value))).view(UNSIGNED[history.cell])
+        if history.stores:
+            history.stores[-1][0].shed()
         history.stores.append((access, self._ordering.now))
         self._after(history, history.atomics, cells, lanes)
         same = (new == access.memory.units[history.cell][cells]) & (history.writes[cells] != 0)
@@ -148,7 +150,10 @@ class Races(Checker):
         """Readers that are ordered after some other store of the same value."""
         safe, ordering = np.zeros(len(cells), bool), self._ordering
         grid, count = self.batch.grid, self.batch.lanes.size
+        oldest = (earlier & TIME).min()
         for access, time in history.stores:
+            if time < oldest:
+                continue
             stored, writers = history.cells(access)
             keys = np.sort(stored * count + writers)
             # The reader's own store, or else the nearest one on either side in its workgroup.

@@ -53,7 +53,9 @@ class _Touch:
 class _Shadow:
     def __init__(self, memory: Memory) -> None:
         self.clean = memory.role not in _STARTS_UNSET
-        self.bits = np.full(memory.bytes.size, 0 if self.clean else 0xFF, np.uint8)
+        self.bits = np.zeros(memory.bytes.size, np.uint8)
+        if not self.clean:
+            self.bits.fill(0xFF)
         self.units = {width: self.bits.view(dtype) for width, dtype in UNSIGNED.items()}
         #: Whether any unset bits were stored here, as opposed to never written.
         self.tainted = False

@@ -21,6 +21,11 @@ from slangkit.spirv.module import Instruction, malformed
 
 __all__ = ["declare", "literal", "translate"]
 
+_KINDS = {
+    *("Void", "Bool", "Int", "Float", "Vector", "Matrix", "Array", "Struct", "Pointer"),
+    "CooperativeMatrixKHR",
+}
+
 
 def translate(builder: Builder, instruction: Instruction) -> None:
     op, args = instruction.op, instruction.args
@@ -32,6 +37,8 @@ def translate(builder: Builder, instruction: Instruction) -> None:
         instruction = instruction._replace(op=op, args=args[2:])
     if op not in HANDLERS:
         raise builder.lacks(op if " " in op else f"opcode {op}" if op.isdigit() else f"Op{op}")
+    if instruction.type and (kind := builder.type_of[instruction.id].kind) not in _KINDS:
+        raise builder.lacks("one of the types used here" if kind == "Opaque" else f"OpType{kind}")
     HANDLERS[op](builder, instruction)
 
 

@@ -311,14 +311,21 @@ def _bitcast(builder: Builder, instruction: Instruction) -> None:
         builder.compute(instruction, lambda v: regroup(v, held.itemsize, to), instruction.args)
 
 
-@handles("SDot", "UDot", "SUDot")
+@handles(*(f"{sign}Dot{end}" for sign in ("S", "U", "SU") for end in ("", "AccSat")))
 def _integer_dot(builder: Builder, instruction: Instruction) -> None:
     to = dtype_of(builder.type_of[instruction.id])
-    signs = instruction.op[0] == "S", instruction.op == "SDot"
+    signs = instruction.op[0] == "S", instruction.op.startswith("SDot")
 
     def widened(value: Value, is_signed: bool) -> list[Value]:
         parts = value if type(value) is tuple else regroup(value, 4, UNSIGNED[1])
-        return [cast(signed(part) if is_signed else part, to) for part in parts]
+        return [cast(signed(part) if is_signed else part, np.int64) for part in parts]
 
-    function = rules.opaque(lambda *operands: dot(*map(widened, operands, signs)))
-    builder.compute(instruction, function, instruction.args[:2])
+    def product(a: Value, b: Value, start: Value = None) -> Value:
+        total = dot(*map(widened, (a, b), signs))
+        if start is not None:
+            limits = np.iinfo(SIGNED[to.itemsize] if signs[0] else to)
+            total = np.clip(total + widened((start,), signs[0])[0], limits.min, limits.max)
+        return cast(total, to)
+
+    operands = instruction.args[: 3 if instruction.op.endswith("AccSat") else 2]
+    builder.compute(instruction, rules.opaque(product), operands)

@@ -1,7 +1,8 @@
 """KHR cooperative matrices.
 
-A matrix is dealt out over its team, usually a subgroup: component `i` of lane `l` is element `i * size + l`, in
-row-major order. It is then a composite like any other, and only these four instructions are new.
+A matrix is dealt out over its team, usually a subgroup: component `i` of lane `l` is element
+`i * size + l`, in row-major order. It is then a composite like any other, and only these four
+instructions are new.
 """
 
 from __future__ import annotations

@@ -39,6 +39,8 @@ if TYPE_CHECKING:
 
 _PREFIX = "GroupNonUniform"
 _REDUCE, _INCLUSIVE, _EXCLUSIVE, _CLUSTERED = range(4)
+#: The partitioned reduction and scans: whether one lane counts towards another's result.
+_PARTITIONED: dict[int, Function] = {6: lambda *_: True, 7: np.less_equal, 8: np.less}
 
 #: Each operation, and its identity. For integers, infinity stands for the type's limit.
 _OPERATIONS: dict[str, tuple[Any, float]] = {
@@ -86,6 +88,11 @@ def _identity(number: float, dtype: np.dtype[Any]) -> Value:
 
 
 def _scan(ufunc: Any, identity: Value, mode: int, cluster: int, active: Value, x: Value) -> Value:
+    if mode in _PARTITIONED:
+        # `active` has one more axis here: which lanes are in each lane's partition.
+        lane = np.arange(x.shape[-1])
+        counted = active & _PARTITIONED[mode](lane, lane[:, None])
+        return ufunc.reduce(np.where(counted, x[..., None, :], identity), axis=-1, dtype=x.dtype)
     x = np.where(active, x, identity)
     if mode == _REDUCE:
         return ufunc.reduce(x, axis=-1, keepdims=True, dtype=x.dtype)
@@ -126,14 +133,27 @@ def _combined(
 def _arithmetic(builder: Builder, instruction: Instruction) -> None:
     op, args = instruction.op.removeprefix(_PREFIX), instruction.args
     mode, operand = (_REDUCE, args[1]) if op in ("All", "Any") else args[1:3]
-    if mode > _CLUSTERED:
-        raise builder.lacks(f"partitioned Op{instruction.op}")
     cluster = builder.integer(args[3]) if mode == _CLUSTERED else 0
 
-    def combine(machine: Machine, active: Value, value: Value) -> Value:
-        return each(lambda x: _combined(machine.batch, active, op, x, mode, cluster))(value)
+    def combine(machine: Machine, active: Value, value: Value, partition: Value = None) -> Value:
+        batch = machine.batch
+        if partition:
+            words = (batch.by_subgroup(machine.settled(site, "an address", w)) for w in partition)
+            active = active[..., None, :] & _votes(tuple(words), builder.subgroup_size)
+        return each(lambda x: _combined(batch, active, op, x, mode, cluster))(value)
 
-    _emit(builder, instruction, combine, [operand])
+    site = builder.site()
+    _emit(builder, instruction, combine, [operand, *(args[3:] if mode > _CLUSTERED else ())])
+
+
+@_named("QuadAllKHR", "QuadAnyKHR")
+def _quad_vote(builder: Builder, instruction: Instruction) -> None:
+    op = "All" if "All" in instruction.op else "Any"
+
+    def vote(machine: Machine, active: Value, value: Value) -> Value:
+        return _combined(machine.batch, active, op, value, _CLUSTERED, 4)
+
+    _emit(builder, instruction, vote, instruction.args)
 
 
 def _read_lanes(batch: Batch, active: Value, value: Value, sources: Value) -> Value:
@@ -200,10 +220,8 @@ def _all_equal(builder: Builder, instruction: Instruction) -> None:
 @_named("Ballot")
 def _ballot(builder: Builder, instruction: Instruction) -> None:
     def words(batch: Batch, votes: Value) -> list[Value]:
-        packed = np.zeros((*votes.shape[:-1], 16), np.uint8)
-        packed[..., : -(-votes.shape[-1] // 8)] = np.packbits(votes, axis=-1, bitorder="little")
-        filled = range(-(-votes.shape[-1] // 32))
-        found = [batch.by_thread(packed.view(np.uint32)[..., i : i + 1]) for i in filled]
+        packed, filled = _words(votes), range(-(-votes.shape[-1] // 32))
+        found = [batch.by_thread(packed[..., i : i + 1]) for i in filled]
         return found + [np.uint32(0)] * (4 - len(found))
 
     def ballot(machine: Machine, active: Value, vote: Value) -> Value:
@@ -217,6 +235,27 @@ def _ballot(builder: Builder, instruction: Instruction) -> None:
         return tuple(Unset(*pair, origin) for pair in zip(data, words(batch, unset), strict=True))
 
     _emit(builder, instruction, ballot, instruction.args[1:])
+
+
+@_named("PartitionNV")
+def _partition(builder: Builder, instruction: Instruction) -> None:
+    def partition(machine: Machine, active: Value, value: Value) -> Value:
+        batch, same = machine.batch, active[..., None, :]
+        for scalar in leaves(value):
+            lanes = batch.by_subgroup(plain(scalar))
+            same = same & (lanes[..., None] == lanes[..., None, :])
+        words = _words(same)
+        found = tuple(batch.by_thread(words[..., i]) for i in range(4))
+        return propagation.opaque(lambda _: found)(value)
+
+    _emit(builder, instruction, partition, instruction.args)
+
+
+def _words(votes: Value) -> Value:
+    """The inverse of `_votes`: a last axis of four words."""
+    packed = np.zeros((*votes.shape[:-1], 16), np.uint8)
+    packed[..., : -(-votes.shape[-1] // 8)] = np.packbits(votes, axis=-1, bitorder="little")
+    return packed.view(np.uint32)
 
 
 def _votes(ballot: Value, size: int) -> Value:
