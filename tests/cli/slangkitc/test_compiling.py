@@ -80,13 +80,13 @@ def test_faults_in_sources_are_located(slangkitc, tmp_path):
     assert done.returncode == 1
     assert done.stderr.splitlines() == [
         "inc/lib.slang:2: error: undefined identifier 'nothing'",
-        "src/k.slang:1: error: import of module 'lib' failed because of a compilation error",
+        "src/k.slang:1: note: imported here",
         'none.slang: error: no entry point (mark one with [shader("STAGE")], or pass '
         "-fshader-stage= and -fentry-point=)",
         "two.comp: error: no compute entry point (it has place for vertex, shade for fragment)",
         "gl.comp: error: this is GLSL (slangkitc compiles Slang and HLSL; use glslc)",
         "lost.slang:1: error: cannot open file 'absent.slang'",
-        "6 errors generated.",
+        "5 errors generated.",
     ]
     assert [path.read_text() for path in tmp_path.glob("*.spv")] == ["older"]
 
