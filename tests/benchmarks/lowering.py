@@ -12,8 +12,8 @@ import tempfile
 
 import numpy as np
 
-# In place of this folder, where `lowering` would be this file.
-sys.path[0] = str(pathlib.Path(__file__).parent.parent)
+# Ahead of this folder, where `lowering` would be this file.
+sys.path.insert(0, str(pathlib.Path(__file__).parent.parent))
 
 from lowering.harness import job
 from slangkit.devices import catalog

@@ -14,7 +14,7 @@ import pytest
 import support
 from slangkit.compiler import tint
 from slangkit.core import dtypes
-from slangkit.core.findings import Finding
+from slangkit.core.findings import Finding, SlangkitError
 from slangkit.core.workers import Worker
 from slangkit.devices import catalog
 from slangkit.devices.protocol import Buffer, Job, Launch
@@ -114,7 +114,12 @@ class Device:
             pytest.skip(f"{self.name} lacks {', '.join(sorted(missing))}")
         if self.name == "webgpu" and "f64" not in built.interface.features:
             assert tint_findings(built.code.decode()) == []
-        outcome = self.call("run", job(built, buffers, **launch))
+        try:
+            outcome = self.call("run", job(built, buffers, **launch))
+        except SlangkitError as error:
+            if self.name == "webgpu" or error.findings[0].kind != "unsupported":
+                raise
+            pytest.skip(str(error))
         assert outcome.findings == ()
         return {
             name: outcome.buffers[name][: array.nbytes].view(array.dtype).reshape(array.shape)

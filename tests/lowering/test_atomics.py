@@ -54,25 +54,33 @@ def test_updates_on_structured_buffers_and_shared_memory(device, dtype, name):
 
 
 def test_each_thread_gets_the_value_before_its_own_update(device):
-    # lavapipe crashes on an exchange at a constant address.
     source = kernel(
-        "RWByteAddressBuffer state; RWStructuredBuffer<uint> tickets, swapped, winners;",
+        "RWByteAddressBuffer state; RWStructuredBuffer<uint> tickets, winners;",
         """
         uint old;
         state.InterlockedAdd(0, 1, old); tickets[i] = old;
-        state.InterlockedExchange(4 + i / 256 * 4, i + 1, old); swapped[i] = old;
         state.InterlockedCompareExchange(8, 0, i + 1, old); winners[i] = old;
         state.InterlockedCompareStore(12, 0, 9);
         state.InterlockedCompareStore(16, 1, 9);
         """,
     )
-    buffers = {name: zeros("u32", 256) for name in ("state", "tickets", "swapped", "winners")}
+    buffers = {name: zeros("u32", 256) for name in ("state", "tickets", "winners")}
     after = device.run(source, buffers, groups=4)
-    count, last, winner, *stored = after["state"][:5]
+    count, _, winner, *stored = after["state"][:5]
     assert (count, stored) == (256, [9, 0])
     assert sorted(after["tickets"]) == list(range(256))
-    assert sorted([*after["swapped"], last]) == list(range(257))
     assert_array_equal(after["winners"], np.where(np.arange(256) == winner - 1, 0, winner))
+
+
+def test_an_exchange_passes_each_value_on_once(device):
+    if device.name == "vulkan" and "llvmpipe" in device.info.adapter:
+        pytest.skip("for lavapipe slangpy picks a profile in which Slang crashes on an exchange")
+    source = kernel(
+        "RWByteAddressBuffer cell; RWStructuredBuffer<uint> seen;",
+        "uint old; cell.InterlockedExchange(0, i + 1, old); seen[i] = old;",
+    )
+    after = device.run(source, {"cell": zeros("u32", 1), "seen": zeros("u32", 256)}, groups=4)
+    assert sorted([*after["seen"], *after["cell"]]) == list(range(257))
 
 
 def test_a_compare_exchange_loop_loses_no_update(device):
@@ -92,18 +100,18 @@ def test_a_compare_exchange_loop_loses_no_update(device):
 
 def test_float_atomic_add(device):
     source = kernel(
-        "RWByteAddressBuffer bytes; RWStructuredBuffer<Atomic<float>> cells;"
+        "RWByteAddressBuffer result; RWStructuredBuffer<Atomic<float>> value;"
         "RWStructuredBuffer<float> before;",
         """
         float old;
-        bytes.InterlockedAddF32(i % 2 * 4, i * 0.5, old);
-        before[i] = cells[0].add(1.0);
+        result.InterlockedAddF32(i % 2 * 4, i * 0.5, old);
+        before[i] = value[0].add(1.0);
         """,
     )
-    buffers = {"bytes": zeros("f32", 2), "cells": zeros("f32", 1), "before": zeros("f32", 128)}
+    buffers = {"result": zeros("f32", 2), "value": zeros("f32", 1), "before": zeros("f32", 128)}
     after = device.run(source, buffers, groups=2)
-    assert list(after["bytes"]) == [2016, 2048]
-    assert sorted([*after["before"], *after["cells"]]) == list(range(129))
+    assert list(after["result"]) == [2016, 2048]
+    assert sorted([*after["before"], *after["value"]]) == list(range(129))
 
 
 def test_signed_and_unsigned_extremes_in_one_buffer(device):

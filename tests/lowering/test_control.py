@@ -124,6 +124,20 @@ def test_a_barrier_under_a_count_that_is_loaded(device):
     assert "sk_agree" in wgsl(source) and "sk_vote" not in wgsl(source)
 
 
+def test_a_barrier_under_an_axis_on_which_the_group_is_one_thread_wide(device):
+    source = kernel(
+        BUFFERS,
+        f"""
+        uint value = lane;
+        for (uint n = 0; n < id.y; n++) {{ {ROTATE} }}
+        output[id.y * 64 + lane] = value;
+        """,
+    )
+    after = device.run(source, {"output": zeros("u32", 192)}, groups=(1, 3, 1))
+    assert_array_equal(after["output"], rotated([0, 1, 2]))
+    assert "sk_vote" not in wgsl(source)
+
+
 def test_a_barrier_under_a_thread_id_that_comes_to_the_same_for_the_group(device):
     source = kernel(
         BUFFERS,

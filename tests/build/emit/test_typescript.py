@@ -19,7 +19,7 @@ HOSTILE = '"`${process.exit(3)}` */ </script> \\ \n \u2028 é'
 SOURCES = {
     "axpy": kernel(
         """
-        struct Push { uint x; uint y; uint out; uint count; float gains[2]; bool negate; uint _pad; };
+        struct Push { uint x; uint y; uint out, count; float gains[2]; bool negate; uint _pad; };
         [[vk::push_constant]] Push push; RWByteAddressBuffer heap[];
         [SpecializationConstant] const int BIAS = 0;
         """,

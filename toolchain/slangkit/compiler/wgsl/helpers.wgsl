@@ -1,5 +1,6 @@
 // Functions that lowered kernels call, one to a paragraph. A kernel gets only those that it uses.
 // Blanks: T is a value's type, M a buffer or shared array of atomics, and F a function's name.
+// Where M appears, local names start with `_`, as no lowered name does, so that none hides it.
 
 fn sk_from_bits(bits: u32) -> f32 {
     return bitcast<f32>(bits);
@@ -150,35 +151,35 @@ fn sk_f64_from_bits(bits: vec2<u32>) -> f64 {
 }
 
 // Two atomic steps that touch only these bits, so that a neighbour's store is never lost.
-fn sk_store_bits(word: u32, shift: u32, mask: u32, bits: u32) {
-    atomicAnd(&$M[word], ~(mask << shift));
-    atomicOr(&$M[word], bits << shift);
+fn sk_store_bits(_word: u32, _shift: u32, _mask: u32, _bits: u32) {
+    atomicAnd(&$M[_word], ~(_mask << _shift));
+    atomicOr(&$M[_word], _bits << _shift);
 }
 
 // WGSL's compare-exchange may fail for no reason. This one may not.
-fn sk_compare_exchange(word: u32, expected: $T, value: $T) -> $T {
-    var old: $T;
+fn sk_compare_exchange(_word: u32, _expected: $T, _value: $T) -> $T {
+    var _old: $T;
     loop {
-        let result = atomicCompareExchangeWeak(&$M[word], expected, value);
-        old = result.old_value;
-        if result.exchanged || old != expected {
+        let _result = atomicCompareExchangeWeak(&$M[_word], _expected, _value);
+        _old = _result.old_value;
+        if _result.exchanged || _old != _expected {
             break;
         }
     }
-    return old;
+    return _old;
 }
 
-fn sk_atomic(word: u32, value: $T) -> $T {
-    var old = atomicLoad(&$M[word]);
+fn sk_atomic(_word: u32, _value: $T) -> $T {
+    var _old = atomicLoad(&$M[_word]);
     loop {
-        let updated = bitcast<u32>($F(bitcast<$T>(old), value));
-        let result = atomicCompareExchangeWeak(&$M[word], old, updated);
-        if result.exchanged {
+        let _updated = bitcast<u32>($F(bitcast<$T>(_old), _value));
+        let _result = atomicCompareExchangeWeak(&$M[_word], _old, _updated);
+        if _result.exchanged {
             break;
         }
-        old = result.old_value;
+        _old = _result.old_value;
     }
-    return bitcast<$T>(old);
+    return bitcast<$T>(_old);
 }
 
 fn sk_sum(a: f32, b: f32) -> f32 {

@@ -17,6 +17,7 @@ from slangkit.compiler.interface import Interface
 from slangkit.compiler.wgsl import barriers, jumps
 from slangkit.compiler.wgsl.constants import Constants, derived
 from slangkit.compiler.wgsl.expressions import as_index, spell
+from slangkit.compiler.wgsl.names import features_among
 from slangkit.compiler.wgsl.output import INDENT, Output
 from slangkit.compiler.wgsl.pointers import Pointers
 from slangkit.compiler.wgsl.resources import Resources
@@ -39,13 +40,7 @@ _FOREIGN_TYPES = {
     "RayQuery": ("WGSL has no ray queries", _WAY_OUT),
     "Acceleration": ("WGSL has no ray queries", _WAY_OUT),
 }
-#: What in the text calls for each of the device's features.
-_FEATURES = {
-    "f16": re.compile(r"\bf16\b"),
-    "f64": re.compile(r"\bf64\b"),
-    "i64": re.compile(r"\bu64\b"),
-    "subgroups": re.compile(r"@builtin\(\w*subgroup|\b(?:subgroup|quad)[A-Z]"),
-}
+_NAME = re.compile(r"\.?\w+")
 _DIRECTIVES = {
     "f16": ["enable f16;"],
     # As in Vulkan, the lanes that take part are those that got there.
@@ -85,20 +80,18 @@ def lower(module: Module, interface: Interface) -> Lowered:
 
 
 def _refuse_foreign_types(body: Body) -> None:
+    starts = tuple(_FOREIGN_TYPES)
     for op in operations(body):
-        for start, (message, hint) in _FOREIGN_TYPES.items():
-            if op.type.kind.startswith(start):
-                raise unsupported(message, op.location, hint)
+        if op.type.kind.startswith(starts):
+            message, hint = _FOREIGN_TYPES[next(filter(op.type.kind.startswith, starts))]
+            raise unsupported(message, op.location, hint)
 
 
 def _assemble(out: Output, resources: Resources, sizes: list[str]) -> Lowered:
-    code = "\n".join([*out.helpers.values(), *out.prologue, *(text for text, _ in out.lines)])
+    code = "\n".join([*out.prologue, *(text for text, _ in out.lines)])
     # A pipeline's automatic layout has only what the code names.
-    unnamed = [
-        mention
-        for name, mention in resources.mentions.items()
-        if not re.search(rf"(?<![\w.]){name}\b", code)
-    ]
+    named = set(_NAME.findall(code))
+    unnamed = [f"_ = &{name};" for name in resources.bound_names if name not in named]
     parameters = ", ".join(
         f"@builtin({built_in}) {value.text}: {spell(value.dtype, value.lanes)}"
         for built_in, value in out.parameters.items()
@@ -107,7 +100,8 @@ def _assemble(out: Output, resources: Resources, sizes: list[str]) -> Lowered:
     opening += [INDENT + line for line in (*unnamed, *out.prologue)]
     parts = [*out.structs, "\n".join(out.declarations), *out.helpers.values(), "\n".join(opening)]
     head = "\n\n".join(filter(None, parts))
-    features = tuple(name for name, sign in _FEATURES.items() if sign.search(f"{head}\n{code}"))
+    named.update("subgroups" for built_in in out.parameters if "subgroup" in built_in)
+    features = features_among(named.union(_NAME.findall(head)))
     if directives := [line for name in features for line in _DIRECTIVES.get(name, ())]:
         head = "\n".join(directives) + "\n\n" + head
     text = "\n".join([head, *(line for line, _ in out.lines), "}\n"])

@@ -1,11 +1,12 @@
-"""WGSL identifiers: the words that cannot be one, and unique names close to the source's."""
+"""WGSL identifiers: which are taken, which need a feature, and unique names like the source's."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
-#: Keywords and reserved words. No declaration may use one.
-RESERVED = frozenset(
+# Keywords and reserved words. No declaration may use one.
+_RESERVED = frozenset(
     """
     alias break case const const_assert continue continuing default diagnostic discard else enable
     false fn for if let loop override requires return struct switch true var while
@@ -37,8 +38,23 @@ _PREDECLARED = frozenset(
     round select sign sin sinh smoothstep sqrt step tan tanh transpose trunc storageBarrier
     """.split()  # noqa: SIM905
 )
-_FAMILIES = re.compile(r"sk_|(atomic|subgroup|workgroup|quad)[A-Z]|(un)?pack\d|mat\dx\d$|\d|$")
+_FAMILIES = re.compile(
+    r"sk_|(atomic|subgroup|workgroup|quad)[A-Z]|subgroups$|(un)?pack\d|(vec|mat\dx)\dh?$|\d|$"
+)
 _FOREIGN = re.compile(r"[^A-Za-z0-9_]+")
+_FEATURES = {
+    "f16": re.compile(r"f16|(vec\d|mat\dx\d)h"),
+    "f64": re.compile(r"f64|[\d.].*lf"),
+    "i64": re.compile(r"[iu]64|\d.*l[iu]"),
+    "subgroups": re.compile(r"subgroups|subgroup[A-Z]\w+|quad(Swap|Broadcast)\w*"),
+}
+_ANY_FEATURE = re.compile("|".join(sign.pattern for sign in _FEATURES.values()))
+
+
+def features_among(words: Iterable[str]) -> tuple[str, ...]:
+    """What a device must have to compile code with these tokens."""
+    telling = list(filter(_ANY_FEATURE.fullmatch, words))
+    return tuple(name for name, sign in _FEATURES.items() if any(map(sign.fullmatch, telling)))
 
 
 class Names:
@@ -52,7 +68,7 @@ class Names:
         stem = _FOREIGN.sub("_", wish).strip("_")
         if _FAMILIES.match(stem):
             stem = f"v_{stem}" if stem else "v"
-        elif stem in RESERVED or stem in _PREDECLARED:
+        elif stem in _RESERVED or stem in _PREDECLARED:
             stem += "_"
         name = stem
         while name in self._taken:

@@ -6,19 +6,21 @@ buffer's row in the arena's table.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from slangkit.compiler.wgsl.tree import VOID, Body, Op, Program, operations
 from slangkit.core import dtypes
 from slangkit.core.findings import Location, SlangkitError, compile_error, unsupported
+from slangkit.spirv.names import OPCODES
 from slangkit.spirv.types import Type, natural_layout, round_up
 
 #: The root of a pointer whose buffer is chosen at run time.
 ANY_BUFFER = -1
 CHAINS = ("AccessChain", "InBoundsAccessChain")
 ARRAYS = ("Array", "RuntimeArray")
-_ACCESSES = {
+_ACCESSES: dict[str, tuple[tuple[int, str], ...]] = {
+    **{name: ((0, "atomic"),) for name, _, _ in OPCODES.values() if name.startswith("Atomic")},
     "Load": ((0, "load"),),
     "Store": ((0, "store"),),
     "CopyMemory": ((1, "load"), (0, "store")),
@@ -146,8 +148,10 @@ class Pointers:
         """Whether `op` only names a place, and so needs no code."""
         return op.type.kind == "Pointer" and op.name in (*CHAINS, "CopyObject")
 
-    def operands(self, op: Op) -> list[int]:
+    def operands(self, op: Op) -> Sequence[int]:
         """The values that `op` needs, with each pointer's indices in its stead."""
+        if op.name not in _ACCESSES and op.type.kind != "Pointer":
+            return op.args
         values = []
         for value in op.args:
             place = self.get(value)
@@ -156,9 +160,8 @@ class Pointers:
 
     def accesses(self, op: Op) -> list[tuple[Place, str]]:
         """The places that `op` touches, and how: "load", "store", "atomic" or "measure"."""
-        if op.name.startswith("Atomic"):
-            return [(self[op.args[0]], "atomic")]
-        return [(self[op.args[at]], mode) for at, mode in _ACCESSES.get(op.name, ())]
+        touched = _ACCESSES.get(op.name)
+        return [(self[op.args[at]], mode) for at, mode in touched] if touched else []
 
     def _visit(self, op: Op) -> None:
         if op.type.kind == "Pointer":

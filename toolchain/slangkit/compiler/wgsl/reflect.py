@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from typing import Literal
 
 from slangkit.compiler.interface import Binding, ConstantBlock, Interface, Specialization
 from slangkit.compiler.wgsl.declarations import Declaration, Phrase, parse
 from slangkit.compiler.wgsl.layout import Evaluator
+from slangkit.compiler.wgsl.names import features_among
 from slangkit.compiler.wgsl.tokens import tokenize
 from slangkit.core.findings import Location, SlangkitError, compile_error
 from slangkit.spirv.types import round_up
 
 _STAGES = ("compute", "vertex", "fragment")
-#: The tokens that call for each of the device's features.
-_FEATURES = {
-    "f16": re.compile(r"f16|(vec\d|mat\dx\d)h"),
-    "f64": re.compile(r"f64|[\d.].*lf"),
-    "i64": re.compile(r"[iu]64|\d.*l[iu]"),
-    "subgroups": re.compile(r"subgroups|subgroup[A-Z]\w+|quad(Swap|Broadcast)\w*"),
-}
 
 
 def reflect(text: str, file: str) -> list[Interface]:
@@ -44,7 +37,7 @@ def features_of(text: str) -> tuple[str, ...]:
         words = {token.text for token in tokenize(text, "")}
     except SlangkitError:
         return ()
-    return tuple(name for name, sign in _FEATURES.items() if any(map(sign.fullmatch, words)))
+    return features_among(words)
 
 
 class _Reader:

@@ -54,14 +54,13 @@ class Resources:
         self.named: dict[int, Expr] = {}
         self.table = ""
         self.shared_bytes = 0
-        #: Each bound variable, and a statement that makes a pipeline's layout include it.
-        self.mentions: dict[str, str] = {}
+        self.bound_names: list[str] = []
         self._accesses: dict[int, list[Access]] = defaultdict(list)
         self._first_use: dict[int, Location | None] = {}
         for op in operations(body):
             for place, mode in pointers.accesses(op):
                 self._accesses[place.root].append(Access(place, mode, op.name))
-                self._first_use.setdefault(place.root, op.location)
+                self._first_use[place.root] = self._first_use.get(place.root) or op.location
         self._bound: dict[Slot, list[int]] = defaultdict(list)
         self._push: dict[str, int] = {}
         for root, place in pointers.places.items():
@@ -102,7 +101,7 @@ class Resources:
     def _declare(self, slot: Slot, space: str, name: str, of: str) -> None:
         where = f"@group({slot[0]}) @binding({slot[1]})"
         self._out.declarations.append(f"{where} var<{space}> {name}: {of};")
-        self.mentions[name] = f"_ = &{name};"
+        self.bound_names.append(name)
 
     def _block(self, block: ConstantBlock) -> ConstantBlock:
         if block.kind == "push":

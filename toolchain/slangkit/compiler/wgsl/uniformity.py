@@ -31,6 +31,7 @@ _BUILT_INS = {
     "SubgroupSize": SAME,
     "NumSubgroups": SAME,
 }
+_THREAD_IDS = ("GlobalInvocationId", "LocalInvocationId")
 
 #: The branches that decide whether a thread gets to some point.
 Flow = frozenset[Construct]
@@ -67,6 +68,11 @@ class _Analysis:
         self.branches: dict[Construct, int] = {}
         self.before_barriers: set[Construct] = set()
         self._values: dict[int, int] = {}
+        self._thread_ids: set[int] = set()
+        # Along these axes a workgroup is one thread wide, whatever is specialized.
+        is_fixed = all(mode.op == "ExecutionMode" for mode in program.module.execution_modes)
+        sizes = resources.interface.workgroup_size if is_fixed else ()
+        self._flat_axes = {axis for axis, size in enumerate(sizes) if size == 1}
         self._jumps: list[tuple[Jump, _State]] = []
         #: Values that were made under a doubtful branch, which shows in them once it is left.
         self._made: list[tuple[int, int]] = []
@@ -126,6 +132,10 @@ class _Analysis:
         for place, mode in accesses:
             if mode == "load":
                 level = max(level, self._held(place, state))
+                if place.storage == "Input" and self._program.built_in(place.root) in _THREAD_IDS:
+                    self._thread_ids.add(op.id)
+        if op.name == "CompositeExtract" and op.args[0] in self._thread_ids:
+            level = SAME if op.literals[0] in self._flat_axes else level
         if op.name.startswith(("Atomic", "GroupNonUniform")):
             level = VARYING
         for place, mode in accesses:

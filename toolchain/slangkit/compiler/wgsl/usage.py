@@ -42,8 +42,10 @@ class Usage:
     def written_by(self, op: Op) -> frozenset[int]:
         if op.name in BARRIERS:
             return frozenset((MEMORY,))
-        changed = [p for p, mode in self._pointers.accesses(op) if mode in ("store", "atomic")]
-        return variable_of(changed[0]) if changed else frozenset()
+        for place, mode in self._pointers.accesses(op) if op.name != "Load" else ():
+            if mode in ("store", "atomic"):
+                return variable_of(place)
+        return frozenset()
 
     def _survey(self, body: Body) -> frozenset[int]:
         scope = self._scopes = self._scopes + 1
