@@ -87,6 +87,7 @@ def test_own_keys_win_over_merged_ones_and_earlier_merges_over_later():
         ("```yaml\na: 1\n```", 1, "remove the Markdown fence"),
         ("a: 1\n<<<<<<< HEAD\nb: 2", 2, "resolve the merge conflict"),
         ('a: 1\nb: "..\\shaders"', 2, "write paths with / or in 'single quotes'"),
+        ('a: 1\nb: "\\UFFFFFFFF"', 2, "write paths with / or in 'single quotes'"),
         ("a: [*.slang]", 1, 'put "quotes" around a value that starts with'),
         ("a: {name}_{dtype}", 1, 'put "quotes" around a value that starts with'),
         ("a: r.py: f", 1, "write file.py:function with no space"),

@@ -67,13 +67,14 @@ def test_what_cannot_be_read(refusal, text, message):
         ("n // zero", "divides by zero with n=10, zero=0"),
         ("9 ** 9 ** 9", "is too large"),
         ("1 << 4000", "is too large"),
+        ("1e300", "is too large"),
         ("9" * 400, "is too large"),
         ("form * n", "cannot be worked out with form=in, n=10"),
         ("n / 4", "is 2.5 with n=10, but a count is needed (divide with // or ceil_div(a, b))"),
         ("1 - n", "is -9 with n=10, but a count is needed"),
         ("nan", "is nan, but a count is needed"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_what_gives_no_count(refusal, text, message):
     assert refusal(parse(text).count, VALUES) == f"7: '{text}' {message}"

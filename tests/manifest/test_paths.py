@@ -96,7 +96,7 @@ def test_a_project_as_windows_saves_it(tmp_path):
     for name, comment, encoding in [
         ("manifests/kernels.yaml", "# Größe", "utf-16"),
         ("manifests/references.py", "# Größe", "utf-8-sig"),
-        ("my shädërs/saxpy.slang", "// Größe", "cp1252"),
+        ("my shädërs/saxpy.slang", "// 行列の表", "shift_jis"),
     ]:
         text = (project / name).read_text().replace("../shaders", "..\\my shädërs")
         (project / name).write_text(f"{comment}\n{text}", encoding, newline="\r\n")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 
 
 def decode(data: bytes) -> str:
@@ -33,7 +34,9 @@ def _decode_line(line: bytes) -> str:
     try:
         return line.decode()
     except UnicodeDecodeError:
-        return line.decode("cp1252", "replace")
+        # In Shift-JIS, GBK and Big5 a character may end in the byte of a backslash. At the end of
+        # a comment, that would comment out the next line too.
+        return re.sub(rb"(?<=[\x81-\xfe])\\(?=\s*$)", b"?", line).decode("cp1252", "replace")
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

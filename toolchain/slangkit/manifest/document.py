@@ -124,6 +124,11 @@ def parse(path: str, data: bytes, most_bytes: int = limits.MANIFEST_BYTES) -> No
         return _Builder(path, yaml.parse(text, _LOADER)).document()
     except yaml.YAMLError as error:
         raise syntax.explained(path, text, error) from None
+    except (ValueError, OverflowError):  # PyYAML without its C parser trusts any \U escape
+        place = Location(path, text.partition("\\U")[0].count("\n") + 1)
+        raise usage_error(
+            "invalid YAML: this escape is no character", place, syntax.SLASH
+        ) from None
 
 
 class _Builder:

@@ -122,6 +122,8 @@ class Expression:
         if not isinstance(value, (int, float)) or not 0 <= value < math.inf or value != int(value):
             hint = "divide with // or ceil_div(a, b)" if "/" in self.text else ""
             raise self.error(f"is {value!r}{self._with(values)}, but a count is needed", hint)
+        if value >= 2**63:
+            raise self.error("is too large" + self._with(values))
         return int(value)
 
     def _with(self, values: Mapping[str, Any]) -> str:

@@ -14,6 +14,7 @@ _COMMENT = re.compile(r"(?:^|(?<=[ \t]))#.*", re.MULTILINE)
 _ODD = re.compile("[\x01-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 #: Byte order marks of files that were joined, page breaks, and DOS's end of file.
 _DEBRIS = re.compile("^[\ufeff\f\x1a]+", re.MULTILINE)
+SLASH = "write paths with / or in 'single quotes'"
 #: What a line that does not parse may hold, and the remedy.
 _CAUSES = {
     r"^ *\t": "indent with spaces, not tabs",
@@ -22,7 +23,7 @@ _CAUSES = {
     ),
     r"^(<{7}|={7}|>{7})": "resolve the merge conflict",
     r"^\s*```": "remove the Markdown fence",
-    r'"[^"]*\\': "write paths with / or in 'single quotes'",
+    r'"[^"]*\\': SLASH,
     r"^[\s-]*[\w-]+:[^\s/\\]": "put a space after the colon",
     r"\.py: ": "write file.py:function with no space",
     r"(: |- |\[|, )(\*[*./]|\*(?!\w)|[@!%`])|(: |- )\{\w+\}\S": (

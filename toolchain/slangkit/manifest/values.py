@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from slangkit.core import dtypes
 from slangkit.core.findings import UsageError, suggest
-from slangkit.manifest import limits
+from slangkit.manifest import limits, syntax
 from slangkit.manifest.document import Node
 from slangkit.manifest.expressions import Expression
 from slangkit.manifest.model import Pattern, Value
@@ -24,7 +24,7 @@ _ARITHMETIC = re.compile(r"[-+(.\s]*\d[-+*/%<>().\s\deE]*|[-+]?[iI]nf", re.ASCII
 def pattern(node: Node) -> Pattern:
     text = node.text()
     if not text or not text.replace("\xa0", " ").isprintable():
-        raise node.error(f"{text!r} is not a path", "write paths with / or in 'single quotes'")
+        raise node.error(f"{text!r} is not a path", syntax.SLASH)
     return Pattern(os.path.dirname(node.location.file), text.replace("\\", "/"), node.location)
 
 

@@ -57,11 +57,11 @@ function chartsOf(kernels) {
 
 function barChart(bars) {
   const ceilingOf = (bar) => (bar.share ? bar.speed / bar.share : 0);
-  const most = Math.max(...bars.flatMap((bar) => [bar.speed * (1 + bar.spread), ceilingOf(bar)]));
+  const most = Math.max(...bars.flatMap((bar) => [bar.speed * (1 + bar.spread / 2), ceilingOf(bar)]));
   const percent = (speed) => `${(100 * Math.max(speed, 0)) / most}%`;
   const rows = bars.sort((a, b) => b.speed - a.speed).map((bar) => {
-    const slowest = Math.max(bar.speed * (1 - bar.spread), 0);
-    const spread = { left: percent(slowest), width: percent(bar.speed * (1 + bar.spread) - slowest) };
+    const slowest = Math.max(bar.speed * (1 - bar.spread / 2), 0);
+    const spread = { left: percent(slowest), width: percent(bar.speed * (1 + bar.spread / 2) - slowest) };
     return html(
       "div",
       html("span.id", bar.id),
