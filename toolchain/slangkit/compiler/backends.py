@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from slangkit.compiler import diagnostics, spirv_tools
+from slangkit.compiler import cuda_repairs, diagnostics, spirv_tools
 from slangkit.compiler.baselines import beyond_baseline
 from slangkit.compiler.interface import ConstantBlock, Interface
 from slangkit.compiler.lexer import locate
@@ -125,6 +125,12 @@ def _text(target: str, code: bytes, interface: Interface, spirv: Product | None)
         interface = replace(interface, entry=renamed[1].decode() if renamed else "main")
     if spirv and spirv.sha256:
         interface = _informed(interface, spirv.interface, target == "cuda")
+    if target == "cuda":
+        if interface.stage == "compute" and f" {interface.entry}(".encode() not in code:
+            raise compile_error(
+                "Slang wrote no CUDA kernel", hint='add [shader("compute")] to the entry point'
+            )
+        code = cuda_repairs.repair(code.decode(), interface).encode()
     return _product(target, code, interface)
 
 

@@ -148,11 +148,13 @@ class _Walk:
     def _cuda_shifts(self, variables: list[int]) -> tuple[dict[int, int], int]:
         """How far each parameter lies from where reflection says, and the size of them all.
 
-        Reflection takes an unbounded array for a pointer, but it is a pointer and a count.
+        The CUDA that Slang writes puts an unbounded array last, as a pointer and a count.
+        Reflection leaves it in its place, and takes it for a pointer.
         """
         api, shifts, end = self.api, {}, 0
-        for variable in filter(self._size, variables):
-            layout = api.VariableLayout_GetTypeLayout(variable)
+        layouts = {v: api.VariableLayout_GetTypeLayout(v) for v in variables if self._size(v)}
+        for variable in sorted(layouts, key=lambda v: self._length(layouts[v]) == 0):
+            layout = layouts[variable]
             start = round_up(end, api.TypeLayout_getAlignment(layout, _UNIFORM))
             shifts[variable] = start - api.VariableLayout_GetOffset(variable, _UNIFORM)
             end = start + (16 if self._length(layout) == 0 else self._size(variable))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from slangkit.compiler.interface import Field
+from slangkit.compiler.interface import Binding, Field
 from slangkit.devices.protocol import Launch
 
 _LOOSE_BLOCKS = ("globalParams", "entryPointParams")
@@ -33,7 +33,8 @@ class _Place(NamedTuple):
 
 
 class Arguments:
-    def __init__(self, root: Any, layout: Any) -> None:
+    def __init__(self, root: Any, layout: Any, is_cuda: bool) -> None:
+        self._is_cuda = is_cuda
         own = {p.name: (root.find_entry_point(0), p) for p in layout.entry_points[0].parameters}
         self._variables = own | {p.name: (root, p) for p in layout.parameters}
 
@@ -44,6 +45,13 @@ class Arguments:
             place = place.member(name)
         return place
 
+    def _bind(self, cursor: Any, buffer: Any, binding: Binding) -> None:
+        cursor.write(buffer)
+        if self._is_cuda and binding.stride:
+            # slangpy gives a structured buffer its size in bytes where CUDA wants its count.
+            pair = np.array([buffer.device_address, buffer.size // binding.stride], np.uint64)
+            cursor.set_data(pair.view(np.uint8))
+
     def write(self, launch: Launch, buffers: Mapping[str, Any], lengths: Mapping[str, int]) -> None:
         interface = launch.program.interface
         for binding in interface.bindings:
@@ -51,10 +59,10 @@ class Arguments:
                 continue
             cursor = self._find(*binding.name.split(".")).cursor
             if binding.count is None:
-                cursor.write(buffers[names[0]])
+                self._bind(cursor, buffers[names[0]], binding)
                 continue
             for slot in range(binding.count or lengths[binding.name]):
-                cursor[slot].write(buffers[names[min(slot, len(names) - 1)]])
+                self._bind(cursor[slot], buffers[names[min(slot, len(names) - 1)]], binding)
         for block in interface.constants:
             outer = [] if block.name in _LOOSE_BLOCKS else block.name.split(".")
             for field in block.fields:

@@ -115,7 +115,8 @@ class _SlangpyDevice:
         compiled = self._pipelines[key]
         with encoder.begin_compute_pass() as compute:
             root = self._slangpy.ShaderCursor(compute.bind_pipeline(compiled.pipeline))
-            Arguments(root, compiled.layout).write(launch, buffers, overlay.lengths)
+            is_cuda = self.info.compute_capability is not None
+            Arguments(root, compiled.layout, is_cuda).write(launch, buffers, overlay.lengths)
             compute.dispatch_compute(launch.groups)
         encoder.global_barrier()
         return compiled.hash

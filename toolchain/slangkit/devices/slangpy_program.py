@@ -104,6 +104,8 @@ def _link(device: Any, launch: Launch, overlay: Overlay, paths: list[str], main:
     options = {
         "include_paths": paths,
         "defines": dict(unit.defines) | macros,
+        # As in our own builds. Without it, Slang's CUDA can read a value after a later store to it.
+        "debug_info": slangpy.SlangDebugInfoLevel.minimal,
         "matrix_layout": layouts.row_major if by_row else layouts.column_major,
     }
     session = device.create_slang_session(options, add_default_include_paths=False)

@@ -10,6 +10,8 @@ uint part(uint word, uint index, uint bits)
     return (word >> (index * bits & 31u)) & ((1u << bits) - 1u);
 }
 
+// Slang's CUDA mistypes a buffer that reaches an atomic through a call, so these are inlined.
+[ForceInline]
 void store_part(RWByteAddressBuffer buffer, uint index, uint bits, uint value)
 {
     uint address = (index * (bits / 8u)) & ~3u;
@@ -49,12 +51,18 @@ LOADS(RWByteAddressBuffer)
 public void store_u32(RWByteAddressBuffer b, uint i, uint v) { b.Store(i * 4u, v); }
 public void store_i32(RWByteAddressBuffer b, uint i, int v) { store_u32(b, i, uint(v)); }
 public void store_f32(RWByteAddressBuffer b, uint i, float v) { store_u32(b, i, asuint(v)); }
-public void store_u8(RWByteAddressBuffer b, uint i, uint v) { store_part(b, i, 8u, v); }
-public void store_i8(RWByteAddressBuffer b, uint i, int v) { store_part(b, i, 8u, uint(v)); }
-public void store_u16(RWByteAddressBuffer b, uint i, uint v) { store_part(b, i, 16u, v); }
-public void store_i16(RWByteAddressBuffer b, uint i, int v) { store_part(b, i, 16u, uint(v)); }
-public void store_f16(RWByteAddressBuffer b, uint i, float v) { store_u16(b, i, f32tof16(v)); }
-public void store_bf16(RWByteAddressBuffer b, uint i, float v) { store_u16(b, i, f32_to_bf16(v)); }
+[ForceInline] public void store_u8(RWByteAddressBuffer b, uint i, uint v)
+{ store_part(b, i, 8u, v); }
+[ForceInline] public void store_i8(RWByteAddressBuffer b, uint i, int v)
+{ store_part(b, i, 8u, uint(v)); }
+[ForceInline] public void store_u16(RWByteAddressBuffer b, uint i, uint v)
+{ store_part(b, i, 16u, v); }
+[ForceInline] public void store_i16(RWByteAddressBuffer b, uint i, int v)
+{ store_part(b, i, 16u, uint(v)); }
+[ForceInline] public void store_f16(RWByteAddressBuffer b, uint i, float v)
+{ store_u16(b, i, f32tof16(v)); }
+[ForceInline] public void store_bf16(RWByteAddressBuffer b, uint i, float v)
+{ store_u16(b, i, f32_to_bf16(v)); }
 public void store_u64(RWByteAddressBuffer b, uint i, uint64_t v) { b.Store<uint64_t>(i * 8u, v); }
 public void store_i64(RWByteAddressBuffer b, uint i, int64_t v) { b.Store<int64_t>(i * 8u, v); }
 public void store_f64(RWByteAddressBuffer b, uint i, double v) { b.Store<double>(i * 8u, v); }

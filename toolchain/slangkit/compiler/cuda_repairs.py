@@ -1,0 +1,93 @@
+"""Mend faults in the CUDA that Slang writes. Each repair touches only code that has its fault."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from slangkit.compiler.interface import Interface
+from slangkit.compiler.lexer import Token, closing, lex
+
+_NARROW = {"i8", "i16", "f16", "bf16"}
+_OPERATORS = set("+-*/%&|^<>")
+_STRUCTURED = re.compile(r"struct RWStructuredBuffer : StructuredBuffer<T>\s*\{\n")
+#: `count` holds bytes here, since the host binds what the author declared.
+_BYTE_METHODS = """\
+    // Slang retypes a byte-address buffer that reaches an atomic, and goes on using it by bytes.
+    using StructuredBuffer<T>::Load;
+    using StructuredBuffer<T>::GetDimensions;
+    template<typename U> SLANG_CUDA_CALL U* _getPtrAt(size_t at) const
+    { return (U*)((char*)this->data + at); }
+    template<typename U> SLANG_CUDA_CALL U Load(size_t at) const { return *_getPtrAt<U>(at); }
+    template<typename U> SLANG_CUDA_CALL void Store(size_t at, U const& value) const
+    { *_getPtrAt<U>(at) = value; }
+    template<typename U> SLANG_CUDA_CALL RWStructuredBuffer<U> asStructuredBuffer() const
+    { RWStructuredBuffer<U> view; view.data = (U*)this->data; view.count = this->count / sizeof(U); return view; }
+    SLANG_CUDA_CALL void GetDimensions(uint32_t* bytes) const { *bytes = uint32_t(this->count); }
+"""
+_SAME_TYPE = """
+// C++ widens narrow arithmetic, and Store writes as many bytes as its argument has.
+template<typename T, typename U> __device__ inline T slangkit_as(T, U value) { return T(value); }
+"""
+
+
+def repair(code: str, interface: Interface) -> str:
+    split = max(0, code.find("\n#line "))
+    prelude, body = code[:split], code[split:]
+    if _NARROW.intersection(interface.features) and (
+        edits := list(_narrow_stores(lex(body), body))
+    ):
+        prelude += _SAME_TYPE
+        for position, text in reversed(edits):
+            body = body[:position] + text + body[position:]
+    has_bytes = any(
+        b.writable and b.kind in ("buffer", "heap") and not b.stride for b in interface.bindings
+    )
+    if has_bytes and "RWStructuredBuffer<" in body and "atomic" in body:
+        prelude = _STRUCTURED.sub(lambda match: match[0] + _BYTE_METHODS, prelude)
+    return prelude + body
+
+
+def _narrow_stores(tokens: Sequence[Token], text: str) -> Iterator[tuple[int, str]]:
+    """Insertions that give each `Store(at, a + b)` the type of `a`, as it had in Slang."""
+    for index in range(len(tokens) - 3):
+        if [token.text for token in tokens[index : index + 3]] != [".", "Store", "("]:
+            continue
+        end = closing(tokens, index + 2)
+        start = next((i + 1 for i in _level(tokens, index + 3, end) if tokens[i].text == ","), end)
+        first, last = _first_operand(tokens, start, end)
+        if first < last and (first, last) != (start, end):
+            operand = text[tokens[first].start : tokens[last - 1].end]
+            yield tokens[start].start, f"slangkit_as({operand}, "
+            yield tokens[end].start, ")"
+
+
+def _level(tokens: Sequence[Token], start: int, end: int) -> Iterator[int]:
+    """The indices in that span that no bracket within it encloses."""
+    while start < end:
+        yield start
+        start = (closing(tokens, start) if tokens[start].text in ("(", "[") else start) + 1
+
+
+def _first_operand(tokens: Sequence[Token], start: int, end: int) -> tuple[int, int]:
+    """The span of the leftmost operand, whose type Slang's operators keep."""
+    level = list(_level(tokens, start, end))
+    words = [tokens[index].text for index in level]
+    if "?" in words:
+        colon = next(index for index in reversed(level) if tokens[index].text == ":")
+        return _first_operand(tokens, colon + 1, end)
+    if words[:1] in (["-"], ["~"]):
+        return _first_operand(tokens, start + 1, end)
+    if words == ["("]:
+        return _first_operand(tokens, start + 1, end - 1)
+    # Slang puts spaces around a binary operator, and none in `->`, `*pointer` or `Load<T >`.
+    for index in level[1:]:
+        is_spaced = tokens[index - 1].end < tokens[index].start
+        closes_template = (
+            tokens[index].text == ">"
+            and tokens[index + 1].start == tokens[index].end
+            and tokens[index + 1].text != ">"
+        )
+        if tokens[index].text in _OPERATORS and is_spaced and not closes_template:
+            return _first_operand(tokens, start, index)
+    return start, end
