@@ -79,13 +79,12 @@ def job(built, buffers, *, groups=1, heaps=None, bind=None, constants=None, spec
             bindings[binding.name] = tuple((heaps or {}).get(binding.name, buffers))
         elif binding.used:
             bindings[binding.name] = ((bind or {}).get(binding.name, binding.name),)
-    values = {
-        block.name: {
-            field.name: np.asarray(constants[field.name], dtypes.to_numpy(field.dtype))
-            for field in block.fields
-        }
+    fields = {
+        field.name: np.asarray(constants[field.name], dtypes.to_numpy(field.dtype))
         for block in interface.constants
+        for field in block.fields
     }
+    values = {block.name: fields for block in interface.constants}
     given = {}
     for name, array in buffers.items():
         data = np.frombuffer(array.tobytes() + bytes(-array.nbytes % 4), np.uint8).copy()

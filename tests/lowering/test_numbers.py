@@ -150,6 +150,8 @@ def test_float_functions(device):
 
 
 def test_bf16_rounds_to_nearest_even(device):
+    if device.name == "vulkan":
+        pytest.skip("Vulkan leaves the rounding to the driver, and NVIDIA's truncates")
     source = kernel(
         "StructuredBuffer<BFloat16> x; StructuredBuffer<float> y; RWStructuredBuffer<BFloat16> z;",
         "z[i] = BFloat16(float(x[i]) + y[i]);",

@@ -22,7 +22,8 @@ _BYTE_METHODS = """\
     template<typename U> SLANG_CUDA_CALL void Store(size_t at, U const& value) const
     { *_getPtrAt<U>(at) = value; }
     template<typename U> SLANG_CUDA_CALL RWStructuredBuffer<U> asStructuredBuffer() const
-    { RWStructuredBuffer<U> view; view.data = (U*)this->data; view.count = this->count / sizeof(U); return view; }
+    { RWStructuredBuffer<U> v; v.data = (U*)this->data; v.count = this->count / sizeof(U);
+      return v; }
     SLANG_CUDA_CALL void GetDimensions(uint32_t* bytes) const { *bytes = uint32_t(this->count); }
 """
 _SAME_TYPE = """
