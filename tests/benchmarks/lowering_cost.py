@@ -12,7 +12,6 @@ import tempfile
 
 import numpy as np
 
-# Ahead of this folder, where `lowering` would be this file.
 sys.path.insert(0, str(pathlib.Path(__file__).parent.parent))
 
 from lowering.harness import job
