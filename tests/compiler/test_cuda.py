@@ -47,7 +47,16 @@ def test_a_narrow_sum_is_stored_narrow(cuda, scalar, bits):
     stores = re.findall(
         r"\bst\.(?:global\.)?[a-z](\d+)", nvrtc.compile_cuda(built.code.decode()).decode()
     )
-    assert sum(map(int, stores)) == bits
+    assert stores == [str(bits)]
+
+
+def test_an_access_is_as_wide_as_its_scalars_and_no_wider(cuda):
+    body = "b.Store<uint8_t4>(id.x, b.Load<uint8_t4>(id.y)); b.Store4(id.z, b.Load4(id.x * 4));"
+    ptx = nvrtc.compile_cuda(cuda("RWByteAddressBuffer b;", body).code.decode()).decode()
+    assert (
+        sorted(re.findall(r"\bst\.(?:global\.)?(\S+)", ptx.replace(".b", ".u")))
+        == ["u32"] * 4 + ["u8"] * 4
+    )
 
 
 def test_a_buffer_may_reach_an_atomic_through_a_call(cuda, monkeypatch):

@@ -1,4 +1,4 @@
-"""Mend faults in the CUDA that Slang writes. Each repair touches only code that has its fault."""
+"""Mend faults in the CUDA that Slang writes."""
 
 from __future__ import annotations
 
@@ -26,6 +26,18 @@ _BYTE_METHODS = """\
       return v; }
     SLANG_CUDA_CALL void GetDimensions(uint32_t* bytes) const { *bytes = uint32_t(this->count); }
 """
+# The prelude copies generic loads and stores byte by byte. That is slow, and the driver's compiler
+# (CUDA 13.0) stores the low byte of an f16 sum as its value and not its bits. Slang splits
+# a vector that it cannot prove aligned, so each access is aligned as its type is.
+_ALIGNED = "__builtin_assume_aligned({} + (index & ~({align} - 1)), {align})"
+_ALIGNMENT = "(alignof(T) < 4 ? alignof(T) : 4)"
+_COPIES = {
+    f"{before}{base} + index{after}": before + _ALIGNED.format(base, align=_ALIGNMENT) + after
+    for before, base, after in (
+        ("memcpy(&data, ", "((const char*)this->data)", ", sizeof(T))"),
+        ("memcpy(", "(char*)data", ", &value, sizeof(T))"),
+    )
+}
 _SAME_TYPE = """
 // C++ widens narrow arithmetic, and Store writes as many bytes as its argument has.
 template<typename T, typename U> __device__ inline T slangkit_as(T, U value) { return T(value); }
@@ -35,6 +47,8 @@ template<typename T, typename U> __device__ inline T slangkit_as(T, U value) { r
 def repair(code: str, interface: Interface) -> str:
     split = max(0, code.find("\n#line "))
     prelude, body = code[:split], code[split:]
+    for bytewise, aligned in _COPIES.items():
+        prelude = prelude.replace(bytewise, aligned)
     if _NARROW.intersection(interface.features) and (
         edits := list(_narrow_stores(lex(body), body))
     ):

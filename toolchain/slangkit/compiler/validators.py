@@ -37,7 +37,7 @@ class Naga(NamedTuple):
     """naga needs a device, which this package does not know: the caller passes it in."""
 
     version: str
-    #: Checks the text in that worker. Gives None if there is no adapter.
+    #: Checks the text in that worker. Gives None if no adapter has what the text needs.
     check: Callable[[Worker, str], Sequence[Finding] | None]
 
 
@@ -48,7 +48,6 @@ class Validators:
         self._disk = disk or Disk()
         self._naga, self._skip = (None if "naga" in skip else naga), skip
         self._tint: Tint | None = None
-        self._has_adapter = True
         self._lock = threading.Lock()
 
     @cached_property
@@ -116,10 +115,7 @@ class Validators:
             return worker.call(_check_cuda, text, entry.attributes, timeout=_TIME_LIMIT)
         if judge.startswith("tint") and self._tint:
             return self._tint.check(text)
-        found = naga.check(worker, text) if (naga := self._naga) and self._has_adapter else None
-        if found is None:
-            self._has_adapter = False
-        return found
+        return self._naga.check(worker, text) if self._naga else None
 
     def close(self) -> None:
         if self._tint:
