@@ -81,7 +81,7 @@ class Generator:
             lambda: f"asuint(float({x('int32_t')})) << 1",
             lambda: f"f32tof16({self.real('float', depth - 1)} + 100)",
             lambda: f"{self.pick('countbits', 'firstbitlow', 'reversebits')}({x('uint32_t')})",
-            # Unsigned only: lavapipe is off by one at negative powers of two.
+            # Unsigned only: lavapipe gets some negative values wrong, if they come from floats.
             lambda: f"firstbithigh({x('uint32_t')})",
             lambda: f"bitfieldExtract({x(self.pick('int32_t', 'uint32_t'))}, lane % 16, 9)",
             lambda: f"bitfieldInsert({x('uint32_t')}, {x('uint32_t')}, lane % 16, 9)",

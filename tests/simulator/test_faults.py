@@ -8,6 +8,7 @@ import pytest
 
 from simulator import rig
 from simulator.faults import DECLARATIONS, FAULTS, GROUPS, N
+from slangkit.simulator.checkers import history
 from slangkit.simulator.grid import Grid
 
 KINDS = ("out-of-bounds", "race", "uninitialized", "divergent-barrier", "timeout")
@@ -100,6 +101,21 @@ def test_batches_of_one_workgroup_find_the_same(name, monkeypatch):
     # A read that races with a write may now come first, and find its memory unset as well.
     assert {f.kind for f in findings(source)} >= {kind for kind in KINDS if marked(source, kind)}
     assert findings(source_of(name, faulty=False)) == ()
+
+
+def test_a_read_is_remembered_however_many_follow(monkeypatch):
+    monkeypatch.setattr(history, "_QUEUE", 500)
+    body = """
+        tile[lane] = i;
+        GroupMemoryBarrierWithGroupSync();
+        float sum = tile[lane ^ 1]; // other side
+        for (uint k = 0; k < push.n; k++) sum += tile[32 + k % 32];
+        if (group == 2 && lane == 0) tile[0] = sum; // race
+    """
+    source = rig.kernel(DECLARATIONS, body)
+    (found,) = findings(source)
+    assert found.message.startswith("thread 0 of workgroup 2 writes tile[0], and thread 1 of")
+    assert [note.location.line for note in found.notes] == marked(source, "other side")
 
 
 def test_lines_survive_full_debug_information(monkeypatch):

@@ -72,6 +72,19 @@ class Access:
             self._flat = self.pick(self.indices()), self.pick(self.batch.lanes)
         return self._flat
 
+    def is_alike(self) -> bool:
+        """Whether there are several workgroups, and all make the same access."""
+        several = self.shape[-2:-1]
+        if several == (1,) or self.offsets.shape[-2:-1] == several:
+            return False
+        return self.mask is None or self.mask.shape[-2:-1] != several
+
+    def first_row(self) -> Access:
+        """The first workgroup's part of an access that `is_alike`."""
+        return Access(
+            self.batch.first_row, self.site, self.memory, self.offsets, self.width, self.mask
+        )
+
     def shed(self) -> None:
         """Free what `flat` keeps, for an access that will be held a while."""
         self._flat = None

@@ -70,6 +70,10 @@ class Batch:
         self.columns = np.arange(grid.threads).reshape(1, -1)
         self.is_last = first_group + groups == grid.group_count
 
+    @cached_property
+    def first_row(self) -> Batch:
+        return Batch(self.grid, self.first_group, 1)
+
     def by_subgroup(self, value: Value) -> Value:
         """A value of shape (..., G, T) as (..., G, subgroups, subgroup size), padded with zeros."""
         grid = self.grid

@@ -7,18 +7,28 @@ entered only once a write needs them.
 
 from __future__ import annotations
 
+import math
 from collections import deque
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from slangkit.simulator.checkers.ordering import BUFFERS, EXECUTION, SHARED, Ordering
 from slangkit.simulator.events import Access
+from slangkit.simulator.grid import Batch
 from slangkit.simulator.memory import Memory
 from slangkit.simulator.values import Value
 
-#: Offsets that the queue may hold, and accesses that are entered at once.
-_QUEUE, _CHUNK = 1 << 21, 1 << 17
+#: How many lanes' reads the queue may hold.
+_QUEUE = 1 << 20
 _NOBODY = np.iinfo(np.int64).max
+
+
+class _Read(NamedTuple):
+    access: Access
+    time: int
+    epoch: int
 
 
 class Crowd:
@@ -47,7 +57,7 @@ class History:
         self.loose_reads = Crowd("read")
         #: The last few plain stores, and their times.
         self.stores: deque[tuple[Access, int]] = deque(maxlen=64)
-        self._queue: list[tuple[Access, int, int]] = []
+        self._queue: list[_Read] = []
         self._queued = 0
 
     def floor(self, about: int) -> int:
@@ -86,10 +96,12 @@ class History:
 
     def queue(self, access: Access) -> None:
         ordering = self._ordering
-        if self._queue and self._queue[-1][1] <= self.floor(EXECUTION):
+        if self._queue and self._queue[-1].time <= self.floor(EXECUTION):
             self.forget_queue()
-        self._queue.append((access, ordering.now, ordering.epoch))
-        self._queued += access.offsets.size + 256
+        self._queue.append(_Read(access, ordering.now, ordering.epoch))
+        self._queued += 64 + math.prod(access.shape) // (
+            access.shape[-2] if access.is_alike() else 1
+        )
         if self._queued > _QUEUE:
             self.retire_queue()
 
@@ -105,24 +117,29 @@ class History:
 
     def enter_queue(self) -> None:
         """Reads with no barrier between them are entered together."""
-        floor, size = self.floor(EXECUTION), 0
-        parts: list[tuple[Value, Value, Value]] = []
-        current = 0, False
-        for access, time, epoch in self._queue:
-            if time <= floor:
-                continue
-            key = epoch, access.site.lenient
-            if parts and (key != current or size > _CHUNK):
-                self._enter_reads(parts, lenient=current[1])
-                parts, size = [], 0
-            cells, lanes = self.cells(access)
-            access.shed()
-            parts.append((cells, lanes, self._ordering.stamps(lanes, time)))
-            current, size = key, size + len(cells)
-        if parts:
-            self._enter_reads(parts, lenient=current[1])
+        floor = self.floor(EXECUTION)
+        waiting = (read for read in self._queue if read.time > floor)
+        for (_, lenient), reads in groupby(waiting, lambda r: (r.epoch, r.access.site.lenient)):
+            parts: dict[bool, list[tuple[Value, Value, Value]]] = {False: [], True: []}
+            for access, time, _ in reads:
+                alike = access.is_alike()
+                cells, lanes = self.cells(access.first_row() if alike else access)
+                access.shed()
+                parts[alike].append((cells, lanes, self._ordering.stamps(lanes, time)))
+            crowd = self.loose_reads if lenient else self.reads
+            if parts[False]:
+                self.enter(crowd, *map(np.concatenate, zip(*parts[False], strict=True)))
+            if parts[True]:
+                first_row = map(np.concatenate, zip(*parts[True], strict=True))
+                self.enter(crowd, *self._every_row(access.batch, *first_row))
         self.forget_queue()
 
-    def _enter_reads(self, parts: list[tuple[Value, Value, Value]], lenient: bool) -> None:
-        cells, lanes, stamps = map(np.concatenate, zip(*parts, strict=True))
-        self.enter(self.loose_reads if lenient else self.reads, cells, lanes, stamps)
+    def _every_row(self, batch: Batch, cells: Value, lanes: Value, stamps: Value) -> list[Value]:
+        """The first workgroup's reads, cut down to each cell's two ends, made by all workgroups."""
+        order = np.argsort(cells << 32 | lanes)
+        edge = np.diff(cells[order], prepend=-1, append=-1) != 0
+        ends = order[edge[:-1] | edge[1:]]
+        row_cells = self.memory.row_bytes // self.cell if self.memory.shared else 0
+        steps = (row_cells, batch.shape[1], batch.shape[1] << 32)
+        columns = zip((cells, lanes, stamps), steps, strict=True)
+        return [(column[ends] + batch.rows * step).ravel() for column, step in columns]
