@@ -13,7 +13,6 @@ x-coopmat: &coopmat
   layout: "{LAYOUT}_{OUT}"
   requires: splits <= ceil_div(k, BK)
   tune: {BM: [64, 128, 256], BN: [64, 128, 256], BK: [16, 32, 64], WM: [32, 64], WN: [32, 64]}
-x-coopmat-tiles: &coopmat_tiles {BM: 64, BN: 64, BK: 32, WM: 32, WN: 32}
 x-coopmat-fits: &coopmat_fits BK * WM * WN % (256 * max(BM, BN)) == 0 and (BM + BN) * BK <= 16384
 
 x-mma: &mma
@@ -53,12 +52,12 @@ kernels:
   - <<: *coopmat
     variant: coopmat
     dtypes: [f16, bf16]
-    parameters: {<<: [*plain, *coopmat_tiles]}
+    parameters: {<<: *plain, BM: 128, BN: 128, BK: 32, WM: 64, WN: 32}
     where: [*same_type, *coopmat_fits]
   - <<: *coopmat
     variant: coopmat-{LAYOUT}-{OUT}
     dtypes: [f16]
-    parameters: {<<: [*other, *coopmat_tiles]}
+    parameters: {<<: *other, BM: 64, BN: 64, BK: 32, WM: 32, WN: 32}
     where: [*one_change, *coopmat_fits]
 
   - <<: *mma
@@ -124,7 +123,7 @@ tests:
     kernel: linalg.gemm.coopmat*
     cases:
       - {batch: 2, m: 33, n: 29, k: 47, splits: 1}
-      - {batch: 1, m: 136, n: 72, k: 64, splits: 1}
+      - {batch: 1, m: 136, n: 136, k: 40, splits: 1}
     buffers: *operands
     groups: *tiles
     ranges: {batch: [1, 2], m: [1, 150], n: [1, 150], k: [1, 100]}

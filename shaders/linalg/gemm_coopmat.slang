@@ -67,13 +67,22 @@ struct Operand<let EXTENT : uint, let ALONG_K : bool>
     {
         let shape = ALONG_K ? uint2(size, k) : uint2(k, size);
         let corner = ALONG_K ? uint2(start, depth) : uint2(depth, start);
+        let row = corner.x + thread / WIDTH;
+        let line = (matrix * shape.x + row) * shape.y;
+        let first = line + corner.y + thread % WIDTH * 8;
+        let rows = THREADS / WIDTH;
+        if (start + EXTENT <= size && depth + BK <= k && shape.y % 8 == 0)
+        {
+            [ForceUnroll]
+            for (uint i = 0; i < COPIES; i++)
+                packs[i] = load_aligned(buffer, (first + i * rows * shape.y) * 2);
+            return;
+        }
         [ForceUnroll]
         for (uint i = 0; i < COPIES; i++)
         {
-            let row = corner.x + (i * THREADS + thread) / WIDTH;
-            let line = (matrix * shape.x + row) * shape.y;
-            let first = line + corner.y + (i * THREADS + thread) % WIDTH * 8;
-            packs[i] = read_half_words(buffer, first, row < shape.x ? line + shape.y : 0);
+            let end = row + i * rows < shape.x ? line + (i * rows + 1) * shape.y : 0;
+            packs[i] = read_half_words(buffer, first + i * rows * shape.y, end);
         }
     }
 
@@ -108,30 +117,37 @@ groupshared uint4 slices[A_PACKS + B_PACKS];
 groupshared uint4 staging[PATCHES * SIDE * SIDE / 4];
 
 [ForceInline]
+MatrixA load_a(uint row, uint depth)
+{
+    let at = OperandA.place(row, depth);
+    if (A_ALONG_K)
+        return MatrixA.Load<ROWS, uint4>(slices, at, OperandA.PITCH);
+    return MatrixA.Load<COLUMNS, uint4>(slices, at, OperandA.PITCH);
+}
+
+[ForceInline]
+MatrixB load_b(uint column, uint depth)
+{
+    let at = A_PACKS + OperandB.place(column, depth);
+    if (B_ALONG_K)
+        return MatrixB.Load<COLUMNS, uint4>(slices, at, OperandB.PITCH);
+    return MatrixB.Load<ROWS, uint4>(slices, at, OperandB.PITCH);
+}
+
+[ForceInline]
 void accumulate(inout Totals totals, uint2 corner)
 {
     [ForceUnroll]
     for (uint depth = 0; depth < BK; depth += SIDE)
     {
-        MatrixB of_b[WN / SIDE];
+        MatrixB of_b[WN / SIDE] = {};
         [ForceUnroll]
         for (uint j = 0; j < WN / SIDE; j++)
-        {
-            let at = A_PACKS + OperandB.place(corner.y + j * SIDE, depth);
-            if (B_ALONG_K)
-                of_b[j] = MatrixB.Load<COLUMNS, uint4>(slices, at, OperandB.PITCH);
-            else
-                of_b[j] = MatrixB.Load<ROWS, uint4>(slices, at, OperandB.PITCH);
-        }
+            of_b[j] = load_b(corner.y + j * SIDE, depth);
         [ForceUnroll]
         for (uint i = 0; i < WM / SIDE; i++)
         {
-            let at = OperandA.place(corner.x + i * SIDE, depth);
-            MatrixA of_a;
-            if (A_ALONG_K)
-                of_a = MatrixA.Load<ROWS, uint4>(slices, at, OperandA.PITCH);
-            else
-                of_a = MatrixA.Load<COLUMNS, uint4>(slices, at, OperandA.PITCH);
+            let of_a = load_a(corner.x + i * SIDE, depth);
             [ForceUnroll]
             for (uint j = 0; j < WN / SIDE; j++)
             {

@@ -12,6 +12,8 @@ import pathlib
 import statistics
 import sys
 import time
+from concurrent.futures import wait
+from functools import partial
 
 import torch
 
@@ -19,13 +21,17 @@ from slangkit.compiler.validators import Validators
 from slangkit.core.targets import OPTIONAL_VALIDATORS
 from slangkit.registry.project import Project
 from slangkit.report.timings import arithmetic, bandwidth, duration
-from slangkit.tuning.bench import DEFAULT_SECONDS, bench, open_devices
-from slangkit.tuning.timing import sample
+from slangkit.tuning.bench import bench, open_devices
+from slangkit.tuning.timing import Pace, draw_ahead, sample
 from slangkit.verify.runner import Runner
 from slangkit.verify.subjects import find_subjects
 
 MANIFESTS = pathlib.Path(__file__).parents[2] / "manifests"
 GIB = 1 << 30
+ROUNDS = 3
+STEADY = Pace()
+#: Over before the card's power limit lowers its clock.
+BURST = Pace(seconds=0.01, warm_up=0.001)
 #: slangkit uploads before it times, and the card cools meanwhile. The peer rests as well.
 REST = 0.2
 
@@ -59,43 +65,52 @@ def cublas_f16(case):
 
 
 WORK = {
-    "elementwise": ("math.elementwise.generic.f32", copy),
-    "reduce": ("reduction.reduce.generic.f32", copy),
-    "dot": ("reduction.dot.generic.f32", copy),
-    "transpose": ("matrix.transpose.generic.f32", copy),
-    "tril": ("matrix.tril.generic.f32", copy),
-    "top_k": ("matrix.top_k.generic.f32", topk),
-    "bmm-naive": ("linalg.bmm.naive.f32", cublas_f32),
-    "bmm-tiled": ("linalg.bmm.tiled.f32", cublas_f32),
-    "bmm-register": ("linalg.bmm.register.f32", cublas_f32),
-    "gemm-coopmat": ("linalg.gemm.coopmat.f16", cublas_f16),
-    "gemm-mma": ("linalg.gemm.mma.f16", cublas_f16),
-    "gemm-wgmma": ("linalg.gemm.wgmma.f16", cublas_f16),
+    "gemm-wgmma": ("linalg.gemm.wgmma.f16", cublas_f16, STEADY),
+    "gemm-wgmma-burst": ("linalg.gemm.wgmma.f16", cublas_f16, BURST),
+    "gemm-mma": ("linalg.gemm.mma.f16", cublas_f16, STEADY),
+    "gemm-mma-burst": ("linalg.gemm.mma.f16", cublas_f16, BURST),
+    "gemm-coopmat": ("linalg.gemm.coopmat.f16", cublas_f16, STEADY),
+    "bmm-register": ("linalg.bmm.register.f32", cublas_f32, STEADY),
+    "bmm-tiled": ("linalg.bmm.tiled.f32", cublas_f32, STEADY),
+    "bmm-naive": ("linalg.bmm.naive.f32", cublas_f32, STEADY),
+    "top_k": ("matrix.top_k.generic.f32", topk, STEADY),
+    "elementwise": ("math.elementwise.generic.f32", copy, STEADY),
+    "reduce": ("reduction.reduce.generic.f32", copy, STEADY),
+    "dot": ("reduction.dot.generic.f32", copy, STEADY),
+    "transpose": ("matrix.transpose.generic.f32", copy, STEADY),
+    "tril": ("matrix.tril.generic.f32", copy, STEADY),
 }
 
 
-def time_peer(peer, case):
-    """As the nvrtc device does it: a graph of all the copies' launches, replayed between events."""
+def time_peer(peer, case, pace):
+    """The faster of two ways: as a graph, like the nvrtc device, and call by call.
 
-    def timed(copies, repeats):
+    In a graph, a copy goes to a copy engine that cannot fill the memory's bandwidth.
+    """
+
+    def timed(as_graph, copies, repeats):
         calls = [peer(case)[0] for _ in range(copies)]
-        for call in calls:
-            call()
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+
+        def repeat():
             for call in calls:
                 call()
+
+        repeat()
+        if as_graph:
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+                repeat()
         torch.cuda.synchronize()
         time.sleep(REST)
         events = [torch.cuda.Event(enable_timing=True) for _ in range(repeats + 1)]
         events[0].record()
         for event in events[1:]:
-            graph.replay()
+            graph.replay() if as_graph else repeat()
             event.record()
         torch.cuda.synchronize()
         return [start.elapsed_time(end) / 1000 for start, end in itertools.pairwise(events)]
 
-    return sample(timed, peer(case)[1], DEFAULT_SECONDS).seconds
+    size = peer(case)[1]
+    return min(sample(partial(timed, way), size, pace).seconds for way in (True, False))
 
 
 def figure(peer, measured, seconds):
@@ -108,19 +123,22 @@ def figure(peer, measured, seconds):
     )
 
 
-def compare(runner, subject, peer, rounds):
-    """One row's cells: the peer, then each device."""
+def compare(runner, subject, peer, pace, results):
+    """One row's cells: the peer, then each device. `results` are those of the kernels' tests."""
     case = subject.test.bench.cases[0]
     verdicts = {
-        device: {r.verdict for r in runner.run([(subject, device, c) for c in subject.test.cases])}
+        device: {r.verdict for r in results if (r.kernel, r.device) == (subject.kernel.id, device)}
         for device in runner.devices
     }
     ours = {device: [] for device, seen in verdicts.items() if seen == {"pass"}}
+    trials = filter(None, (runner.prepare(subject, device, case).trial for device in ours))
+    wait([runner.pools[t.device].submit(draw_ahead, t, timeout=t.timeout) for t in trials])
     theirs = []
-    for _ in range(rounds):
-        theirs.append(time_peer(peer, case))
+    # Tensor cores run at the power limit, so their pace moves with the card's temperature.
+    for _ in range(ROUNDS if peer is cublas_f16 and len(ours) == 1 else 1):
+        theirs.append(time_peer(peer, case, pace))
         for device, measurements in ours.items():
-            measurements.append(bench(runner, subject, device, case))
+            measurements.append(bench(runner, subject, device, case, pace))
     peer_seconds, peer_cell, cells = statistics.median(theirs), "", []
     for device, seen in verdicts.items():
         if not (timed := [one for one in ours.get(device, ()) if one.timing]):
@@ -140,7 +158,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("work", nargs="*", metavar="WORK", help=f"of {', '.join(WORK)}")
     parser.add_argument("-d", "--device", action="append", help="default: nvrtc, vulkan, webgpu")
-    parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
     if unknown := set(given.work) - set(WORK):
         parser.error(f"unknown work: {', '.join(unknown)}")
@@ -149,15 +166,17 @@ def main():
     with Project([str(MANIFESTS)], validators=validators) as project, Runner(project) as runner:
         subjects = {s.kernel.id: s for s in find_subjects(project.scan()) if s.test.bench}
         open_devices(runner, given.device or ["nvrtc", "vulkan", "webgpu"])
-        runner.build(subjects[kernel] for kernel, _ in work.values())
+        chosen = {subjects[kernel]: None for kernel, _, _ in work.values()}
+        cases = [(s, device, c) for s in chosen for device in runner.devices for c in s.test.cases]
+        results = list(runner.run(cases))
         for device, info in runner.devices.items():
             print(f"{device}: {info.adapter}, {info.driver}")
         print(f"PyTorch {torch.__version__}\n")
         print("| Work | Peer |", " | ".join(f"`{device}`" for device in runner.devices), "|")
         print("|---" * (2 + len(runner.devices)) + "|")
         failed = False
-        for name, (kernel, peer) in work.items():
-            cells = compare(runner, subjects[kernel], peer, given.rounds)
+        for name, (kernel, peer, pace) in work.items():
+            cells = compare(runner, subjects[kernel], peer, pace, results)
             failed |= any(cell.startswith("failed") for cell in cells)
             print(f"| {name} |", " | ".join(cells), "|", flush=True)
     return int(failed)

@@ -30,8 +30,9 @@ from slangkit.report.findings import finding_data, printable
 from slangkit.report.style import Style, table
 from slangkit.tuning import stored
 from slangkit.tuning.baseline import Baseline, Change
-from slangkit.tuning.bench import DEFAULT_SECONDS, Measurement, bench, open_devices, timed_cases
+from slangkit.tuning.bench import Measurement, bench, open_devices, timed_cases
 from slangkit.tuning.ceilings import Ceilings, measure_ceilings
+from slangkit.tuning.timing import Pace
 from slangkit.verify.runner import Options, Runner
 from slangkit.verify.subjects import Subject, find_subjects
 
@@ -75,7 +76,8 @@ timing_options = together(
         callback=_values,
         help="Change this value in the timed cases.",
     ),
-    seconds_option("--seconds", DEFAULT_SECONDS, "How long to sample one case."),
+    seconds_option("--seconds", Pace.seconds, "How long to sample one case."),
+    seconds_option("--warm-up", Pace.warm_up, "How long to run it first."),
     seconds_option("--timeout", 60, "For one case."),
 )
 
@@ -84,7 +86,7 @@ timing_options = together(
 class Settings:
     devices: Sequence[str]
     changes: Values
-    seconds: float
+    pace: Pace
     timeout: float
     save: str | None
     baseline: str | None
@@ -116,7 +118,7 @@ class Line:
     "--json", "json_file", type=click.Path(), metavar="FILE", help="Write JSON; - is stdout."
 )
 @html_option
-def command(request: Request, **given: Any) -> int:
+def command(request: Request, seconds: float, warm_up: float, **given: Any) -> int:
     """Time the manifests' `bench` cases on the device's own clock.
 
     \b
@@ -125,7 +127,7 @@ def command(request: Request, **given: Any) -> int:
       slangkit bench --name top_k --case rows=256 --case k=8
       slangkit bench --save baseline.json; slangkit bench --baseline baseline.json
     """
-    settings, console = Settings(**given), request.console
+    settings, console = Settings(pace=Pace(seconds, warm_up), **given), request.console
     if "-" in (settings.json_file, settings.html):
         console.yield_stdout()
     baseline = Baseline(os.path.abspath(settings.baseline)) if settings.baseline else None
@@ -167,11 +169,11 @@ def _on_device(
     done: list[tuple[Measurement, str, Change | None]] = []
     for subject, case in work:
         console.progress(f"timing on {device}", len(done), len(work))
-        measured = bench(runner, subject, device, case, settings.seconds)
+        measured = bench(runner, subject, device, case, settings.pace)
         change = baseline.change(measured, settings.tolerance / 100) if baseline else None
         for _ in range(_SECOND_CHANCES):
             if baseline and change and change.regressed:
-                again = bench(runner, subject, device, case, settings.seconds)
+                again = bench(runner, subject, device, case, settings.pace)
                 other = baseline.change(again, settings.tolerance / 100)
                 if other and other.slower_by < change.slower_by:
                     measured, change = again, other
@@ -179,7 +181,8 @@ def _on_device(
         console.report(errors(measured.findings) if measured.failed else ())
     ceilings = Ceilings(None, {})
     if any(measured.bytes or measured.flops for measured, _, _ in done):
-        ceilings = measure_ceilings(runner, device, {dtype for m, dtype, _ in done if m.flops})
+        dtypes = {dtype for measured, dtype, _ in done if measured.flops}
+        ceilings = measure_ceilings(runner, device, dtypes, settings.pace)
     lines = [Line(m, ceilings.share(m, dtype), change) for m, dtype, change in done]
     console.say(*_view(lines, ceilings, console.style), "")
     return ceilings, lines

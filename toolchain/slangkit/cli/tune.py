@@ -23,6 +23,7 @@ from slangkit.tuning import winners
 from slangkit.tuning.bench import open_devices
 from slangkit.tuning.candidates import Candidate, Judge
 from slangkit.tuning.search import Search, contests
+from slangkit.tuning.timing import Pace
 from slangkit.verify.runner import Options, Runner
 from slangkit.verify.subjects import find_subjects
 
@@ -33,7 +34,7 @@ _SHOWN = 5
 class Settings:
     devices: Sequence[str]
     changes: Values
-    seconds: float
+    pace: Pace
     timeout: float
     budget: float
     fresh: bool
@@ -46,7 +47,7 @@ class Settings:
 @seconds_option("--budget", 300, "When to stop trying candidates, over all operations.")
 @click.option("--fresh", is_flag=True, help="Forget what earlier runs measured.")
 @click.option("-v", "--verbose", is_flag=True, help="Print a line for every candidate.")
-def command(request: Request, **given: Any) -> int:
+def command(request: Request, seconds: float, warm_up: float, **given: Any) -> int:
     """Find each operation's fastest right kernel, and store it beside its manifest.
 
     A run goes on from where the last one stopped.
@@ -57,7 +58,7 @@ def command(request: Request, **given: Any) -> int:
       slangkit tune --name transpose --case rows=1000 --case columns=3000
       slangkit list --best
     """
-    settings = Settings(**given)
+    settings = Settings(pace=Pace(seconds, warm_up), **given)
     with request.open(skip=["nvrtc"]) as project:
         kernels = request.select(project.scan())
         is_sound = not project.problems_among(request.selection)
@@ -67,9 +68,7 @@ def command(request: Request, **given: Any) -> int:
             if found:
                 open_devices(runner, settings.devices)
             searches = [
-                Search(
-                    one, Judge(runner, device, one.case, settings.seconds, settings.fresh), earlier
-                )
+                Search(one, Judge(runner, device, one.case, settings.pace, settings.fresh), earlier)
                 for device in runner.devices
                 for one in found
             ]

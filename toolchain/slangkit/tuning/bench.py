@@ -9,13 +9,12 @@ from functools import partial
 from slangkit.core.findings import Finding, errors, suggest, usage_error
 from slangkit.core.targets import DEVICES
 from slangkit.manifest.model import Value, Values
-from slangkit.tuning.timing import Timing, measure
+from slangkit.tuning.timing import Pace, Timing, measure
 from slangkit.verify.runner import Runner
 from slangkit.verify.subjects import Subject
 
 #: The simulator's pace says nothing about a kernel.
 TIMED_DEVICES = tuple(name for name in DEVICES if name != "sim")
-DEFAULT_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -66,16 +65,14 @@ def timed_cases(subjects: Sequence[Subject], changes: Values) -> list[tuple[Subj
     return list({(s, tuple(case.items())): (s, case) for s, case in changed}.values())
 
 
-def bench(
-    runner: Runner, subject: Subject, device: str, case: Values, seconds: float = DEFAULT_SECONDS
-) -> Measurement:
+def bench(runner: Runner, subject: Subject, device: str, case: Values, pace: Pace) -> Measurement:
     """Time one case of a built subject. Nothing else may run on the device meanwhile."""
     prepared = runner.prepare(subject, device, case)
     result, trial = prepared.result, prepared.trial
     record = Measurement(result.kernel, device, result.adapter, result.driver, dict(case))
     if trial is None or errors(result.findings):
         return replace(record, findings=result.findings)
-    found = runner.pools[device].run(partial(measure, trial, seconds)).result()
+    found = runner.pools[device].run(partial(measure, trial, pace)).result()
     if not isinstance(found, Timing):
         return replace(record, findings=found)
     stated = subject.test.bench

@@ -18,7 +18,7 @@ from slangkit.manifest.model import Function, Test, Values
 from slangkit.registry.kernel import Kernel
 from slangkit.tuning.bench import bench
 from slangkit.tuning.space import varied
-from slangkit.tuning.timing import Timing
+from slangkit.tuning.timing import Pace, Timing
 from slangkit.verify.runner import Runner
 from slangkit.verify.subjects import Subject
 
@@ -60,11 +60,9 @@ class Candidate:
 class Judge:
     """Tries candidates on one device, at one case."""
 
-    def __init__(
-        self, runner: Runner, device: str, case: Values, seconds: float, fresh: bool
-    ) -> None:
+    def __init__(self, runner: Runner, device: str, case: Values, pace: Pace, fresh: bool) -> None:
         self.runner, self.device, self.case = runner, device, case
-        self._seconds, self._fresh, self._journal = seconds, fresh, Cache()
+        self._pace, self._fresh, self._journal = pace, fresh, Cache()
         #: How many verdicts came from the journal.
         self.recalled = 0
 
@@ -116,7 +114,7 @@ class Judge:
         return Verdict(findings=tuple(errors(result.findings)))
 
     def _time(self, one: Candidate) -> Verdict:
-        measured = bench(self.runner, one.subject(), self.device, self.case, self._seconds)
+        measured = bench(self.runner, one.subject(), self.device, self.case, self._pace)
         return Verdict(measured.timing, tuple(errors(measured.findings)))
 
     def _journalled(
@@ -126,7 +124,14 @@ class Judge:
         disk, options = self.runner.project.disk, self.runner.options
         key = key_of(
             ("tune", occasion, self.device, result.adapter, result.driver),
-            (result.kernel, result.hash, self.case, options.seed, options.timeout, self._seconds),
+            (
+                result.kernel,
+                result.hash,
+                self.case,
+                options.seed,
+                options.timeout,
+                repr(self._pace),
+            ),
             [disk.digest(path) for test in one.tests for path in _files_of(test.test)],
         )
         if not self._fresh and (data := self._journal.get(key)) is not None:

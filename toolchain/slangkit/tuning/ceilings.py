@@ -10,6 +10,7 @@ from slangkit.compiler.validators import Validators
 from slangkit.core.targets import OPTIONAL_VALIDATORS
 from slangkit.registry.project import Project
 from slangkit.tuning.bench import Measurement, bench
+from slangkit.tuning.timing import Pace
 from slangkit.verify.runner import Runner
 from slangkit.verify.subjects import Subject, find_subjects
 
@@ -36,7 +37,7 @@ class Ceilings:
         return max(shares, default=None)
 
 
-def measure_ceilings(runner: Runner, device: str, dtypes: Collection[str]) -> Ceilings:
+def measure_ceilings(runner: Runner, device: str, dtypes: Collection[str], pace: Pace) -> Ceilings:
     """The copy's bandwidth, and the arithmetic of those `dtypes` that have a probe."""
     wanted = {"copy", *(_PROBE_FOR.get(dtype) for dtype in dtypes)}
     with Project([MANIFEST], validators=Validators(skip=OPTIONAL_VALIDATORS)) as project:
@@ -45,15 +46,15 @@ def measure_ceilings(runner: Runner, device: str, dtypes: Collection[str]) -> Ce
         probing = Runner(project, runner.options)
         probing.devices, probing.pools = {device: runner.devices[device]}, runner.pools
         probing.build(subjects)
-        rates = {s.kernel.name: _best_rate(probing, s, device) for s in subjects}
+        rates = {s.kernel.name: _best_rate(probing, s, device, pace) for s in subjects}
     found = {dtype: rates.get(_PROBE_FOR.get(dtype, "")) for dtype in sorted(dtypes)}
     return Ceilings(rates.get("copy"), {dtype: rate for dtype, rate in found.items() if rate})
 
 
-def _best_rate(runner: Runner, subject: Subject, device: str) -> float | None:
+def _best_rate(runner: Runner, subject: Subject, device: str, pace: Pace) -> float | None:
     rate = None
     for case in subject.test.bench.cases if subject.test.bench else ():
-        measured = bench(runner, subject, device, case)
+        measured = bench(runner, subject, device, case, pace)
         if measured.timing is None:
             break
         rate = measured.rate(measured.flops or measured.bytes)

@@ -22,8 +22,21 @@ if TYPE_CHECKING:
 #: Several times the largest cache of today's GPUs.
 COLD_BYTES = 256 << 20
 _MOST_COPIES = 64
-_FEWEST_REPEATS, _MOST_REPEATS = 5, 200
+_FEWEST_REPEATS = 5
+#: Of the case, in a warm-up or in a sample. Recording a launch can take longer than running it.
+_MOST_RUNS = 2000
 _inputs: dict[str, dict[str, Buffer]] = {}
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Seconds of sampling, and of running beforehand.
+
+    A GPU's clock takes some tenths of a second to rise from idle, or to fall to its power limit.
+    """
+
+    seconds: float = 0.1
+    warm_up: float = 0.4
 
 
 @dataclass(frozen=True)
@@ -44,14 +57,14 @@ class Timing:
         return cls(median, (high - low) / median, len(samples), cached)
 
 
-def sample(time: Callable[[int, int], list[float]], size: int, seconds: float) -> Timing:
+def sample(time: Callable[[int, int], list[float]], size: int, pace: Pace) -> Timing:
     """`time(copies, repeats)` gives each repeat's seconds, for work on `size` bytes a copy."""
     once = max(min(time(1, 2)), 1e-7)
     wanted = -(-COLD_BYTES // max(size, 1))
-    copies = max(1, min(wanted, _MOST_COPIES, int(seconds / _FEWEST_REPEATS / once)))
-    repeats = max(_FEWEST_REPEATS, min(int(seconds / once / copies), _MOST_REPEATS))
-    warm_up = repeats // 4
-    samples = time(copies, warm_up + repeats)[warm_up:]
+    copies = max(1, min(wanted, _MOST_COPIES, int(pace.seconds / _FEWEST_REPEATS / once)))
+    repeats = max(_FEWEST_REPEATS, min(int(pace.seconds / once), _MOST_RUNS) // copies)
+    dropped = max(1, min(int(pace.warm_up / once), _MOST_RUNS) // copies)
+    samples = time(copies, dropped + repeats)[dropped:]
     return Timing.of([taken / copies for taken in samples], copies < wanted)
 
 
@@ -85,7 +98,12 @@ def _buffers(trial: Trial) -> Mapping[str, Buffer]:
     return _inputs[key]
 
 
-def _measure(trial: Trial, seconds: float) -> Timing:
+def draw_ahead(trial: Trial) -> None:
+    """A worker's task. Devices can draw their inputs at once, though they are timed in turn."""
+    _buffers(trial)
+
+
+def _measure(trial: Trial, pace: Pace) -> Timing:
     device: Any = catalog.open_device(trial.device)
     announce("making the inputs")
     launches = tuple(launch for launch in trial.bound.launches if all(launch.groups))
@@ -97,15 +115,15 @@ def _measure(trial: Trial, seconds: float) -> Timing:
         announce(f"timing the kernel on {trial.device}")
         return list(device.time(rotated(job, copies), repeats))
 
-    return sample(time, sum(buffer.size for buffer in job.buffers.values()), seconds)
+    return sample(time, sum(buffer.size for buffer in job.buffers.values()), pace)
 
 
-def measure(trial: Trial, seconds: float, worker: Worker) -> Timing | tuple[Finding, ...]:
-    """Time a trial in its device's worker, for about `seconds`; or say what stopped it."""
+def measure(trial: Trial, pace: Pace, worker: Worker) -> Timing | tuple[Finding, ...]:
+    """Time a trial in its device's worker, or say what stopped it."""
     if isinstance(why := catalog.probe(trial.device, worker), Finding):
         return (replace(why, kind="crash", location=trial.location),)
     try:
-        return worker.call(_measure, trial, seconds, timeout=trial.timeout)
+        return worker.call(_measure, trial, pace, timeout=trial.timeout)
     except UsageError:
         raise
     except SlangkitError as error:

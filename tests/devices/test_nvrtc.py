@@ -1,0 +1,89 @@
+import struct
+
+import numpy as np
+
+from slangkit.devices.nvrtc_parameters import Memory, lay_out
+from slangkit.devices.protocol import Launch
+from support import kinds, program, results_of, write
+
+EVERY_KIND = """
+    struct Push { uint slot; float gain; }
+    ConstantBuffer<Push> push;
+    StructuredBuffer<float2> pairs;
+    RWByteAddressBuffer heap[];
+    [SpecializationConstant] const int bias = 7;
+    [shader("compute")] [numthreads(4, 1, 1)]
+    void run(uint3 id: SV_DispatchThreadID, uniform uint shift)
+    {
+        heap[push.slot].Store(4 * id.x, asuint(pairs[id.x].y * push.gain + bias + shift));
+    }
+"""
+EVERY_KIND_MANIFEST = """
+    version: 1
+    sources: [k.slang]
+    tests:
+      - kernel: run
+        cases: [{gain: 2, shift: 100}]
+        buffers:
+          pairs: {shape: [4, 2]}
+          result: {shape: [4], role: out}
+        constants: {slot: slot(result)}
+        groups: [1]
+        reference: r.py:run
+"""
+CUDA_ONLY = """
+    import attributes;
+    RWStructuredBuffer<uint> result;
+    uint asked() { __intrinsic_asm R"([]{ uint n; asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(n)); return n; }())"; }
+    [requires("nvrtc")] [dynamic_shared_bytes(BYTES)] [shader("compute")] [numthreads(1, 1, 1)]
+    void run(uniform uint at) { result[at] = asked(); }
+"""  # noqa: E501
+CUDA_ONLY_MANIFEST = """
+    version: 1
+    kernels: [{source: k.slang, parameters: {BYTES: [60000, 9000000]}}]
+    tests:
+      - kernel: run
+        cases: [{at: [4000000000, 0]}]
+        buffers: {result: {dtype: u32, shape: [1], role: out}}
+        groups: [1]
+        reference: r.py:run
+"""
+
+
+def test_parameters_lie_where_the_emitted_struct_has_them(tmp_path):
+    built = program(write(tmp_path, {"k.slang": EVERY_KIND}) / "k.slang", "cuda")
+    constants = {
+        "push": {"slot": np.uint32(1), "gain": np.float32(2)},
+        "entryPointParams": {"shift": np.uint32(100)},
+    }
+    launch = Launch(built, (1, 1, 1), {"pairs": ("p",), "heap": ("a", "b")}, constants)
+    memory = {}
+
+    def upload(data):
+        memory[address := 0x9000 + len(memory)] = data
+        return Memory(address, len(data))
+
+    buffers = {"p": Memory(0x1000, 32), "a": Memory(0x2000, 8), "b": Memory(0x3000, 16)}
+    laid = lay_out(launch, buffers, upload)
+    push, pairs, count, bias, heap, slots = struct.unpack("<3Qi4x2Q", laid.constant)
+    assert (pairs, count, slots, bias) == (0x1000, 4, 2, 7)
+    assert memory[push] == struct.pack("<If", 1, 2)
+    assert memory[heap] == struct.pack("<4Q", 0x2000, 8, 0x3000, 16)
+    assert laid.arguments == {0: struct.pack("<I", 100)}
+
+
+def test_every_kind_of_parameter_arrives(tmp_path, need):
+    need("nvrtc")
+    reference = "def run(pairs):\n    return pairs[:, 1] * 2 + 107\n"
+    write(tmp_path, {"k.slang": EVERY_KIND, "m.yaml": EVERY_KIND_MANIFEST, "r.py": reference})
+    _, (result,) = results_of(tmp_path, "-d", "nvrtc")
+    assert (result["verdict"], result["form"]) == ("pass", "shipped")
+
+
+def test_a_fault_costs_one_case_and_too_much_shared_memory_is_a_skip(tmp_path, need):
+    need("nvrtc")
+    reference = "def run(BYTES):\n    return BYTES\n"
+    write(tmp_path, {"k.slang": CUDA_ONLY, "m.yaml": CUDA_ONLY_MANIFEST, "r.py": reference})
+    _, results = results_of(tmp_path, "-d", "nvrtc")
+    assert list(map(kinds, results)) == [["crash"], [], ["unsupported"], ["unsupported"]]
+    assert "ILLEGAL_ADDRESS" in results[0]["findings"][0]["hint"]
