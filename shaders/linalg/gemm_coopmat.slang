@@ -140,7 +140,7 @@ void accumulate(inout Totals totals, uint2 corner)
     [ForceUnroll]
     for (uint depth = 0; depth < BK; depth += SIDE)
     {
-        MatrixB of_b[WN / SIDE] = {};
+        MatrixB of_b[WN / SIDE];
         [ForceUnroll]
         for (uint j = 0; j < WN / SIDE; j++)
             of_b[j] = load_b(corner.y + j * SIDE, depth);
