@@ -111,6 +111,7 @@ def test_a_read_is_remembered_however_many_follow(monkeypatch):
         float sum = tile[lane ^ 1]; // other side
         for (uint k = 0; k < push.n; k++) sum += tile[32 + k % 32];
         if (group == 2 && lane == 0) tile[0] = sum; // race
+        if (i < push.n) output[i] = sum;
     """
     source = rig.kernel(DECLARATIONS, body)
     (found,) = findings(source)
