@@ -6,7 +6,13 @@ kernels:
     variant: register
     parameters: {BM: 128, BN: 128, BK: 8, TM: 8, TN: 16, ACROSS: 4, PAD: 4}
     tune:
-      {BM: [64, 128], BN: [64, 128, 256], BK: [8, 16], TM: [4, 8, 16], TN: [4, 8, 16], ACROSS: [4, 8], PAD: [0, 4]}
+      BM: [64, 128]
+      BN: [64, 128, 256]
+      BK: [8, 16]
+      TM: [4, 8, 16]
+      TN: [4, 8, 16]
+      ACROSS: [4, 8]
+      PAD: [0, 4]
     where:
       - TM * TN <= 128
       # Whole warps tile the block, and every thread copies whole packs of both slices.

@@ -44,7 +44,8 @@ x-wgmma: &wgmma
     - n % 8 == 0 and k % 8 == 0
     - m % 8 == 0 or LAYOUT == "nn" or LAYOUT == "nt"
     - splits <= ceil_div(k, 64)
-  tune: {BN: [128, 256], STAGES: [3, 4, 6], CLUSTER: [1, 2], BAND: [4, 8, 16], GROUPS: [112, 128, 132]}
+  tune:
+    {BN: [128, 256], STAGES: [3, 4, 6], CLUSTER: [1, 2], BAND: [4, 8, 16], GROUPS: [112, 128, 132]}
 x-wgmma-tiles: &wgmma_tiles {BN: 256, STAGES: 4, CLUSTER: 2, BAND: 8, GROUPS: 128}
 x-wgmma-fits: &wgmma_fits STAGES * (128 + BN) <= 1536
 
@@ -57,7 +58,7 @@ kernels:
   - <<: *coopmat
     variant: coopmat-{LAYOUT}-{OUT}
     dtypes: [f16]
-    parameters: {<<: *other, BM: 64, BN: 64, BK: 32, WM: 32, WN: 32}
+    parameters: {<<: *other, BM: 64, BN: 64, BK: 16, WM: 32, WN: 32}
     where: [*one_change, *coopmat_fits]
 
   - <<: *mma
@@ -116,7 +117,9 @@ x-clusters: &clusters
   ["min(ceil_div(m, 128 * CLUSTER) * ceil_div(n, BN) * batch * splits * CLUSTER, GROUPS)"]
 x-parts: &parts {dtype: f32, shape: [batch, splits, m, n], role: scratch}
 x-combine: &combine
-  {kernel: linalg.gemm_combine.generic.f32, constants: {len: m * n}, threads: ["ceil_div(m * n, 8)", batch]}
+  kernel: linalg.gemm_combine.generic.f32
+  constants: {len: m * n}
+  threads: ["ceil_div(m * n, 8)", batch]
 
 tests:
   - <<: *whole

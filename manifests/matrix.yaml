@@ -13,11 +13,13 @@ kernels:
     dtypes: [f32, f64, f16]
     parameters: {THREADS: 256, UNROLL: 2}
     tune: {THREADS: [128, 256, 512], UNROLL: [1, 2, 4]}
-  - source: ../shaders/matrix/top_k.slang
+  - &top_k
+    source: ../shaders/matrix/top_k.slang
     variant: generic
-    dtypes: [f32, f16, bf16]
+    dtypes: [f32]
     parameters: {THREADS: 256, RUN: 4}
     tune: {THREADS: [128, 256, 512], RUN: [1, 2, 4, 8]}
+  - {<<: *top_k, dtypes: [f16, bf16], parameters: {THREADS: 256, RUN: 1}}
 
 tests:
   - kernel: transpose
@@ -50,7 +52,8 @@ tests:
         groups: ["min(ceil_div(cut * dtype_bytes, 16 * THREADS * UNROLL), 65535)"]
       - constants: {start: cut, len: planes * rows * columns - cut}
         groups:
-          - min(ceil_div((planes * rows * columns - cut) * dtype_bytes, 16 * THREADS * UNROLL), 65535)
+          - min(ceil_div((planes * rows * columns - cut) * dtype_bytes,
+                         16 * THREADS * UNROLL), 65535)
     reference: references.py:tril
     tolerance: exact
     ranges: {planes: [1, 3], rows: [1, 80], columns: [1, 80], diagonal: [-90, 90], cut: [0, 200]}

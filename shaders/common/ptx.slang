@@ -85,15 +85,15 @@ public void load_matrices(out uint4 matrices, Shared row)
 
 public void load_matrices_transposed(out uint4 matrices, Shared row)
 {
-    __intrinsic_asm R"(asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
-        : "=r"($0->x), "=r"($0->y), "=r"($0->z), "=r"($0->w) : "r"($1)))";
+    __intrinsic_asm R"(asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16"
+        " {%0,%1,%2,%3}, [%4];" : "=r"($0->x), "=r"($0->y), "=r"($0->z), "=r"($0->w) : "r"($1)))";
 }
 
 /// total (16 x 8) += a (16 x 16) x b (16 x 8).
 public void mma(inout float4 total, uint4 a, uint2 b)
 {
-    __intrinsic_asm R"(asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." PTX_OPERAND "." PTX_OPERAND
-        ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+    __intrinsic_asm R"(asm volatile("mma.sync.aligned.m16n8k16.row.col.f32."
+        PTX_OPERAND "." PTX_OPERAND ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
         : "+f"($0->x), "+f"($0->y), "+f"($0->z), "+f"($0->w)
         : "r"($1.x), "r"($1.y), "r"($1.z), "r"($1.w), "r"($2.x), "r"($2.y)))";
 }
@@ -102,7 +102,8 @@ public void mma(inout float4 total, uint4 a, uint2 b)
 
 void elect(out uint chosen)
 {
-    __intrinsic_asm R"(asm volatile("{ .reg .pred p; elect.sync _|p, ~0; selp.b32 %0, 1, 0, p; }" : "=r"(*$0)))";
+    __intrinsic_asm R"(asm volatile("{ .reg .pred p; elect.sync _|p, ~0; selp.b32 %0, 1, 0, p; }"
+        : "=r"(*$0)))";
 }
 
 /// True in one lane of the warp, the same each time. The compiler then knows that it runs alone.
@@ -123,7 +124,8 @@ public void sync_cluster()
 
 public void barrier_init(Shared barrier, uint arrivals)
 {
-    __intrinsic_asm R"(asm volatile("mbarrier.init.shared.b64 [%0], %1;" :: "r"($0), "r"($1) : "memory"))";
+    __intrinsic_asm R"(asm volatile("mbarrier.init.shared.b64 [%0], %1;"
+        :: "r"($0), "r"($1) : "memory"))";
 }
 
 /// Arrives, and holds the phase open until copies have brought that many bytes.
@@ -158,17 +160,25 @@ public uint64_t address_of(RWByteAddressBuffer buffer) { __intrinsic_asm "(ulong
 /// (fastest axis first) whose boxes are `box_rows` rows of 128 bytes, swizzled in shared memory.
 /// `draft` is 128 bytes of the warp's own. Made here, maps need nothing from the host but room.
 public void make_tensor_map(
-    uint64_t map, Shared draft, uint64_t data, uint3 extent, constexpr uint element_bytes, uint box_rows)
+    uint64_t map,
+    Shared draft,
+    uint64_t data,
+    uint3 extent,
+    constexpr uint element_bytes,
+    uint box_rows)
 {
     __requirePrelude(R"(
 #define PTX_SET(field, place, kind, value) asm volatile( \
-    "tensormap.replace.tile." field " [%0], " place "%1;" :: "l"(ulonglong(draft)), kind(value) : "memory")
-#define PTX_SET_32(field, place, kind, value) PTX_SET(field ".shared::cta.b1024.b32", place, kind, value)
+    "tensormap.replace.tile." field " [%0], " place "%1;" \
+    :: "l"(ulonglong(draft)), kind(value) : "memory")
+#define PTX_SET_32(field, place, kind, value) \
+    PTX_SET(field ".shared::cta.b1024.b32", place, kind, value)
 #define PTX_SET_64(field, place, value) PTX_SET(field ".shared::cta.b1024.b64", place, "l", value)
 #define PTX_SET_AXIS(axis, size, box) PTX_SET_32("global_dim", #axis ", ", "r", size); \
     PTX_SET_32("box_dim", #axis ", ", "r", box); PTX_SET_32("element_stride", #axis ", ", "r", 1)
 template<uint BYTES>
-__device__ inline void ptx_tensor_map(ulonglong map, uint draft, ulonglong data, uint3 extent, uint rows)
+__device__ inline void ptx_tensor_map(
+    ulonglong map, uint draft, ulonglong data, uint3 extent, uint rows)
 {
     ((uint*)__cvta_shared_to_generic(draft))[threadIdx.x % 32] = 0;
     __syncwarp();
@@ -187,8 +197,8 @@ __device__ inline void ptx_tensor_map(ulonglong map, uint draft, ulonglong data,
         PTX_SET_32("fill_mode", "", "n", 0);
     }
     __syncwarp();
-    asm volatile("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned"
-        " [%0], [%1], 128; fence.proxy.tensormap::generic.acquire.gpu [%0], 128;"
+    asm volatile("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu"
+        ".sync.aligned [%0], [%1], 128; fence.proxy.tensormap::generic.acquire.gpu [%0], 128;"
         "cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;"
         :: "l"(map), "l"(ulonglong(draft)) : "memory");
 }
@@ -209,13 +219,15 @@ public void broadcast_box(Shared to, uint64_t map, uint3 corner, Shared barrier,
 {
     __intrinsic_asm R"(asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global"
         ".mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1, {%2,%3,%4}], [%5], %6;"
-        :: "r"($0), "l"($1), "r"($2.x), "r"($2.y), "r"($2.z), "r"($3), "h"(ushort($4)) : "memory"))";
+        :: "r"($0), "l"($1), "r"($2.x), "r"($2.y), "r"($2.z), "r"($3), "h"(ushort($4))
+        : "memory"))";
 }
 
 /// Copies a box out, less what lies outside the array. The cache is told not to keep it.
 public void store_box(uint64_t map, uint3 corner, Shared from)
 {
-    __intrinsic_asm R"(asm volatile("{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;"
+    __intrinsic_asm R"(asm volatile("{ .reg .b64 policy;"
+        "createpolicy.fractional.L2::evict_first.b64 policy;"
         "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint"
         " [%0, {%1,%2,%3}], [%4], policy; cp.async.bulk.commit_group; }"
         :: "l"($0), "r"($1.x), "r"($1.y), "r"($1.z), "r"($2) : "memory"))";
@@ -252,7 +264,10 @@ public void take_registers(constexpr uint total)
     __intrinsic_asm R"(asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"($0)))";
 }
 
-public void wgmma_begin() { __intrinsic_asm R"(asm volatile("wgmma.fence.sync.aligned;" ::: "memory"))"; }
+public void wgmma_begin()
+{
+    __intrinsic_asm R"(asm volatile("wgmma.fence.sync.aligned;" ::: "memory"))";
+}
 
 public void wgmma_commit()
 {
@@ -265,7 +280,10 @@ public void wgmma_wait(constexpr uint pending)
 }
 
 /// Keeps the compiler from moving a use of this register to before a `wgmma_wait`.
-public void pin(inout float value) { __intrinsic_asm R"(asm volatile("" : "+f"(*$0) :: "memory"))"; }
+public void pin(inout float value)
+{
+    __intrinsic_asm R"(asm volatile("" : "+f"(*$0) :: "memory"))";
+}
 
 /// totals (64 x 2N over the warpgroup) = a x b, plus totals if `add`. N is 64 or 128. The operands
 /// are matrix descriptors; one is `transposed` if k is not its fastest axis.
@@ -285,17 +303,21 @@ public void wgmma<let N : int>(
     #tens "6,%" #tens "7,%" #tens "8,%" #tens "9,"
 #define PTX_60 PTX_10() PTX_10(1) PTX_10(2) PTX_10(3) PTX_10(4) PTX_10(5)
 #define PTX_WGMMA(type, n, totals, a_, b_, add_, ta, tb, ...) asm volatile( \
-    "{ .reg .pred add; setp.ne.b32 add, %" #add_ ", 0; wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." \
+    "{ .reg .pred add; setp.ne.b32 add, %" #add_ ", 0;" \
+    "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." \
     type "." type " {" totals "}, %" #a_ ", %" #b_ ", add, 1, 1, %" #ta ", %" #tb "; }" \
     : __VA_ARGS__ : "l"(a), "l"(b), "r"(add), "n"(TA), "n"(TB))
 template<int TA, int TB, size_t N>
-__device__ __forceinline__ void ptx_wgmma(FixedArray<float, N>& d, ulonglong a, ulonglong b, int add)
+__device__ __forceinline__ void ptx_wgmma(
+    FixedArray<float, N>& d, ulonglong a, ulonglong b, int add)
 {
     if constexpr (N == 64)
         PTX_WGMMA(PTX_OPERAND, 128, PTX_60 "%60,%61,%62,%63", 64, 65, 66, 67, 68, PTX_64(0));
     else
-        PTX_WGMMA(PTX_OPERAND, 256, PTX_60 PTX_10(6) PTX_10(7) PTX_10(8) PTX_10(9) PTX_10(10) PTX_10(11)
-            "%120,%121,%122,%123,%124,%125,%126,%127", 128, 129, 130, 131, 132, PTX_64(0), PTX_64(64));
+        PTX_WGMMA(PTX_OPERAND, 256,
+            PTX_60 PTX_10(6) PTX_10(7) PTX_10(8) PTX_10(9) PTX_10(10) PTX_10(11)
+            "%120,%121,%122,%123,%124,%125,%126,%127",
+            128, 129, 130, 131, 132, PTX_64(0), PTX_64(64));
 }
 )");
     __intrinsic_asm "ptx_wgmma<$4, $5>(*$0, $1, $2, $3)";

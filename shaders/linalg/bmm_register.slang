@@ -102,9 +102,12 @@ struct Share
         let corner = (slice * BK + thread % (BK / 4) * 4) * LEFT_PITCH + thread / (BK / 4);
         [ForceUnroll]
         for (uint i = 0; i < LEFT_PACKS; i++)
+        {
+            let values = asfloat(of_left[i]);
             [ForceUnroll]
             for (uint k = 0; k < 4; k++)
-                left_slices[corner + k * LEFT_PITCH + i * (THREADS * 4 / BK)] = asfloat(of_left[i][k]);
+                left_slices[corner + k * LEFT_PITCH + i * (THREADS * 4 / BK)] = values[k];
+        }
         [ForceUnroll]
         for (uint i = 0; i < RIGHT_PACKS; i++)
             right_slices[slice * (BK * BN / 4) + thread + i * THREADS] = asfloat(of_right[i]);
@@ -201,10 +204,12 @@ void bmm(
     let p = Problem(rows, inner, columns, group.z, group.y * BM, group.x * BN, whole_depth);
     let warps_across = BN / (ACROSS * TN);
     let warp = thread / 32;
-    // Four neighbours form a square, so each shares either factor with another: one read serves both.
+    // Four neighbours form a square, so that one read of either factor serves two of them.
     let square = thread % 32 / 4;
-    let lane = uint2(square % (ACROSS / 2), square / (ACROSS / 2)) * 2 + uint2(thread % 2, thread / 2 % 2);
-    let corner = lane + uint2(warp % warps_across * ACROSS * TN, warp / warps_across * DOWN * TM) / 4;
+    let lane = uint2(square % (ACROSS / 2), square / (ACROSS / 2)) * 2
+        + uint2(thread % 2, thread / 2 % 2);
+    let corner = lane
+        + uint2(warp % warps_across * ACROSS * TN, warp / warps_across * DOWN * TM) / 4;
 
     Totals totals = {};
     multiply(p, thread, corner, totals);

@@ -1,4 +1,4 @@
-// output = scale * left x right for a batch of row-major f32 matrices, through 16 x 16 shared tiles.
+// output = scale * left x right for a batch of row-major f32 matrices, in shared tiles of 16 x 16.
 //
 // Launch (columns, rows, batch) threads. Those past an edge stay for the barriers, and load zeros.
 

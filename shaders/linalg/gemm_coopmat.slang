@@ -41,7 +41,8 @@ typealias Element = half;
 #endif
 typealias MatrixA = CoopMat<Element, MemoryScope.Subgroup, SIDE, SIDE, CoopMatMatrixUse.MatrixA>;
 typealias MatrixB = CoopMat<Element, MemoryScope.Subgroup, SIDE, SIDE, CoopMatMatrixUse.MatrixB>;
-typealias Total = CoopMat<float, MemoryScope.Subgroup, SIDE, SIDE, CoopMatMatrixUse.MatrixAccumulator>;
+typealias Total =
+    CoopMat<float, MemoryScope.Subgroup, SIDE, SIDE, CoopMatMatrixUse.MatrixAccumulator>;
 
 static const uint PATCHES = BM / WM * (BN / WN);
 static const uint THREADS = PATCHES * SUBGROUP;
@@ -63,7 +64,9 @@ struct Operand<let EXTENT : uint, let ALONG_K : bool>
     /// The operand is `size` x `k`, and the slice starts at (`start`, `depth`).
     [mutating]
     [ForceInline]
-    void fetch(ByteAddressBuffer buffer, uint matrix, uint size, uint k, uint start, uint depth, uint thread)
+    void fetch(
+        ByteAddressBuffer buffer,
+        uint matrix, uint size, uint k, uint start, uint depth, uint thread)
     {
         let shape = ALONG_K ? uint2(size, k) : uint2(k, size);
         let corner = ALONG_K ? uint2(start, depth) : uint2(depth, start);
@@ -172,7 +175,8 @@ void write_staged(Tile tile, uint m, uint n, uint2 offset, uint thread)
     if (thread >= PATCHES * eighths || at.x >= m)
         return;
     let line = (tile.part * m + at.x) * n;
-    write_eight(c, line + at.y, line + n, asfloat(staging[2 * thread]), asfloat(staging[2 * thread + 1]));
+    let low = asfloat(staging[2 * thread]);
+    write_eight(c, line + at.y, line + n, low, asfloat(staging[2 * thread + 1]));
 }
 
 [kernel_name("gemm")]

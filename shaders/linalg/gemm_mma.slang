@@ -1,7 +1,7 @@
 // The product of gemm.slang on `mma.sync`, for Ampere and later.
 //
 // A group computes BM x BN elements and a warp WM x WN of them. BK-deep slices of a and b pass
-// through a ring of STAGES swizzled buffers, and `ldmatrix` takes them from there 16 deep at a time.
+// through a ring of STAGES swizzled buffers, and `ldmatrix` takes them out 16 deep at a time.
 //
 // Launch (m / BM) * (n / BN) * batch * splits groups.
 
@@ -116,7 +116,8 @@ struct Operand<let EXTENT : uint, let ALONG_K : bool>
         if (ALONG_K)
             load_matrices(matrices, stage + (fragment ^ step * 32) + index * 16 * CHUNKS * 16);
         else
-            load_matrices_transposed(matrices, stage + (fragment ^ index * 32) + step * 16 * CHUNKS * 16);
+            load_matrices_transposed(
+                matrices, stage + (fragment ^ index * 32) + step * 16 * CHUNKS * 16);
         return matrices;
     }
 }

@@ -293,8 +293,8 @@ void gemm_wgmma(
     let lane = local.x % 32;
     let tiles = ceil_div(m, BM * CLUSTER) * ceil_div(n, BN) * batch * splits;
     let work = Work(
-        uint3(m, n, k), splits, group.x / CLUSTER, group_count() / CLUSTER, tiles, group.x % CLUSTER,
-        address_of(maps) + group.x * 384);
+        uint3(m, n, k), splits, group.x / CLUSTER, group_count() / CLUSTER, tiles,
+        group.x % CLUSTER, address_of(maps) + group.x * 384);
     prepare(work, batch, memory, warp, lane);
 
     // No group may end while another of its cluster can still signal to it.

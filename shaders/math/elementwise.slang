@@ -52,7 +52,8 @@ Pack apply(Op op, Pack first, Pack second)
 [status("stable")]
 [shader("compute")]
 [numthreads(THREADS, 1, 1)]
-void elementwise(uint3 group: SV_GroupID, uint thread: SV_GroupIndex, uniform uint op, uniform uint len)
+void elementwise(
+    uint3 group: SV_GroupID, uint thread: SV_GroupIndex, uniform uint op, uniform uint len)
 {
     let step = THREADS * LANES;
     for (uint base = group.x * UNROLL * step; base < len; base += group_count() * UNROLL * step)

@@ -286,7 +286,8 @@ void sort_candidates(uint thread, uint count)
 [requires("k <= 1024 and k <= row_width")]
 [shader("compute")]
 [numthreads(THREADS, 1, 1)]
-void top_k(uint3 group: SV_GroupID, uint thread: SV_GroupIndex, uniform uint row_width, uniform uint k)
+void top_k(
+    uint3 group: SV_GroupID, uint thread: SV_GroupIndex, uniform uint row_width, uniform uint k)
 {
     let row = Row(group.x * row_width, row_width);
     if (thread == 0)

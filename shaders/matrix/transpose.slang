@@ -47,7 +47,8 @@ void transpose_tile(
         let at = (i * THREADS + thread) * LANES;
         let row = top + at / TILE_COLUMNS;
         let line = matrix + row * columns;
-        packs[i] = read_pack(input, line + side + at % TILE_COLUMNS, row < rows ? line + columns : 0);
+        let end = row < rows ? line + columns : 0;
+        packs[i] = read_pack(input, line + side + at % TILE_COLUMNS, end);
     }
     [ForceUnroll]
     for (uint i = 0; i < PACKS_EACH; i++)

@@ -1,4 +1,4 @@
-# The kernels that measure a device's ceilings. Each one's timed cases grow until one is long enough.
+# The kernels that measure a device's ceilings. The timed cases grow until one is long enough.
 version: 1
 sources: [copy.slang, multiply_add.slang]
 kernels:
