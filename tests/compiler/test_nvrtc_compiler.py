@@ -33,7 +33,7 @@ def test_the_architecture_follows_requires(requires, architecture):
 
 def test_half_brings_its_header_and_float_does_not(tmp_path, need):
     need("nvrtc-compiler")
-    assert nvrtc.prelude_macros(cuda_of(tmp_path, "0")) == []
+    assert "#define SLANG_CUDA_ENABLE_HALF" not in cuda_of(tmp_path, "0")
     assert b"add.f16" in nvrtc.compile_cuda(cuda_of(tmp_path, "0", "half"))
 
 

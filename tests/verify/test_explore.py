@@ -64,7 +64,7 @@ def test_rounding_raises_no_alarm_under_a_tolerance_that_held_by_luck(tmp_path):
     tight = "total\n        tolerance: {rtol: 2e-7}\n        ranges: {n: [100, 600]}"
     results = explore(tmp_path, SUM % "n", tight)[1]
     assert {result["verdict"] for result in results[1:]} == {"pass"}
-    listed = slangkit("test", "-d", "sim", "--case", "{n: 599}", cwd=tmp_path)
+    listed = slangkit("test", "-d", "sim", "--case", "n=599", cwd=tmp_path)
     assert "mismatch" in listed.stdout
 
 

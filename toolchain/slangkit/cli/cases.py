@@ -46,7 +46,7 @@ class Cases:
             results.append(result)
             self.printer.add(result)
             self.request.console.progress("testing", len(results), len(work))
-        self.printer.flush()
+        self.printer.finish()
         return results
 
     def explore(self, subjects: Sequence[Subject], count: int) -> list[Result]:
@@ -68,6 +68,7 @@ class Cases:
                     results.append(self._with_replay(result) if result.failed else result)
                     self.printer.add(results[-1])
                 self.printer.flush()
+        self.printer.finish()
         console.say(f"explored {counted(len(results), 'case')}, and discarded {discarded:,} more")
         return results
 
@@ -87,6 +88,8 @@ class Cases:
 def _given(subjects: Sequence[Subject], text: str) -> list[tuple[Subject, Values]]:
     """`--case`, for each test that has such values. What it leaves out comes from a listed case."""
     try:
+        if ":" not in text:  # as a result's line spells it
+            text = ", ".join(pair.replace("=", ": ") for pair in text.replace(",", " ").split())
         row = document.parse("", f"{{{text.strip().removeprefix('{').removesuffix('}')}}}".encode())
         case = {
             name: one

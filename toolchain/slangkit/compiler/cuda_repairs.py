@@ -8,6 +8,13 @@ from collections.abc import Iterator, Sequence
 from slangkit.compiler.interface import Interface
 from slangkit.compiler.lexer import Token, closing, lex
 
+_CONDITIONAL = re.compile(r"\n[ \t]*#[ \t]*(if|endif)")
+#: Slang's prelude leaves each narrow type out unless its macro is set.
+_NARROW_TYPES = {
+    "SLANG_CUDA_ENABLE_HALF": ("__half", "__float2half", "__nv_bfloat", "__nv_fp8", "_WMMA"),
+    "SLANG_CUDA_ENABLE_BF16": ("__nv_bfloat", "__nv_fp8"),
+    "SLANG_CUDA_ENABLE_FP8": ("__nv_fp8",),
+}
 _NARROW = {"i8", "i16", "f16", "bf16"}
 _OPERATORS = set("+-*/%&|^<>")
 _STRUCTURED = re.compile(r"struct RWStructuredBuffer : StructuredBuffer<T>\s*\{\n")
@@ -60,7 +67,21 @@ def repair(code: str, interface: Interface) -> str:
     )
     if has_bytes and "RWStructuredBuffer<" in body and "atomic" in body:
         prelude = _STRUCTURED.sub(lambda match: match[0] + _BYTE_METHODS, prelude)
-    return prelude + body
+    own = _after_prelude(code)
+    macros = [macro for macro, words in _NARROW_TYPES.items() if any(word in own for word in words)]
+    return "".join(f"#ifndef {m}\n#define {m} 1\n#endif\n" for m in macros) + prelude + body
+
+
+def _after_prelude(source: str) -> str:
+    """What follows the include guard around Slang's prelude."""
+    if (start := source.find("#ifndef SLANG_CUDA_PRELUDE_H")) < 0:
+        return source
+    depth = 1
+    for directive in _CONDITIONAL.finditer(source, start):
+        depth += 1 if directive[1] == "if" else -1
+        if depth == 0:
+            return source[directive.end() :]
+    return source
 
 
 def _narrow_stores(tokens: Sequence[Token], text: str) -> Iterator[tuple[int, str]]:

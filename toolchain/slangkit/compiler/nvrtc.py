@@ -20,13 +20,6 @@ INSTALL_HINT = "pip install 'slangkit[cuda]'"
 #: The oldest architecture that CUDA 13 compiles for.
 BASELINE = "compute_75"
 
-_CONDITIONAL = re.compile(r"\n[ \t]*#[ \t]*(if|endif)")
-#: Slang's prelude leaves each narrow type out unless its macro is set.
-_NARROW_TYPES = {
-    "SLANG_CUDA_ENABLE_HALF": ("__half", "__float2half", "__nv_bfloat", "__nv_fp8", "_WMMA"),
-    "SLANG_CUDA_ENABLE_BF16": ("__nv_bfloat", "__nv_fp8"),
-    "SLANG_CUDA_ENABLE_FP8": ("__nv_fp8",),
-}
 _ERROR = re.compile(r"^(.+?)\((\d+)\): (?:catastrophic )?error(?: #[\w-]+)?: (.*)$", re.MULTILINE)
 _ASSEMBLER_ERROR = re.compile(r"^ptxas .*?(?:error|fatal) *: (.*)$", re.MULTILINE)
 _SOURCE_NAME = "<generated CUDA>"
@@ -64,24 +57,6 @@ def architecture_for(attributes: Mapping[str, Any]) -> str:
     return f"compute_{number}{suffix}" if number > 75 else BASELINE
 
 
-def _after_prelude(source: str) -> str:
-    """What follows the include guard around Slang's prelude."""
-    if (start := source.find("#ifndef SLANG_CUDA_PRELUDE_H")) < 0:
-        return source
-    depth = 1
-    for directive in _CONDITIONAL.finditer(source, start):
-        depth += 1 if directive[1] == "if" else -1
-        if depth == 0:
-            return source[directive.end() :]
-    return source
-
-
-def prelude_macros(source: str) -> list[str]:
-    """The macros that any CUDA compiler must be given for this source."""
-    code = _after_prelude(source)
-    return [macro for macro, words in _NARROW_TYPES.items() if any(word in code for word in words)]
-
-
 def compile_cuda(source: str, architecture: str = BASELINE, options: Sequence[str] = ()) -> bytes:
     """PTX for `compute_XX`, a cubin for `sm_XX`. Errors are placed by the source's `#line`s."""
     if version() is None:
@@ -93,7 +68,6 @@ def compile_cuda(source: str, architecture: str = BASELINE, options: Sequence[st
         "--std=c++17",
         "--disable-warnings",
         *(f"-I{folder}" for folder in _include_folders()),
-        *(f"-D{macro}=1" for macro in prelude_macros(source)),
         *options,
     ]
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), _SOURCE_NAME.encode(), 0, [], [])

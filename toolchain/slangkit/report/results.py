@@ -6,6 +6,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from slangkit.core.findings import Finding
@@ -20,37 +21,49 @@ _COLOURS = {"pass": "green", "skip": "yellow", "fail": "red", "error": "red"}
 
 
 class ResultPrinter:
-    """One line for a test's cases on a device, and each failure in full, once."""
+    """One line for a test's passes on a device, each failure in full once, and skips by reason."""
 
     def __init__(self, console: Console, verbose: bool = False) -> None:
         self._console, self._verbose = console, verbose
         self._group: list[Result] = []
         self._seen: set[str] = set()
+        self._skips: dict[str, list[Result]] = {}
 
     def add(self, result: Result) -> None:
+        if result.verdict == "skip" and not self._verbose:
+            self._skips.setdefault(result.findings[0].message, []).append(result)
+            return
         if self._group and _group_of(self._group[0]) != _group_of(result):
             self.flush()
         self._group.append(result)
 
     def flush(self) -> None:
         group, self._group = self._group, []
-        quiet: dict[tuple[str, str], list[Result]] = {}
-        for result in group:
-            if not result.failed:
-                reason = result.findings[0].message if result.findings else ""
-                key = describe_case(result.case) if self._verbose else ""
-                quiet.setdefault((result.verdict, f"{key}\n{reason}"), []).append(result)
-        for same in quiet.values():
-            noun = "drawn case" if same[0].explored else "case"
-            cases = describe_case(same[0].case) if self._verbose else counted(len(same), noun)
-            reason = f": {same[0].findings[0].message}" if same[0].findings else ""
-            self._console.say(self._headline(same[0], cases + reason))
+        quiet = [result for result in group if not result.failed]
+        for result in quiet if self._verbose else ():
+            reason = f": {result.findings[0].message}" if result.findings else ""
+            self._console.say(self._headline(result, describe_case(result.case) + reason))
+        if quiet and not self._verbose:
+            noun = "drawn case" if quiet[0].explored else "case"
+            self._console.say(self._headline(quiet[0], counted(len(quiet), noun)))
         for result in filter(lambda result: result.failed, group):
             self._console.say(
                 self._headline(result, describe_case(result.case)), *self._details(result)
             )
             for finding in result.findings:
                 self._console.annotate(finding, f"{result.kernel} on {result.device}")
+
+    def finish(self) -> None:
+        self.flush()
+        skips, self._skips = self._skips, {}
+        for reason, same in skips.items():
+            first, *others = dict.fromkeys(result.kernel for result in same)
+            line = replace(
+                same[0],
+                kernel=f"{first} and {len(others):,} more" if others else first,
+                device=", ".join(dict.fromkeys(result.device for result in same)),
+            )
+            self._console.say(self._headline(line, f"{counted(len(same), 'case')}: {reason}"))
 
     def _headline(self, result: Result, text: str) -> str:
         word = result.verdict.upper() if result.failed else result.verdict
