@@ -208,3 +208,46 @@ def test_watch_builds_again_after_an_edit_and_outlives_a_bad_one(built):
     finally:
         os.kill(run.pid, signal.SIGINT)
     assert run.wait() == 130
+
+
+def test_bindings_follow_the_folder_until_they_are_deleted(built):
+    build(built, "--emit", "c")
+    before = outputs(built)["kernels.c"]
+    write(built, {"shaders/b.slang": kernel_source(body="result[0] = 5;")})
+    build(built, "--name", "b")
+    after = outputs(built)["kernels.c"]
+    build(built)
+    assert before != after == outputs(built)["kernels.c"]
+    (built / "build/kernels.h").unlink()
+    build(built)
+    assert len(outputs(built)) == 7
+
+
+@pytest.mark.parametrize("text", ["junk", '{"version": 1, "kernels": [3, {"id": "x"}]}'])
+def test_a_damaged_registry_costs_no_other_kernel_its_files(built, text):
+    good = outputs(built)
+    write(built, {"build/registry.json": text})
+    for _ in range(2):
+        assert "now lacks 1 other kernel" in build(built, "--name", "a", "-t", "spirv").stderr
+        assert set(outputs(built)) == set(good)
+    build(built)
+    assert outputs(built) == good
+
+
+@pytest.mark.parametrize(
+    "text", ["junk", '{"version": 1, "files": [], "notes": {"x": 1, "y": {"origin": 2}}}']
+)
+def test_a_damaged_record_leaves_no_removed_kernel_in_the_registry(built, text):
+    write(built, {"build/.slangkit-outputs.json": text})
+    (built / "shaders/b.slang").unlink()
+    build(built)
+    assert list(registry(built)) == [A]
+
+
+@pytest.mark.parametrize("output", [".", "shaders"])
+def test_outputs_beside_the_sources_are_no_sources_and_hide_none(tmp_path, output):
+    write(tmp_path, FILES)
+    for _ in range(2):
+        assert "2 kernels in" in build(tmp_path, ".", "-o", output, "--depfile", "d/k.d").stdout
+    rule = (tmp_path / "d/k.d").read_text()
+    assert ("shaders/a.slang" in rule, ".spv" in rule) == (True, False)

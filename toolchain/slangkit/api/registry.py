@@ -22,7 +22,7 @@ from slangkit.registry import kernel as inner
 from slangkit.registry import query
 from slangkit.registry.project import Project
 from slangkit.registry.recipes import spelled
-from slangkit.tuning.winners import adopt
+from slangkit.tuning import winners
 from slangkit.verify.runner import Options, Runner
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def load(
     )
     with public_errors():
         session = _Session(
-            adopt(Project(given, extra, Validators(naga(disk), set(), disk), disk=disk))
+            winners.adopt(Project(given, extra, Validators(naga(disk), set(), disk), disk=disk))
         )
         session.project.scan()
     return Registry(session, given)
@@ -200,7 +200,7 @@ class Registry:
             if not made and not failures:
                 raise usage_error("there is nothing to build")
             scope = Scope(self._paths, targets=targets)
-            publish(project, project.kernels, made, os.path.abspath(folder), scope)
+            publish(project, project.kernels, made, os.path.abspath(folder), scope, winners.of)
             if failures:
                 raise SlangkitError(*failures)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from slangkit.build.artifacts import Artifact
-from slangkit.build.outputs import is_inside
+from slangkit.build.outputs import is_inside, sound
 from slangkit.core.findings import Location, errors, usage_error
 from slangkit.core.targets import EXTENSIONS, TARGETS
 from slangkit.manifest.model import IDENTITY
@@ -67,6 +67,22 @@ def kernel_record(kernel: Kernel, artifacts: Sequence[Artifact], root: str) -> R
             **(product.interface_data or {}),
         }
     return record
+
+
+def records_in(document: Mapping[str, Any]) -> dict[str, Record]:
+    """An earlier `registry.json`'s kernels by id, less those that are damaged."""
+
+    def is_whole(record: Any) -> bool:
+        return (
+            isinstance(record, dict)
+            and all(isinstance(record.get(key), str) for key in ("id", *IDENTITY))
+            and record.get("failures") == sound(record, "failures", str)
+            and record.get("artifacts") == sound(record, "artifacts", dict)
+            and all(isinstance(one.get("path"), str) for one in record["artifacts"].values())
+        )
+
+    kernels = document.get("kernels")
+    return {r["id"]: r for r in filter(is_whole, kernels if isinstance(kernels, list) else ())}
 
 
 def with_earlier(record: Record, earlier: Record, keeps: Callable[[str], bool]) -> Record:

@@ -23,7 +23,9 @@ def rule(target: str, dependencies: Iterable[str], removable: Iterable[str] = ()
     return text + "".join(f"{escaped(path)}:\n" for path in removable)
 
 
-def dependencies(seen: Mapping[str, object], output: str, depfile: str) -> list[str]:
+def dependencies(
+    seen: Mapping[str, object], output: str, written: Iterable[str], depfile: str
+) -> list[str]:
     """What a build depends on, from every path that it looked at (None if it was absent).
 
     A rule cannot name an absent file, so the nearest folder that exists stands for it: that
@@ -38,8 +40,8 @@ def dependencies(seen: Mapping[str, object], output: str, depfile: str) -> list[
     inside_output = os.path.join(os.path.abspath(output), "")
     return sorted(
         path
-        for path in found - {os.path.dirname(os.path.abspath(depfile))}
-        if not os.path.join(path, "").startswith(inside_output)
+        for path in found - {os.path.dirname(os.path.abspath(depfile)), *written}
+        if not (os.path.join(path, "").startswith(inside_output) and os.path.isdir(path))
         and not os.path.exists(os.path.join(path, "CMakeCache.txt"))
     )
 

@@ -50,14 +50,18 @@ class OutputFolder:
         record = read_json(self._record_path, VERSION)
         #: By name: the signature when last checked, then every digest that we may have left there.
         self._files: dict[str, list[Any]] = {
-            name: entry for name, entry in record.get("files", {}).items() if is_inside(name)
+            name: entry for name, entry in sound(record, "files", list).items() if is_inside(name)
         }
         #: Whatever the build wants to find again next time.
-        self.notes: dict[str, Any] = record.get("notes", {})
+        self.notes: dict[str, Any] = sound(record, "notes", dict)
 
     @property
     def names(self) -> list[str]:
         return list(self._files)
+
+    def is_ours(self, name: str) -> bool:
+        """Whether the file is there, and holds what slangkit wrote."""
+        return name in self._files and Disk().digest(f"{self.path}/{name}") in self._files[name][1:]
 
     def _holds(self, name: str, sha256: str) -> bool:
         now = signature(f"{self.path}/{name}")
@@ -84,10 +88,15 @@ class OutputFolder:
         return changes
 
     def _remove(self, name: str) -> bool:
-        path, ours = os.path.join(self.path, name), self._files.pop(name)[1:]
-        if Disk().digest(path) not in ours:
+        path, is_ours = os.path.join(self.path, name), self.is_ours(name)
+        del self._files[name]
+        if not is_ours:
             return False
-        os.unlink(path)
+        try:
+            os.unlink(path)
+        except OSError as error:
+            message = f"cannot remove this outdated file: {error.strerror}"
+            raise usage_error(message, Location(path), "check the folder's permissions") from None
         with contextlib.suppress(OSError):
             if "/" in name:
                 os.rmdir(os.path.dirname(path))
@@ -109,6 +118,12 @@ class OutputFolder:
 def is_inside(name: str) -> bool:
     parts = name.replace("\\", "/").split("/")
     return all(part and not part.startswith(".") and ":" not in part for part in parts)
+
+
+def sound(data: Mapping[str, Any], key: str, kind: type) -> dict[str, Any]:
+    """The table under `key`, less whatever damage has left in another form."""
+    table = data.get(key)
+    return {k: v for k, v in table.items() if isinstance(v, kind)} if type(table) is dict else {}
 
 
 def read_json(path: str, version: int) -> dict[str, Any]:

@@ -10,20 +10,20 @@ from functools import partial
 
 import click
 
-from slangkit.build import catalogue, depfile
+from slangkit.build import catalogue, depfile, emit
 from slangkit.build.artifacts import Artifact, build, foreseen_targets, layout_warnings
-from slangkit.build.publish import Emitter, Published, Scope, publish
+from slangkit.build.publish import Published, Scope, publish
 from slangkit.cli.options import Request, reads_sources, targets_option, together
 from slangkit.core.disk import Disk, shown, write_if_changed
-from slangkit.core.findings import Finding, SlangkitError, errors
+from slangkit.core.findings import Finding, Location, SlangkitError, errors
 from slangkit.core.replay import signature
 from slangkit.core.text import counted
 from slangkit.manifest.paths import OUTPUT_RECORD
 from slangkit.registry.kernel import Kernel
 from slangkit.registry.project import Project
 from slangkit.report import builds
+from slangkit.tuning import winners
 
-LANGUAGES = ("c", "rust", "typescript")
 _WATCH_INTERVAL = 0.1
 
 build_options = together(
@@ -38,7 +38,10 @@ build_options = together(
     ),
     click.option("--strict", is_flag=True, help="Fail an artifact that no validator could check."),
     click.option(
-        "--emit", multiple=True, type=click.Choice(LANGUAGES), help="Write host bindings too."
+        "--emit",
+        multiple=True,
+        type=click.Choice(list(emit.FILES)),
+        help="Write host bindings too.",
     ),
 )
 
@@ -122,12 +125,18 @@ def run(request: Request, project: Project, settings: Settings) -> Built:
     folder = os.path.abspath(settings.output)
     if kernels and not artifacts:
         console.report([Finding("usage", "no selected kernel is built for that target")])
-    if not artifacts and not os.path.exists(os.path.join(folder, OUTPUT_RECORD)):
+    # With nothing built, the folder may still hold outputs of kernels that are gone or broken.
+    may_remove = problems or not request.selection
+    if not artifacts and not (may_remove and os.path.exists(os.path.join(folder, OUTPUT_RECORD))):
         return Built(kernels, artifacts, failures)
-    scope = Scope(request.paths, request.selection, settings.targets)
-    published = publish(project, kernels, artifacts, folder, scope, _emitter(settings, project))
+    scope = Scope(request.paths, request.selection, settings.targets, settings.emit)
+    published = publish(project, kernels, artifacts, folder, scope, winners.of)
+    if lost := published.unlisted:
+        message = f"this file was damaged, and now lacks {counted(len(lost), 'other kernel')}"
+        place, hint = Location(os.path.join(folder, catalogue.NAME)), "build them again"
+        console.report([Finding("usage", message, place, hint, severity="warning")])
     if settings.depfile:
-        inputs = depfile.dependencies(project.disk.seen, folder, settings.depfile)
+        inputs = depfile.dependencies(project.disk.seen, folder, published.files, settings.depfile)
         rule = depfile.rule(os.path.join(settings.output, catalogue.NAME), inputs, inputs)
         write_if_changed(settings.depfile, os.fsencode(rule))
     if settings.explain:
@@ -143,20 +152,6 @@ def run(request: Request, project: Project, settings: Settings) -> Built:
     return Built(
         kernels, artifacts, failures, published, "\n".join([*lines, head + "up to date\n"])
     )
-
-
-def _emitter(settings: Settings, project: Project) -> Emitter | None:
-    if not settings.emit:
-        return None
-    from slangkit.build.emit import emit
-    from slangkit.build.emit.model import Best
-    from slangkit.tuning import winners
-
-    best = {
-        kernel: tuple(Best(win.operation, win.device, win.adapter, win.case) for win in wins)
-        for kernel, wins in winners.of(project).items()
-    }
-    return partial(emit, settings.emit, best)
 
 
 def _explanation(project: Project, kernels: Sequence[Kernel], published: Published) -> list[str]:

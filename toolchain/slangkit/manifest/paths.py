@@ -10,6 +10,7 @@ from unicodedata import normalize
 
 from slangkit.core.disk import Disk, shown
 from slangkit.core.findings import UsageError, suggest, usage_error
+from slangkit.core.targets import TARGETS
 from slangkit.core.text import decode
 from slangkit.manifest.model import Manifest, Pattern
 
@@ -19,7 +20,7 @@ MANIFEST_ENDINGS = (".yaml", ".yml")
 OUTPUT_RECORD = ".slangkit-outputs.json"
 #: The small project that `init` copies, and with which `devices` proves a device.
 TEMPLATE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "template")
-_FOREIGN_MARKS = {OUTPUT_RECORD, "pyvenv.cfg", "conda-meta", "CMakeCache.txt"}
+_FOREIGN_MARKS = {"pyvenv.cfg", "conda-meta", "CMakeCache.txt"}
 _FOREIGN_FOLDERS = {"node_modules", "__pycache__"}
 _OUR_KEYS = re.compile(r"^[\"']?(sources|kernels|tests)[\"']?\s*:", re.MULTILINE)
 
@@ -34,8 +35,10 @@ def _is_source(path: str, *more_endings: str) -> bool:
 
 def _walk(entries: list[os.DirEntry[str]], disk: Disk) -> Iterator[os.DirEntry[str]]:
     """These and all that lies below, less hidden folders, environments and our own outputs."""
+    is_output = any(entry.name == OUTPUT_RECORD for entry in entries)
+    skipped = {*_FOREIGN_FOLDERS, *TARGETS} if is_output else _FOREIGN_FOLDERS
     for entry in entries:
-        if not entry.name.startswith(".") and entry.name not in _FOREIGN_FOLDERS:
+        if not entry.name.startswith(".") and entry.name not in skipped:
             below = disk.entries(entry.path) if entry.is_dir(follow_symlinks=False) else []
             if not any(inner.name in _FOREIGN_MARKS for inner in below):
                 yield entry
