@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from slangkit.compiler import installation, service
+from slangkit.compiler import installation, nvrtc, service
+from slangkit.compiler.products import Product
 from slangkit.compiler.service import Compiler
 from slangkit.compiler.sources import tree_of
 from slangkit.compiler.store import Store
@@ -132,3 +133,14 @@ def test_a_pin_with_no_compiler_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv(installation.PIN_VARIABLE, str(tmp_path))
     with pytest.raises(UsageError, match="holds no Slang compiler library"):
         installation.find()
+
+
+@pytest.mark.parametrize(("made_by", "kept"), [("13.0", True), ("12.9", False), (None, False)])
+def test_ptx_counts_only_from_the_nvrtc_that_is_here(load, tmp_path, monkeypatch, made_by, kept):
+    compiled = load()
+    ptx = Product(checks={f"nvrtc {made_by}": ()} if made_by else {})
+    compiled.entries[0].products["ptx"] = ptx
+    store = Store(Cache(str(tmp_path / "cache")), tree(tmp_path), Disk())
+    store.save(Unit(str(tmp_path / "src/k.slang")), compiled)
+    monkeypatch.setattr(nvrtc, "version", lambda: "13.0")
+    assert load().lacks(("ptx",)) != kept

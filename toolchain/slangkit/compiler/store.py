@@ -35,6 +35,15 @@ def own_code(disk: Disk, *packages: str) -> str:
     return key_of(digests)
 
 
+def _drop_outdated_ptx(compiled: Compiled) -> None:
+    """NVRTC is no part of the key, so PTX counts only if the NVRTC that is here now made it."""
+    for entry in (entry for entry in compiled.entries if "ptx" in entry.products):
+        from slangkit.compiler import nvrtc
+
+        if f"nvrtc {nvrtc.version()}" not in entry.products["ptx"].checks:
+            del entry.products["ptx"]
+
+
 class Store:
     def __init__(self, cache: Cache, tree: Tree, disk: Disk) -> None:
         self._cache, self._tree, self._disk = cache, tree, disk
@@ -82,6 +91,7 @@ class Store:
                         product.prelude = self._prelude(product.prelude_key)
                         if not product.prelude:
                             return None
+                _drop_outdated_ptx(compiled)
                 return compiled
         return None
 
