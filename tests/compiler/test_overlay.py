@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from slangkit.compiler.lexer import lex, locate
 from slangkit.compiler.overlay import Overlay
 
-EVERYTHING = Overlay(True, {"heap": 4}, {"N": "9u", "M": ""}, {"main": "go"})
+EVERYTHING = Overlay(True, {"heap": 4}, {"N": "9u", "M": ""}, {"main": "go"}, True)
 
 
 @pytest.mark.parametrize(
@@ -23,6 +23,9 @@ EVERYTHING = Overlay(True, {"heap": 4}, {"N": "9u", "M": ""}, {"main": "go"})
         ("B one : register(u1, space2);", "B one ;"),
         ("[[vk::constant_id(0)]] const uint N = 1;", "static const uint N = 9u;"),
         ("[SpecializationConstant] const int M = 2;", "static const int M = 2;"),
+        ("#define PUSH [[vk::push_constant]]\nimport a;", "#define PUSH\nimport a;"),
+        ("StructuredBuffer<A<2>> a;", "StructuredBuffer<A<2>, Std430DataLayout> a;"),
+        ("RWStructuredBuffer<A, ScalarDataLayout> a;", None),
         ("namespace a { B heap[]; }", "namespace a { B heap[4]; }"),
         (
             "void main() { s.main(); int heap[] = {1}; }",

@@ -240,3 +240,43 @@ def test_shards_cover_each_case_once_and_a_seed_repeats(tmp_path):
     whole = seen()
     assert sorted(seen("--shard", "1/2") + seen("--shard", "2/2")) == whole
     assert not set(seen("--seed", "1")) & set(whole)
+
+
+def test_each_reference_imports_its_own_neighbours(tmp_path):
+    reference = "def double(x):\n    from util import BY\n    return BY * x\n"
+    for name, factor in {"a": 2, "b": 3}.items():
+        project(tmp_path / name, {name: RIGHT}, reference=reference)
+        write(tmp_path / name, {"util.py": f"BY = {factor}"})
+    results = results_of(tmp_path, "-d", "sim", "-j", "1")[1]
+    assert [kinds(result) for result in results] == [[], ["mismatch"]]
+
+
+def test_a_reference_file_that_does_not_load_is_blamed_itself(tmp_path):
+    said = slangkit("test", "-d", "sim", cwd=project(tmp_path, reference="def other()\n")).stdout
+    assert "ref.py:1: crash: loading ref.py raised SyntaxError" in said
+
+
+def test_a_padded_element_has_the_shipped_layout(tmp_path, device):
+    head = "StructuredBuffer<float3> x; uniform uint n;"
+    manifest = MANIFEST.replace("[n], fill: {constant: 1}", "[n, width]")
+    folder = project(tmp_path, manifest=manifest.replace("n: 20", "n: 20, width: [3, 4]"))
+    source = kernel_source(head=head, body="if (id.x < n) result[id.x] = x[id.x].z;")
+    write(folder, {"k.slang": source, "ref.py": "def double(x):\n    return x[:, 2]"})
+    verdicts = [result["verdict"] for result in results_of(folder, "-d", device)[1]]
+    assert verdicts == (["pass", "fail"] if device in ("cuda", "nvrtc") else ["fail", "pass"])
+
+
+def test_hlsl_runs_unless_its_registers_share_a_binding(tmp_path, need):
+    need("vulkan")
+    source = """
+        StructuredBuffer<float> x : register(t0);
+        RWStructuredBuffer<float> result : register(u%d);
+        cbuffer C : register(b2) { uint n; };
+        [numthreads(8, 1, 1)]
+        void main(uint3 id : SV_DispatchThreadID) { if (id.x < n) result[id.x] = BY * x[id.x]; }
+    """
+    manifest = MANIFEST.replace("[.]", '["*.hlsl"]\n    flags: [-D, BY=2]')
+    write(project(tmp_path, manifest=manifest), {"a.hlsl": source % 1, "b.hlsl": source % 0})
+    results = results_of(tmp_path, "-d", "sim", "-d", "vulkan")[1]
+    assert [result["verdict"] for result in results] == ["pass", "pass", "error", "error"]
+    assert "are both at set 0, binding 0" in results[-1]["findings"][0]["message"]

@@ -18,6 +18,7 @@ _PLACES = {"vk::binding", "vk_binding", "gl::binding"}
 _SPECIALIZATION = {"vk::constant_id", "vk_constant_id", "constant_id", "SpecializationConstant"}
 _SPECIALIZATION |= {"vk::specialization_constant", "vk_specialization_constant"}
 _MODIFIERS = {"uniform", "const", "public", "internal", "private", "extern", "export"}
+_STRUCTURED = {"StructuredBuffer", "RWStructuredBuffer"}
 _BLOCK_TYPES = {"cbuffer", "ConstantBuffer", "ParameterBlock"}
 
 
@@ -33,17 +34,20 @@ class Overlay:
     frozen: Mapping[str, str] = field(default_factory=dict)
     #: New names for global functions.
     renames: Mapping[str, str] = field(default_factory=dict)
+    #: Spell out the layout of structured buffers, for a runtime whose default is another.
+    std430: bool = False
 
     def __call__(self, text: str) -> str:
         tokens = lex(text)
         pieces, position = [], 0
-        for start, end, new in sorted(self._edits(tokens), key=lambda edit: edit[:2]):
+        edits = [*self._edits(tokens, text), *(_std430(tokens) if self.std430 else ())]
+        for start, end, new in sorted(edits, key=lambda edit: edit[:2]):
             if start >= position:
                 pieces += [text[position:start], new, "\n" * text.count("\n", start, end)]
                 position = end
         return "".join([*pieces, text[position:]])
 
-    def _edits(self, tokens: Sequence[Token]) -> Iterator[Edit]:
+    def _edits(self, tokens: Sequence[Token], text: str) -> Iterator[Edit]:
         resume = 0
         for index in outermost(tokens):
             token, ahead = tokens[index], [t.text for t in tokens[index + 1 : index + 3]]
@@ -57,7 +61,11 @@ class Overlay:
                 yield token.start, tokens[closing(tokens, index + 2)].end, ""
             elif _opens_attributes(tokens, index):
                 resume = _after_attributes(tokens, index)
-                yield from self._declaration(tokens, index, resume)
+                end = tokens[resume - 1].end
+                if not _ends_macro(tokens, resume, text):
+                    yield from self._declaration(tokens, index, resume)
+                elif _attribute_names(tokens[index:resume]) & _PUSH:
+                    yield token.start, end, ""  # what it is put before becomes a plain uniform
 
     def _declaration(self, tokens: Sequence[Token], first: int, body: int) -> Iterator[Edit]:
         """Edits for a declaration whose attributes are `tokens[first:body]`."""
@@ -85,6 +93,22 @@ class Overlay:
                 yield tokens[equals].end, tokens[end].start, f" {value}"
         elif self.unbind and names & _PLACES:
             yield *blank, ""
+
+
+def _std430(tokens: Sequence[Token]) -> Iterator[Edit]:
+    for index, token in enumerate(tokens[:-1]):
+        if token.text in _STRUCTURED and tokens[index + 1].text == "<":
+            last = closing(tokens, index + 1)
+            if not tokens[last - 1].text.endswith("DataLayout"):
+                yield tokens[last].start, tokens[last].start, ", Std430DataLayout"
+
+
+def _ends_macro(tokens: Sequence[Token], index: int, text: str) -> bool:
+    """Whether the token before `index` is the last of a `#define`."""
+    end = tokens[index - 1].end
+    line = text[text.rfind("\n", 0, end) + 1 : end]
+    is_last = index == len(tokens) or "\n" in text[end : tokens[index].start]
+    return is_last and line.replace("#", " # ").split()[:2] == ["#", "define"]
 
 
 def _opens_attributes(tokens: Sequence[Token], index: int) -> bool:

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slangkit.compiler.interface import Binding, Field
+from slangkit.compiler.overlay import Overlay
+from slangkit.core.findings import unsupported
 from slangkit.devices.protocol import Launch
 
 _LOOSE_BLOCKS = ("globalParams", "entryPointParams")
@@ -52,16 +54,19 @@ class Arguments:
             pair = np.array([buffer.device_address, buffer.size // binding.stride], np.uint64)
             cursor.set_data(pair.view(np.uint8))
 
-    def write(self, launch: Launch, buffers: Mapping[str, Any], lengths: Mapping[str, int]) -> None:
+    def write(self, launch: Launch, buffers: Mapping[str, Any], overlay: Overlay) -> None:
         interface = launch.program.interface
         for binding in interface.bindings:
             if not (names := launch.bindings.get(binding.name)):
                 continue
-            cursor = self._find(*binding.name.split(".")).cursor
+            cursor, layout = self._find(*binding.name.split("."))
+            # Slang's code follows a layout that is spelt out, but its reflection does not.
+            if binding.stride and not self._is_cuda and not overlay.std430:
+                _check_stride(binding, layout.unwrap_array().element_type_layout.stride)
             if binding.count is None:
                 self._bind(cursor, buffers[names[0]], binding)
                 continue
-            for slot in range(binding.count or lengths[binding.name]):
+            for slot in range(binding.count or overlay.lengths[binding.name]):
                 self._bind(cursor[slot], buffers[names[min(slot, len(names) - 1)]], binding)
         for block in interface.constants:
             outer = [] if block.name in _LOOSE_BLOCKS else block.name.split(".")
@@ -69,6 +74,16 @@ class Arguments:
                 first, *rest = field.name.split(".")
                 value = launch.constants[block.name][field.name]
                 _write(self._find(*outer, first), rest, value, field)
+
+
+def _check_stride(binding: Binding, stride: int) -> None:
+    """A run on another layout would say nothing about the SPIR-V that is shipped."""
+    if stride != binding.stride:
+        raise unsupported(
+            f"slangpy gives an element of '{binding.name}' {stride} bytes, "
+            f"and the shipped SPIR-V {binding.stride}",
+            hint="test it on sim and webgpu",
+        )
 
 
 def _write(place: _Place, path: list[str], value: NDArray[Any], field: Field) -> None:

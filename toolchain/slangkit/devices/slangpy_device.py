@@ -116,7 +116,7 @@ class _SlangpyDevice:
         with encoder.begin_compute_pass() as compute:
             root = self._slangpy.ShaderCursor(compute.bind_pipeline(compiled.pipeline))
             is_cuda = self.info.compute_capability is not None
-            Arguments(root, compiled.layout, is_cuda).write(launch, buffers, overlay.lengths)
+            Arguments(root, compiled.layout, is_cuda).write(launch, buffers, overlay)
             compute.dispatch_compute(launch.groups)
         encoder.global_barrier()
         return compiled.hash

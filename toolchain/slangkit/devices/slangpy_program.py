@@ -2,21 +2,26 @@
 
 slangpy compiles from source, and cannot take these kernels as written: a push constant aborts
 it on Vulkan, an unbounded heap gives no result, CUDA has no entry named `main`, and it has no
-way to set a specialization constant. So it gets rewritten copies, in a scratch folder.
+way to set a specialization constant. It also packs structured buffers tightly on Vulkan, where the
+shipped SPIR-V has std430's padding. So it gets rewritten copies, in a scratch folder.
 """
 
 from __future__ import annotations
 
 import json
+import math
 import os
 import posixpath
+import re
+import shutil
 import tempfile
 from typing import Any, NamedTuple
 
 from slangkit.compiler import diagnostics
-from slangkit.compiler.interface import Specialization
+from slangkit.compiler.interface import Binding, Specialization
 from slangkit.compiler.overlay import Overlay
 from slangkit.compiler.sources import Sources
+from slangkit.core import dtypes
 from slangkit.core.disk import Disk, digest
 from slangkit.core.findings import SlangkitError, compile_error, errors
 from slangkit.devices.protocol import Launch
@@ -24,6 +29,7 @@ from slangkit.devices.protocol import Launch
 _MAIN = "slangkit_main"
 #: Heaps grow in steps, so that tests with different numbers of buffers share a pipeline.
 _HEAP_STEP = 4
+_LAYOUT_FLAG = re.compile(r"-fvk-use-(scalar|dx|c)-layout|-force-glsl-scalar-layout")
 
 
 class Pipeline(NamedTuple):
@@ -41,7 +47,16 @@ def overlay_for(launch: Launch) -> Overlay:
         if heap.count == 0
     }
     frozen = {c.name: _literal(c, launch.specialize.get(c.name)) for c in interface.specialization}
-    return Overlay(True, lengths, frozen, {"main": _MAIN} if launch.program.entry == "main" else {})
+    renames = {"main": _MAIN} if launch.program.entry == "main" else {}
+    is_default = not any(map(_LAYOUT_FLAG.fullmatch, launch.program.unit.flags))
+    std430 = is_default and any(b.set is not None and _is_padded(b) for b in interface.bindings)
+    return Overlay(True, lengths, frozen, renames, std430)
+
+
+def _is_padded(binding: Binding) -> bool:
+    """Without padding, std430 and slangpy's scalar layout are the same."""
+    sizes = (math.prod(field.shape) * dtypes.size(field.dtype) for field in binding.element or ())
+    return binding.used and sum(sizes) != (binding.stride or 0)
 
 
 def _literal(constant: Specialization, value: float | None) -> str:
@@ -56,6 +71,8 @@ def _literal(constant: Specialization, value: float | None) -> str:
 
 
 def make_pipeline(device: Any, launch: Launch, overlay: Overlay) -> Pipeline:
+    import slangpy
+
     unit = launch.program.unit
     sources = Sources(unit, {}, Disk(), overlay)
     texts = {name: sources.read(name) or b"" for name in launch.program.files}
@@ -77,10 +94,13 @@ def make_pipeline(device: Any, launch: Launch, overlay: Overlay) -> Pipeline:
         folders += [above for folder in folders for above in _ancestors(folder)]
         search = dict.fromkeys(["", *map(unit.name_of, unit.include), *folders])
         paths = [os.path.normpath(os.path.join(home, folder)) for folder in search]
+        main = os.path.join(home, sources.main)
+        if not main.endswith(".slang"):  # slangpy loads no other kind of file
+            main = shutil.copy(main, main + ".slang")
         try:
-            program = _link(device, launch, overlay, paths, os.path.join(home, sources.main))
+            program = _link(device, launch, overlay, paths, main)
             pipeline = device.create_compute_pipeline(program)
-        except RuntimeError as error:
+        except (RuntimeError, slangpy.SlangCompileError) as error:
             if found := errors(diagnostics.parse(str(error))):
                 raise SlangkitError(*(f.relocated(unit.path_of) for f in found)) from None
             reason = str(error).strip().partition("\n")[0]
@@ -100,7 +120,8 @@ def _link(device: Any, launch: Launch, overlay: Overlay, paths: list[str], main:
     unit, entry = launch.program.unit, launch.program.entry
     layouts = slangpy.SlangMatrixLayout
     by_row = "-matrix-layout-row-major" in unit.flags
-    macros = dict(flag[2:].partition("=")[::2] for flag in unit.flags if flag.startswith("-D"))
+    flags = "\0".join(unit.flags).replace("-D\0", "-D").split("\0")
+    macros = dict(flag[2:].partition("=")[::2] for flag in flags if flag.startswith("-D"))
     options = {
         "include_paths": paths,
         "defines": dict(unit.defines) | macros,

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from slangkit.build.artifacts import Artifact
-from slangkit.compiler.interface import Interface
+from slangkit.compiler.interface import Binding, ConstantBlock, Interface
 from slangkit.core import dtypes
-from slangkit.core.findings import suggest, usage_error
+from slangkit.core.findings import Finding, suggest, usage_error
 from slangkit.devices.protocol import Launch, Program
 from slangkit.manifest import limits
 from slangkit.manifest.expressions import slot_name
@@ -161,6 +161,24 @@ def _slots(
         if not spec.slots and (spec.name not in by_name or slot_name(spec.name) in asked):
             taken[min(set(range(len(taken) + 1)).difference(taken))] = spec.name
     return [taken.get(slot, EMPTY_SLOT) for slot in range(max(taken, default=-1) + 1)]
+
+
+def clash(launch: Launch) -> Finding | None:
+    """Variables may share a binding only as views of the same buffers."""
+    interface = launch.program.interface
+    held: list[tuple[Binding | ConstantBlock, object]] = [(c, c.name) for c in interface.constants]
+    held += [(b, launch.bindings[b.name]) for b in interface.bindings if b.name in launch.bindings]
+    first: dict[object, tuple[str, object]] = {}
+    for variable, contents in (pair for pair in held if pair[0].binding is not None):
+        other, its = first.setdefault((variable.set, variable.binding), (variable.name, contents))
+        if its != contents:
+            return Finding(
+                "compile",
+                f"'{other}' and '{variable.name}' are both at set {variable.set}, "
+                f"binding {variable.binding}, so no host can give each its own buffer",
+                hint="Vulkan and WebGPU ignore a register's letter; add [[vk::binding(N)]] to each",
+            )
+    return None
 
 
 def check_names(test: Test, users: Sequence[Sequence[Kernel]]) -> None:

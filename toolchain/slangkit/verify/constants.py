@@ -40,9 +40,21 @@ def constants_for(
         raise usage_error(
             f"{kernel.id} needs a value for " + ", ".join(f"'{name}'" for name in missing),
             step.location,
-            "add it to `constants` or to the case; for a heap index, write `slot(BUFFER)`",
+            _how_to_give(missing[0].rpartition(".")[2]),
         )
     return found
+
+
+def _buffer_of(name: str) -> str:
+    """The buffer whose slot a field of this name takes; empty if it takes none."""
+    stem, _, ending = name.rpartition("_")
+    return stem if ending in ("index", "idx") else ""
+
+
+def _how_to_give(name: str) -> str:
+    if buffer := _buffer_of(name):
+        return f"name a buffer '{buffer}', or write `{name}: slot(BUFFER)` under `constants`"
+    return "add it to `constants` or to the case; for a heap index, write `slot(BUFFER)`"
 
 
 def _numbers(
@@ -55,8 +67,7 @@ def _numbers(
                 0
             ].location if items else step.location
     name = names[-1]
-    stem = name.removesuffix("_index") if name.endswith("_index") else name.removesuffix("_idx")
-    for key in (name, slot_name(stem) if stem != name else ""):
+    for key in (name, slot_name(_buffer_of(name))):
         if key in values:
             return [values[key]], step.location
     return [] if name.startswith("_") else None, step.location

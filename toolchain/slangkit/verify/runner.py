@@ -18,7 +18,7 @@ from slangkit.manifest.model import Values
 from slangkit.registry.kernel import Kernel
 from slangkit.registry.project import Project
 from slangkit.verify import fit
-from slangkit.verify.binding import bind, program_of
+from slangkit.verify.binding import bind, clash, program_of
 from slangkit.verify.results import Result
 from slangkit.verify.subjects import Subject
 from slangkit.verify.trial import HARD, HARD_KINDS, SEED, Evidence, Trial, attempt
@@ -123,6 +123,9 @@ class Runner:
             if why := fit.artifact_misfit(artifact, device, info):
                 return ended(*objections, why)
         bound = bind(test, kernel, artifacts, case)
+        for step, launch in zip(subject.steps, bound.launches, strict=True):
+            if why := clash(launch) if DEVICE_TARGETS[device] == "spirv" else None:
+                return ended(replace(why, location=step.location))
         if why := fit.dispatch_misfit(bound, kernel, device, info):
             return ended(*objections, why)
         hashes = list(dict.fromkeys(artifact.product.sha256 for artifact in artifacts))

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slangkit.core import dtypes
-from slangkit.core.disk import shown
+from slangkit.core.disk import digest, shown
 from slangkit.core.findings import Finding, Location, Note, SlangkitError, suggest, usage_error
 from slangkit.core.text import decode
 from slangkit.manifest import limits
@@ -32,14 +32,41 @@ def unanswered(message: str, location: Location | None, hint: str = "") -> Unans
     return Unanswered(Finding("crash", message, location, hint))
 
 
+class _Neighbours:
+    """Lets a user's file import those beside it, though another folder has files of their names."""
+
+    def __init__(self) -> None:
+        self._folder, self._common = "", list(sys.path)
+        self._aside: dict[str, tuple[list[str], dict[str, ModuleType]]] = {}
+
+    def enter(self, folder: str) -> None:
+        if folder == self._folder:
+            return
+        own = {os.path.abspath(path) for path in sys.path if path not in self._common}
+        tops = {name for name in list(sys.modules) if "." not in name and _home(name) & own}
+        names = [name for name in sys.modules if name.partition(".")[0] in tops]
+        self._aside[self._folder] = list(sys.path), {name: sys.modules.pop(name) for name in names}
+        sys.path[:], modules = self._aside.get(folder, ([*self._common, folder], {}))
+        sys.modules.update(modules)
+        self._folder = folder
+
+
+def _home(name: str) -> set[str]:
+    """The folders of the search path in which a top-level module was found."""
+    spec = getattr(sys.modules[name], "__spec__", None)
+    places = (spec.submodule_search_locations or [spec.origin]) if spec else []
+    return {os.path.dirname(os.path.abspath(place)) for place in places if place}
+
+
+_neighbours = cache(_Neighbours)
+
+
 @cache
 def _module(path: str) -> ModuleType:
-    name = f"slangkit_user_{len(sys.modules)}"
+    name = f"slangkit_user_{digest(os.fsencode(path))[:16]}"
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = path
-    # Its neighbours can be imported, and leave no __pycache__ among the user's sources.
-    sys.path.append(os.path.dirname(path))
-    sys.dont_write_bytecode = True
+    sys.dont_write_bytecode = True  # no __pycache__ among the user's sources
     with open(path, "rb") as file:
         exec(compile(decode(file.read()), path, "exec"), module.__dict__)
     return module
@@ -49,7 +76,9 @@ def call(function: Function, offered: Mapping[str, Callable[[], Any]]) -> Any:
     """Call it with those of the `offered` arguments that its signature names."""
     if not os.path.isfile(function.file):
         raise usage_error(f"there is no file {shown(function.file)}", function.location)
-    module = _guarded(function, lambda: _module(function.file))
+    _neighbours().enter(os.path.dirname(function.file))
+    loading = f"loading {os.path.basename(function.file)}"
+    module = _guarded(loading, function, lambda: _module(function.file))
     target = getattr(module, function.name, None)
     if not callable(target):
         known = [name for name, value in vars(module).items() if inspect.isfunction(value)]
@@ -67,10 +96,10 @@ def call(function: Function, offered: Mapping[str, Callable[[], Any]]) -> Any:
             message = f"{function.name}() asks for '{name}', which is no input and no value"
             raise usage_error(message, function.location, suggest(name, offered))
     arguments = {name: offered[name]() for name in names}
-    return _guarded(function, lambda: target(**arguments))
+    return _guarded(f"{function.name}()", function, lambda: target(**arguments))
 
 
-def _guarded(function: Function, action: Callable[[], Any]) -> Any:
+def _guarded(what: str, function: Function, action: Callable[[], Any]) -> Any:
     try:
         with np.errstate(all="ignore"):
             return action()
@@ -84,7 +113,7 @@ def _guarded(function: Function, action: Callable[[], Any]) -> Any:
         text = str(error)
         if isinstance(error, SyntaxError) and error.filename:
             place, text = Location(error.filename, error.lineno or 0), error.msg
-        message = f"{function.name}() raised {type(error).__name__}" + f": {text}" * bool(text)
+        message = f"{what} raised {type(error).__name__}" + f": {text}" * bool(text)
         raise Unanswered(Finding("crash", message, place, notes=tuple(frames[1:6]))) from None
 
 
