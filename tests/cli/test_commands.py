@@ -180,3 +180,8 @@ def test_every_command_has_an_example_in_its_help():
 
     for name in group.list_commands(None):
         assert "Example" in group.get_command(None, name).help, name
+
+
+def test_a_misspelt_command_gets_a_suggestion(tmp_path):
+    done = slangkit("tset", cwd=tmp_path)
+    assert (done.returncode, "did you mean 'test'?" in done.stderr) == (2, True)

@@ -68,7 +68,7 @@ def _records(request: Request, targets: Sequence[str]) -> tuple[Records, bool]:
             request.record(replay, every)
     chosen = [record for record in every if request.selection.includes(record)]
     if not chosen and not problems:
-        request.report_nothing(every)
+        request.report_nothing(every, is_query=True)
     wanted = [record for record in chosen if not targets or set(targets) & set(record["targets"])]
     return wanted, bool(every) and not problems
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import click
 
-from slangkit.core.findings import SlangkitError, UsageError
+from slangkit.core.findings import SlangkitError, UsageError, suggest, usage_error
 from slangkit.core.version import __version__
 from slangkit.report.console import Console
 
@@ -37,7 +37,9 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
-            return None
+            if ctx.resilient_parsing or cmd_name.startswith("-"):
+                return None
+            raise usage_error(f"there is no command '{cmd_name}'", hint=suggest(cmd_name, _MODULES))
         command: click.Command = importlib.import_module(
             f"slangkit.cli.{_MODULES[cmd_name]}"
         ).command

@@ -6,7 +6,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -78,8 +78,8 @@ class Request:
             self.report_nothing([kernel.identity() for kernel in project.kernels])
         return kernels
 
-    def report_nothing(self, records: Sequence[Mapping[str, Any]]) -> None:
-        """Say that none of the kernels with these `records` is selected."""
+    def report_nothing(self, records: Sequence[Mapping[str, Any]], is_query: bool = False) -> None:
+        """Say that none of the kernels with these `records` is selected. A query may find none."""
         message = f"there is no kernel in {', '.join(self.paths)}"
         hint = 'an entry point has [shader("compute")] and [numthreads]; try `slangkit init`'
         if records and self.selection:
@@ -87,7 +87,10 @@ class Request:
             known = [str(record.get(key, "")) for record in records]
             message = f"no kernel has {self.selection}"
             hint = suggest(globs[0], filter(None, known)) if globs[0] not in known else ""
-        self.console.report([Finding("usage", message, hint=hint)])
+        finding = Finding("usage", message, hint=hint)
+        self.console.report(
+            [replace(finding, severity="warning") if is_query and records else finding]
+        )
 
     def remember(self, written: Iterable[str] = (), stdout: str | None = None) -> None:
         """Let the same command be answered from this run while no file moves."""

@@ -168,6 +168,8 @@ def run(
         write_report(settings.html, html.page(shown))
     if results:
         console.say(f"{reports.tally(results)} on {', '.join(runner.devices)}")
+    elif cases.is_spare:
+        console.say("this shard has no case; the other shards take them all")
     ran = cases.is_spare or any(result.verdict != "skip" for result in results)
     if kernels and not ran:
         why = (
