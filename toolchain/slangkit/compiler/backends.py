@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from slangkit.compiler import cuda_repairs, diagnostics, spirv_tools
 from slangkit.compiler.baselines import beyond_baseline
+from slangkit.compiler.elements import as_laid_out
 from slangkit.compiler.interface import ConstantBlock, Interface
 from slangkit.compiler.lexer import locate
 from slangkit.compiler.library import library
@@ -83,11 +84,12 @@ def _spirv(code: bytes, reflected: Interface, module: Module, unit: Unit) -> Pro
     """Reflection cannot tell what the code uses, and places nested resources only relatively."""
     summary = summarize(module)
     places = {name.removeprefix("entryPointParams."): at for name, at in summary.places.items()}
+    types = {name.removeprefix("entryPointParams."): of for name, of in summary.resources.items()}
     bindings = [
         replace(binding, set=places[binding.name][0], binding=places[binding.name][1])
         if binding.name in places
         else replace(binding, used=False)
-        for binding in reflected.bindings
+        for binding in (as_laid_out(b, types.get(b.name)) for b in reflected.bindings)
     ]
     blocks = [
         replace(block, kind="uniform", set=places[block.name][0], binding=places[block.name][1])

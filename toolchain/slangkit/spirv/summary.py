@@ -38,12 +38,15 @@ class Summary:
     measured: tuple[str, ...]
     #: Specialization constants' defaults, by id.
     defaults: dict[int, int | float | None]
+    #: The type of each of the resources in `places`.
+    resources: dict[str, Type]
 
 
 @distrusting()
 def summarize(module: Module) -> Summary:
     types = read_types(module)
     shared_bytes, places, push_blocks, defaults = 0, {}, set(), {}
+    resources = {}
     for result, instruction in module.globals.items():
         marks = module.decorations.get(result, {})
         if "SpecId" in marks:
@@ -57,6 +60,7 @@ def summarize(module: Module) -> Summary:
             push_blocks.add(name)
         elif "Binding" in marks:
             places[name] = (marks.get("DescriptorSet", (0,))[0], marks["Binding"][0])
+            resources[name] = pointer.element or pointer
     return Summary(
         _workgroup_size(module, types),
         shared_bytes,
@@ -65,6 +69,7 @@ def summarize(module: Module) -> Summary:
         frozenset(push_blocks),
         _measured(module),
         defaults,
+        resources,
     )
 
 
