@@ -68,7 +68,7 @@ class Console:
         if done >= total:
             self.end_progress()
         elif sys.stderr.isatty():
-            self._bar = self._bar or _start_bar()
+            self._bar = self._bar or _start_bar(what, done, total)
             self._bar.update(self._bar.task_ids[0], description=what, completed=done, total=total)
         elif time.monotonic() - self._last_progress > _PIPE_INTERVAL:
             self._last_progress = time.monotonic()
@@ -80,7 +80,7 @@ class Console:
             self._bar = None
 
 
-def _start_bar() -> Any:
+def _start_bar(what: str, done: int, total: int) -> Any:
     from rich import console, progress
 
     bar = progress.Progress(
@@ -92,6 +92,6 @@ def _start_bar() -> Any:
         redirect_stdout=False,
         redirect_stderr=False,
     )
-    bar.add_task("")
+    bar.add_task(what, completed=done, total=total)
     bar.start()
     return bar
