@@ -35,11 +35,16 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _MODULES and not ctx.resilient_parsing:
+            raise usage_error(f"there is no command '{args[0]}'", hint=suggest(args[0], _MODULES))
+        return super().resolve_command(ctx, args)
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
-            if ctx.resilient_parsing or cmd_name.startswith("-"):
-                return None
-            raise usage_error(f"there is no command '{cmd_name}'", hint=suggest(cmd_name, _MODULES))
+            return None
         command: click.Command = importlib.import_module(
             f"slangkit.cli.{_MODULES[cmd_name]}"
         ).command
