@@ -2,44 +2,25 @@
 
 import atexit
 import functools
-import hashlib
 import os
 import pathlib
-import tempfile
-import textwrap
 
 import numpy as np
 import pytest
 
-import support
 from slangkit.compiler import tint
 from slangkit.core import dtypes
 from slangkit.core.findings import Finding, SlangkitError
+from slangkit.core.targets import DEVICE_TARGETS
 from slangkit.core.workers import Worker
 from slangkit.devices import catalog
-from slangkit.devices.protocol import Buffer, Job, Launch
-
-TARGETS = {"sim": "spirv", "vulkan": "spirv", "webgpu": "wgsl", "cuda": "cuda", "nvrtc": "cuda"}
-_folder = tempfile.TemporaryDirectory()
-atexit.register(_folder.cleanup)
+from slangkit.devices.protocol import Job, Launch
+from snippets import buffer, compiled
+from snippets import kernel as kernel
 
 
-def kernel(declarations, body, threads=64):
-    """A source whose body has `i` (the dispatch's thread), `lane` (the group's) and `group`."""
-    return (
-        f"{textwrap.dedent(declarations)}\n"
-        f'[shader("compute")] [numthreads({threads}, 1, 1)]\n'
-        "void main(uint3 id : SV_DispatchThreadID, uint lane : SV_GroupIndex,"
-        " uint3 group_id : SV_GroupID) {\n"
-        f"uint i = id.x, group = group_id.x;\n{textwrap.dedent(body)}\n}}\n"
-    )
-
-
-@functools.cache
 def program(source, target="wgsl", flags=(), suffix=".slang"):
-    path = pathlib.Path(_folder.name, hashlib.sha256(source.encode()).hexdigest()[:12] + suffix)
-    path.write_text(textwrap.dedent(source), encoding="utf-8")
-    return support.program(path, target, flags)
+    return compiled(source, target, flags, suffix)
 
 
 def wgsl(source, flags=()):
@@ -85,11 +66,7 @@ def job(built, buffers, *, groups=1, heaps=None, bind=None, constants=None, spec
         for field in block.fields
     }
     values = {block.name: fields for block in interface.constants}
-    given = {}
-    for name, array in buffers.items():
-        data = np.frombuffer(array.tobytes() + bytes(-array.nbytes % 4), np.uint8).copy()
-        dtype = dtypes.canonical(array.dtype.name)
-        given[name] = Buffer(name, dtype, array.shape, "inout", data, array.nbytes)
+    given = {name: buffer(name, array) for name, array in buffers.items()}
     axes = groups if isinstance(groups, tuple) else (groups, 1, 1)
     return Job(given, (Launch(built, axes, bindings, values, specialize or {}),))
 
@@ -108,7 +85,7 @@ class Device:
 
     def run(self, source, buffers, flags=(), suffix=".slang", **launch):
         """Every buffer after one dispatch. WGSL must also please Tint."""
-        built = program(source, TARGETS[self.name], flags, suffix)
+        built = program(source, DEVICE_TARGETS[self.name], flags, suffix)
         if missing := set(built.interface.features) - set(self.info.features):
             pytest.skip(f"{self.name} lacks {', '.join(sorted(missing))}")
         if self.name == "webgpu" and "f64" not in built.interface.features:

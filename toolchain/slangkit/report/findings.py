@@ -62,7 +62,10 @@ def render(finding: Finding, style: Style = PLAIN, quote: bool = True) -> Iterat
     for note in finding.notes:
         place = f"{where(note.location)}: " if note.location else ""
         yield printable(f"  {place}{note.message}")
-        yield from _quoted(note.location, "  ", style)
+        is_quoted = (
+            finding.location and note.location and where(note.location) == where(finding.location)
+        )
+        yield from _quoted(None if is_quoted else note.location, "  ", style)
     if finding.hint:
         yield f"  {style('cyan', 'hint')}: {printable(finding.hint)}"
 
