@@ -48,6 +48,8 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(
             f"slangkit.cli.{_MODULES[cmd_name]}"
         ).command
+        # Click would cut the summary short; it wraps one that is given.
+        command.short_help = (command.help or "").partition("\n")[0]
         return command
 
 
