@@ -16,7 +16,6 @@ from slangkit.compiler.validators import Validators
 from slangkit.core.cache import Cache
 from slangkit.core.disk import Disk
 from slangkit.core.findings import Location, errors
-from slangkit.core.replay import signature
 from slangkit.core.workers import Pool, Worker, WorkerLost, cores
 
 if TYPE_CHECKING:
@@ -77,7 +76,8 @@ class Compiler:
             yield unit, self._known[unit]
 
     def _edited(self, unit: Unit) -> tuple[int, ...]:
-        return self._disk.seen.get(unit.source) or signature(unit.source) or ()
+        self._disk.watch(unit.source)
+        return self._disk.seen[unit.source] or ()
 
     def _complete(
         self, unit: Unit, targets: tuple[str, ...], known: Compiled | None, worker: Worker

@@ -18,14 +18,14 @@ from slangkit.compiler.sources import Inputs, Tree, answer
 from slangkit.compiler.unit import Unit
 from slangkit.core.cache import Cache, key_of
 from slangkit.core.disk import Disk
+from slangkit.core.package import PACKAGE_FOLDER
 
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _QUESTION_LISTS = 8
 
 
 def own_code(disk: Disk, *packages: str) -> str:
     """A digest of slangkit's own source, which stands for the version of its lowering."""
-    folders, digests = [os.path.join(_PACKAGE, package) for package in packages], []
+    folders, digests = [os.path.join(PACKAGE_FOLDER, package) for package in packages], []
     for folder in folders:
         for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
             if not entry.is_dir():

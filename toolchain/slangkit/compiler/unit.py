@@ -9,11 +9,11 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
+from slangkit.core.package import PACKAGE_FOLDER
+
 #: The compiler's name for the folder of the modules that slangkit ships.
 SHIPPED = "slangkit-modules"
-SHIPPED_FOLDER = os.path.join(
-    os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "modules"
-)
+SHIPPED_FOLDER = os.path.join(PACKAGE_FOLDER, "modules")
 
 
 @dataclass(frozen=True)

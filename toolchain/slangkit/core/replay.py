@@ -14,6 +14,8 @@ import os
 import sys
 import zlib
 
+from slangkit.core.package import PACKAGE_FOLDER
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -22,7 +24,6 @@ if TYPE_CHECKING:
 Signature = tuple[int, int, int, int] | None
 
 _VERSION = 1
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _VARIABLES = ("SLANGKIT_", "VK_", "WGPU_", "CONDA_PREFIX", "CUDA_", "NODE_", "PATH", "PYTHONPATH")
 _DISPLAY_VARIABLES = ("GITHUB_ACTIONS", "NO_COLOR", "FORCE_COLOR", "TERM", "COLUMNS")
 _FINE_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
@@ -50,7 +51,7 @@ class Replay:
         names = sorted(n for n in os.environ if n.startswith(_VARIABLES + _DISPLAY_VARIABLES))
         settings = [(name, os.environ[name]) for name in names]
         terminal = os.get_terminal_size(1).columns if os.isatty(1) else None
-        context = (_VERSION, sys.executable, _PACKAGE, os.getcwd(), terminal, os.isatty(2))
+        context = (_VERSION, sys.executable, PACKAGE_FOLDER, os.getcwd(), terminal, os.isatty(2))
         self._key = ascii((context, list(arguments), settings))
         self._path = os.path.join(cache_folder(), "replay", f"{zlib.crc32(self._key.encode()):08x}")
 

@@ -20,10 +20,11 @@ from functools import partial
 from typing import IO, Any, Literal, TypeVar
 
 from slangkit.core.findings import Finding, SlangkitError
+from slangkit.core.package import PACKAGE_FOLDER
 
 T = TypeVar("T")
 
-_PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+_PACKAGE_PARENT = os.path.dirname(PACKAGE_FOLDER)
 # The working folder stays off the path: a user's `select.py` must not shadow Python's.
 _BOOT = (
     "import sys; sys.path[:] = [p for p in sys.path if p] + [sys.argv[1]];"

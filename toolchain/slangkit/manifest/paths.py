@@ -10,6 +10,7 @@ from unicodedata import normalize
 
 from slangkit.core.disk import Disk, shown
 from slangkit.core.findings import UsageError, suggest, usage_error
+from slangkit.core.package import PACKAGE_FOLDER
 from slangkit.core.targets import TARGETS
 from slangkit.core.text import decode
 from slangkit.manifest.model import Manifest, Pattern
@@ -19,7 +20,7 @@ MANIFEST_ENDINGS = (".yaml", ".yml")
 #: Marks a folder of build outputs, whose `.wgsl` files are no sources.
 OUTPUT_RECORD = ".slangkit-outputs.json"
 #: The small project that `init` copies, and with which `devices` proves a device.
-TEMPLATE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "template")
+TEMPLATE = os.path.join(PACKAGE_FOLDER, "template")
 _FOREIGN_MARKS = {"pyvenv.cfg", "conda-meta", "CMakeCache.txt"}
 _FOREIGN_FOLDERS = {"node_modules", "__pycache__"}
 _OUR_KEYS = re.compile(r"^[\"']?(sources|kernels|tests)[\"']?\s*:", re.MULTILINE)

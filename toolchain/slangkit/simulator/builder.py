@@ -17,6 +17,7 @@ from slangkit.simulator.program import Block, Registers, Step, Variable
 from slangkit.simulator.propagation import Rule, guarded, mixing
 from slangkit.simulator.values import Function, Unset, Value, dtype_of, each
 from slangkit.spirv.module import Instruction, Module
+from slangkit.spirv.names import LOCAL_SIZE, LOCAL_SIZE_ID
 from slangkit.spirv.types import Type, read_types
 
 Handler = Callable[["Builder", Instruction], None]
@@ -25,7 +26,6 @@ Handler = Callable[["Builder", Instruction], None]
 HANDLERS: dict[str, Handler] = {}
 SCALARS = ("Bool", "Int", "Float")
 SUBGROUP_SCOPE = 3
-_LOCAL_SIZE, _LOCAL_SIZE_ID = 17, 38
 
 
 def handles(*ops: str) -> Callable[[Handler], Handler]:
@@ -179,9 +179,9 @@ class Builder:
 
     def workgroup_size(self) -> tuple[int, ...]:
         for mode in self.module.execution_modes:
-            if mode.args[1] == _LOCAL_SIZE:
+            if mode.args[1] == LOCAL_SIZE:
                 return mode.args[2:]
-            if mode.args[1] == _LOCAL_SIZE_ID:
+            if mode.args[1] == LOCAL_SIZE_ID:
                 return tuple(map(self.integer, mode.args[2:]))
         raise self.lacks("stages other than compute")
 

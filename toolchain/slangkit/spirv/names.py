@@ -83,6 +83,9 @@ OPCODES = {
     for number, name in _OPCODES.items()
 }
 
+#: The execution modes that give a workgroup's size: as numbers, and as constants' ids.
+LOCAL_SIZE, LOCAL_SIZE_ID = 17, 38
+
 STORAGE_CLASSES = _runs("""
     0 UniformConstant Input Uniform Output Workgroup CrossWorkgroup Private Function Generic
     PushConstant AtomicCounter Image StorageBuffer 5349 PhysicalStorageBuffer

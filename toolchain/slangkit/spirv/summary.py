@@ -6,6 +6,7 @@ import struct
 from dataclasses import dataclass
 
 from slangkit.spirv.module import HEADER_WORDS, Module, distrusting, spans, to_words
+from slangkit.spirv.names import LOCAL_SIZE, LOCAL_SIZE_ID
 from slangkit.spirv.types import Type, natural_layout, read_types, scalar_value
 
 #: slangkit's name for each optional ability, and the capabilities that call for it.
@@ -22,7 +23,6 @@ FEATURES = {
     "cooperative-matrix": ("CooperativeMatrixKHR",),
     "pointers": ("PhysicalStorageBufferAddresses",),
 }
-_LOCAL_SIZE, _LOCAL_SIZE_ID = 17, 38
 _SOURCE, _STRING, _LINE, _EXT_INST, _NO_LINE = 3, 7, 8, 12, 317
 
 
@@ -75,9 +75,9 @@ def summarize(module: Module) -> Summary:
 
 def _workgroup_size(module: Module, types: dict[int, Type]) -> tuple[int, ...]:
     for mode in module.execution_modes:
-        if mode.args[1] == _LOCAL_SIZE:
+        if mode.args[1] == LOCAL_SIZE:
             return mode.args[2:]
-        if mode.args[1] == _LOCAL_SIZE_ID:
+        if mode.args[1] == LOCAL_SIZE_ID:
             return tuple(int(scalar_value(module, types, part) or 1) for part in mode.args[2:])
     return (1, 1, 1)
 

@@ -46,6 +46,11 @@ class Bound:
     buffers: tuple[BufferPlan, ...]
     launches: tuple[Launch, ...]
 
+    @property
+    def outputs(self) -> list[BufferPlan]:
+        """The buffers that are compared with the reference."""
+        return [plan for plan in self.buffers if plan.spec.role in ("out", "inout")]
+
 
 def program_of(artifact: Artifact) -> Program:
     kernel, product = artifact.kernel, artifact.product

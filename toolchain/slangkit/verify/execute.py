@@ -49,9 +49,9 @@ def run_on(
 def _execute(trial: Trial) -> Evidence:
     announce("making the inputs")
     buffers = inputs.make_buffers(trial.bound, trial.seed, trial.hard)
-    outputs = [plan for plan in trial.bound.buffers if plan.spec.role in ("out", "inout")]
+    outputs = trial.bound.outputs
     announce("running the reference")
-    expected = _expected(trial, inputs.offered(buffers, trial.bound.values), outputs)
+    expected = _expected(trial, inputs.offered(buffers, trial.bound.values))
     outcome = run_on(trial.device, trial, buffers, trial.bound.launches)
     findings = list(outcome.findings)
     if trial.test.reference == "sim" and outcome.buffers:
@@ -90,8 +90,7 @@ def _judge(
         return findings, wrong
 
     def ask(arguments: rounding.Arguments) -> NDArray[Any]:
-        outputs = [one for one in trial.bound.buffers if one.spec.role in ("out", "inout")]
-        return _expected(trial, arguments, outputs)[name]
+        return _expected(trial, arguments)[name]
 
     arguments = inputs.offered(buffers, trial.bound.values)
     return judge.judge_output(*sides, rounding.slack(ask, arguments, buffers, expected, plan.dtype))
@@ -106,7 +105,8 @@ def left_unwritten(buffer: Buffer, simulated: NDArray[Any], trial: Trial) -> lis
     return []
 
 
-def _expected(trial: Trial, arguments: rounding.Arguments, outputs: list[BufferPlan]) -> Arrays:
+def _expected(trial: Trial, arguments: rounding.Arguments) -> Arrays:
+    outputs = trial.bound.outputs
     expected: Arrays = {}
     for plan in outputs:
         if stored := plan.spec.reference:

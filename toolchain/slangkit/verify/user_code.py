@@ -17,11 +17,10 @@ from numpy.typing import NDArray
 from slangkit.core import dtypes
 from slangkit.core.disk import digest, shown
 from slangkit.core.findings import Finding, Location, Note, SlangkitError, suggest, usage_error
+from slangkit.core.package import PACKAGE_FOLDER
 from slangkit.core.text import decode
 from slangkit.manifest import limits
 from slangkit.manifest.model import Function, Stored
-
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
 class Unanswered(SlangkitError):
@@ -118,7 +117,7 @@ def _guarded(what: str, function: Function, action: Callable[[], Any]) -> Any:
 
 
 def _is_users(file: str, function: Function) -> bool:
-    libraries = (_PACKAGE, os.path.dirname(os.__file__), "<")
+    libraries = (PACKAGE_FOLDER, os.path.dirname(os.__file__), "<")
     is_library = file.startswith(libraries) or "-packages" in file or not os.path.isabs(file)
     return file == function.file or not is_library
 

@@ -26,8 +26,8 @@ from slangkit.compiler.wgsl.tree import Body, Program, operations
 from slangkit.compiler.wgsl.writer import Writer
 from slangkit.core.findings import Location, unsupported
 from slangkit.spirv.module import Module
+from slangkit.spirv.names import LOCAL_SIZE_ID
 
-_LOCAL_SIZE_ID = 38
 _WAY_OUT = "leave wgsl out of this kernel's `targets`"
 #: By how a type's kind starts: why WebGPU cannot have it, and what to do.
 _FOREIGN_TYPES = {
@@ -74,7 +74,7 @@ def lower(module: Module, interface: Interface) -> Lowered:
         raise unsupported("the kernel's control flow nests too deeply for WGSL") from None
     sizes = [str(size) for size in interface.workgroup_size]
     for mode in module.execution_modes:
-        if mode.args[:2] == (entry, _LOCAL_SIZE_ID):
+        if mode.args[:2] == (entry, LOCAL_SIZE_ID):
             sizes = [as_index(constants.size(size)).text for size in mode.args[2:]]
     return _assemble(out, resources, sizes)
 
