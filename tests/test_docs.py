@@ -16,7 +16,7 @@ from slangkit.cli.main import slangkit as commands
 from slangkit.manifest import limits
 from slangkit.manifest.paths import TEMPLATE
 from slangkit.manifest.read import read_manifest
-from slangkit.verify.compare import DEFAULTS
+from slangkit.verify.judging.compare import DEFAULTS
 from support import slangkit
 
 ROOT = Path(__file__).parents[1]

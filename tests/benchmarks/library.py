@@ -23,8 +23,8 @@ from slangkit.registry.project import Project
 from slangkit.report.timings import arithmetic, bandwidth, duration
 from slangkit.tuning.bench import bench, open_devices
 from slangkit.tuning.timing import Pace, draw_ahead, sample
-from slangkit.verify.runner import Runner
-from slangkit.verify.subjects import find_subjects
+from slangkit.verify.cases.subjects import find_subjects
+from slangkit.verify.running.runner import Runner
 
 MANIFESTS = pathlib.Path(__file__).parents[2] / "manifests"
 GIB = 1 << 30

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from slangkit.compiler import cuda_repairs, nvrtc
-from slangkit.compiler.interface import Interface
 from slangkit.core.findings import SlangkitError
+from slangkit.interface.model import Interface
 from support import kernel_source, program, write
 
 

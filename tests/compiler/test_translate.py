@@ -3,12 +3,12 @@
 import pytest
 
 from slangkit.compiler import diagnostics, spirv_tools, translate
-from slangkit.compiler.baselines import beyond_baseline
-from slangkit.compiler.interface import Interface
 from slangkit.compiler.sources import tree_of
 from slangkit.compiler.unit import Unit
 from slangkit.core.findings import SlangkitError
 from slangkit.core.targets import TARGETS
+from slangkit.interface.limits import beyond_baseline
+from slangkit.interface.model import Interface
 from slangkit.spirv.module import Module
 from support import kernel_source, program, write
 

@@ -2,7 +2,7 @@ import struct
 
 import numpy as np
 
-from slangkit.devices.nvrtc_parameters import Memory, lay_out
+from slangkit.devices.nvrtc.parameters import Memory, lay_out
 from slangkit.devices.protocol import Launch
 from support import kinds, program, results_of, write
 

@@ -7,8 +7,9 @@ from numpy.testing import assert_array_equal
 from lowering.harness import Device, job, kernel, program, zeros
 from slangkit.core.findings import SlangkitError
 from slangkit.core.workers import Worker
-from slangkit.devices import catalog, webgpu_naga
+from slangkit.devices import catalog
 from slangkit.devices.protocol import Job
+from slangkit.devices.webgpu import naga
 
 OUTPUT = "@group(1) @binding(3) var<storage, read_write> y: array<u32>;\n"
 MAIN = "@compute @workgroup_size(8) fn run(@builtin(local_invocation_index) i: u32)"
@@ -44,14 +45,14 @@ def test_subgroups_are_adapted_for_naga_and_that_is_recorded(webgpu):
     text = f"enable subgroups;\n{OUTPUT}{MAIN} {{ y[i] = u32(subgroupElect()); }}"
     outcome = webgpu.call("run", wgsl_job(text))
     assert list(outcome.buffers["y"].view(np.uint32)[:4]) == [1, 0, 0, 0]
-    assert outcome.form == webgpu_naga.ADAPTED and len(outcome.hash) == 64
+    assert outcome.form == naga.ADAPTED and len(outcome.hash) == 64
 
 
 def test_adapting_keeps_lines_comments_and_other_directives():
     text = (
         "// enable subgroups;\nenable f16,\n subgroups;\ndiagnostic(off, subgroup_uniformity);\nx"
     )
-    assert webgpu_naga.adapt(text) == "// enable subgroups;\nenable f16;\n\n\nx"
+    assert naga.adapt(text) == "// enable subgroups;\nenable f16;\n\n\nx"
 
 
 def test_code_that_naga_refuses_is_an_error_at_its_line(webgpu):

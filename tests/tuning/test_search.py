@@ -11,8 +11,8 @@ from slangkit.tuning import candidates, winners
 from slangkit.tuning.bench import Measurement
 from slangkit.tuning.search import Search, contests
 from slangkit.tuning.timing import Pace, Timing
-from slangkit.verify.runner import Options, Runner
-from slangkit.verify.subjects import find_subjects
+from slangkit.verify.cases.subjects import find_subjects
+from slangkit.verify.running.runner import Options, Runner
 from support import results_of, slangkit
 from tuning import tuned_project
 

@@ -3,7 +3,7 @@ import pytest
 
 from slangkit.core import dtypes
 from slangkit.manifest.model import Tolerance
-from slangkit.verify.compare import EXACT, excess, tolerance_for
+from slangkit.verify.judging.compare import EXACT, excess, tolerance_for
 
 INF, NAN = float("inf"), float("nan")
 LOOSE = Tolerance(rtol=0.1, atol=0.01)

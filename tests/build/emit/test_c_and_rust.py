@@ -13,8 +13,8 @@ from slangkit.build.emit import c, rust
 from slangkit.build.emit.identifiers import distinct, plain
 from slangkit.build.emit.model import Best, HostArtifact, HostKernel
 from slangkit.build.emit.structs import Struct, structs_of
-from slangkit.compiler.interface import ConstantBlock, Field, Interface
 from slangkit.core import dtypes
+from slangkit.interface.model import ConstantBlock, Field, Interface
 from support import slangkit, write
 
 HOSTILE = '"*/ ??/ \\ \\u{41} @GENERATED@ %n\r\n\t\x017 \u202e é 😀'

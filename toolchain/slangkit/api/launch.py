@@ -17,11 +17,13 @@ from slangkit.devices import catalog
 from slangkit.manifest.expressions import Expression
 from slangkit.manifest.model import BufferSpec, Role, Step, Test
 from slangkit.registry.kernel import Kernel
-from slangkit.verify import execute, inputs, judge
-from slangkit.verify.binding import check_names
-from slangkit.verify.runner import Runner, time_limit
-from slangkit.verify.subjects import Subject
-from slangkit.verify.trial import Trial
+from slangkit.verify.cases import inputs
+from slangkit.verify.cases.binding import check_names
+from slangkit.verify.cases.subjects import Subject
+from slangkit.verify.judging import judge
+from slangkit.verify.running import execute
+from slangkit.verify.running.runner import Runner, time_limit
+from slangkit.verify.running.trial import Trial
 
 Arrays = dict[str, NDArray[Any]]
 

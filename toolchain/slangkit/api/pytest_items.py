@@ -23,8 +23,8 @@ from slangkit.manifest.model import Values
 from slangkit.registry.project import Project
 from slangkit.report.findings import printable, render
 from slangkit.tuning.winners import adopt
-from slangkit.verify.runner import Options, Runner
-from slangkit.verify.subjects import Subject, find_subjects
+from slangkit.verify.cases.subjects import Subject, find_subjects
+from slangkit.verify.running.runner import Options, Runner
 
 _RUNNER = pytest.StashKey[Runner]()
 

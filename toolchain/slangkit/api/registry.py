@@ -23,7 +23,7 @@ from slangkit.registry import query
 from slangkit.registry.project import Project
 from slangkit.registry.recipes import spelled
 from slangkit.tuning import winners
-from slangkit.verify.runner import Options, Runner
+from slangkit.verify.running.runner import Options, Runner
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray

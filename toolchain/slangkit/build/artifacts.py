@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from slangkit.compiler.interface import Field, Interface
 from slangkit.compiler.products import Compiled, Product
 from slangkit.compiler.sources import files_in
 from slangkit.compiler.unit import Unit
 from slangkit.compiler.validators import HOW_TO_GET
 from slangkit.core.findings import Finding, errors
+from slangkit.interface.model import Field, Interface
 from slangkit.registry.kernel import Kernel, default_targets
 from slangkit.registry.project import Project
 from slangkit.registry.recipes import Recipe

@@ -33,8 +33,8 @@ from slangkit.tuning.baseline import Baseline, Change
 from slangkit.tuning.bench import Measurement, bench, open_devices, timed_cases
 from slangkit.tuning.ceilings import Ceilings, measure_ceilings
 from slangkit.tuning.timing import Pace
-from slangkit.verify.runner import Options, Runner
-from slangkit.verify.subjects import Subject, find_subjects
+from slangkit.verify.cases.subjects import Subject, find_subjects
+from slangkit.verify.running.runner import Options, Runner
 
 #: A case that seems to have regressed is timed this many more times, and its best time stands.
 _SECOND_CHANCES = 2

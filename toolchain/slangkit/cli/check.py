@@ -18,7 +18,7 @@ from slangkit.core.text import counted
 from slangkit.registry import lock
 from slangkit.registry.kernel import Kernel
 from slangkit.registry.project import Project
-from slangkit.verify.subjects import find_subjects
+from slangkit.verify.cases.subjects import find_subjects
 
 Failures = list[tuple[str, Finding]]
 

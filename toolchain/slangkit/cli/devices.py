@@ -16,8 +16,8 @@ from slangkit.devices.protocol import DeviceInfo
 from slangkit.manifest.paths import TEMPLATE
 from slangkit.registry.project import Project
 from slangkit.report.console import Console
-from slangkit.verify.runner import Options, Runner
-from slangkit.verify.subjects import find_subjects
+from slangkit.verify.cases.subjects import find_subjects
+from slangkit.verify.running.runner import Options, Runner
 
 _VERSION = 1
 

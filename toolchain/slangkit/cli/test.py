@@ -24,9 +24,9 @@ from slangkit.core.findings import Finding, usage_error
 from slangkit.core.text import counted
 from slangkit.registry.project import Project
 from slangkit.report import results as reports
+from slangkit.verify.cases.subjects import find_subjects
 from slangkit.verify.results import Result
-from slangkit.verify.runner import Options, Runner
-from slangkit.verify.subjects import find_subjects
+from slangkit.verify.running.runner import Options, Runner
 
 if TYPE_CHECKING:
     from slangkit.report.html import Timed

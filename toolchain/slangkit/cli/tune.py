@@ -24,8 +24,8 @@ from slangkit.tuning.bench import open_devices
 from slangkit.tuning.candidates import Candidate, Judge
 from slangkit.tuning.search import Search, contests
 from slangkit.tuning.timing import Pace
-from slangkit.verify.runner import Options, Runner
-from slangkit.verify.subjects import find_subjects
+from slangkit.verify.cases.subjects import find_subjects
+from slangkit.verify.running.runner import Options, Runner
 
 _SHOWN = 5
 

@@ -8,9 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from slangkit.compiler import cuda_repairs, diagnostics, spirv_tools
-from slangkit.compiler.baselines import beyond_baseline
 from slangkit.compiler.elements import as_laid_out
-from slangkit.compiler.interface import ConstantBlock, Interface
 from slangkit.compiler.lexer import locate
 from slangkit.compiler.library import library
 from slangkit.compiler.overlay import Overlay
@@ -21,6 +19,9 @@ from slangkit.compiler.unit import Unit
 from slangkit.core.disk import digest
 from slangkit.core.findings import SlangkitError, compile_error, errors, unsupported
 from slangkit.core.records import to_data
+from slangkit.interface.features import features_for
+from slangkit.interface.limits import beyond_baseline
+from slangkit.interface.model import ConstantBlock, Interface
 from slangkit.spirv.module import Module
 from slangkit.spirv.summary import summarize, without_lines
 
@@ -109,7 +110,7 @@ def _spirv(code: bytes, reflected: Interface, module: Module, unit: Unit) -> Pro
             replace(constant, default=summary.defaults.get(constant.id or 0))
             for constant in reflected.specialization
         ),
-        features=summary.features,
+        features=features_for(module.capabilities),
         measured=tuple(name.removeprefix("entryPointParams.") for name in summary.measured),
     )
     shipped = code if _asks_for_debug(unit) else without_lines(code)
@@ -175,7 +176,7 @@ def _ptx(cuda: Product, entry: Entry) -> Product:
 
 
 def _wgsl(module: Module, spirv: Interface, entry: Entry, sources: Sources) -> Product:
-    from slangkit.compiler.wgsl.lower import lower
+    from slangkit.writers.wgsl.lower import lower
 
     if spirv.stage != "compute" or any(
         b.used and b.kind in ("texture", "sampler") for b in spirv.bindings
@@ -212,7 +213,7 @@ def _wgsl_by_slang(spirv: Interface, entry: Entry, sources: Sources) -> Product:
 
 def wgsl_source(sources: Sources) -> Compiled:
     """A user's own WGSL is its own product, and has no other."""
-    from slangkit.compiler.wgsl.reflect import reflect as reflect_wgsl
+    from slangkit.interface.wgsl.reflect import reflect as reflect_wgsl
 
     code = sources.read(sources.main) or b""
     compiled = Compiled(sources.inputs)

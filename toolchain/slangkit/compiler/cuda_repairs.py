@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from slangkit.compiler.interface import Interface
 from slangkit.compiler.lexer import Token, closing, lex
+from slangkit.interface.model import Interface
 
 _CONDITIONAL = re.compile(r"\n[ \t]*#[ \t]*(if|endif)")
 #: Slang's prelude leaves each narrow type out unless its macro is set.

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from slangkit.compiler.interface import Binding, Field
 from slangkit.core import dtypes
+from slangkit.interface.model import Binding, Field
 from slangkit.spirv.types import Type
 
 Leaf = tuple[int, tuple[int, ...]]

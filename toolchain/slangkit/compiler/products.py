@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from slangkit.compiler.interface import Interface
 from slangkit.compiler.sources import Inputs
 from slangkit.core.findings import Finding, Location
 from slangkit.core.records import from_data, to_data
+from slangkit.interface.model import Interface
 
 
 @dataclass

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-from slangkit.compiler.interface import Binding, ConstantBlock, Field, Interface, Specialization
 from slangkit.compiler.library import library
 from slangkit.core import dtypes
+from slangkit.interface.model import Binding, ConstantBlock, Field, Interface, Specialization
 from slangkit.spirv.types import round_up
 
 _STRUCT, _ARRAY, _MATRIX, _VECTOR, _SCALAR, _CONSTANT_BUFFER, _RESOURCE, _SAMPLER = range(1, 9)

@@ -52,7 +52,7 @@ class Store:
             disk.watch(path)
         self._tools = {
             "compiler": slang.identity,
-            "slangkit": own_code(disk, "compiler", "spirv", "core"),
+            "slangkit": own_code(disk, "compiler", "writers", "interface", "spirv", "core"),
         }
         self._preludes: dict[str, bytes] = {}
         self._answers: dict[tuple[str, str], str | None] = {}

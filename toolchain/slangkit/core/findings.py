@@ -13,6 +13,8 @@ Kind = Literal[
     "out-of-bounds",
     "race",
     "uninitialized",
+    "undefined",
+    "misaligned",
     "divergent-barrier",
     "compile",
     "unsupported",

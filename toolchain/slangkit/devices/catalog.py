@@ -22,10 +22,10 @@ if TYPE_CHECKING:
 
 _CLASSES = {
     "sim": "sim.Simulator",
-    "vulkan": "slangpy_device.Vulkan",
-    "webgpu": "webgpu.WebGpu",
-    "cuda": "slangpy_device.Cuda",
-    "nvrtc": "nvrtc.Nvrtc",
+    "vulkan": "slangpy.device.Vulkan",
+    "webgpu": "webgpu.device.WebGpu",
+    "cuda": "slangpy.device.Cuda",
+    "nvrtc": "nvrtc.device.Nvrtc",
 }
 _GET_VULKAN = (
     "install your GPU's Vulkan driver; with no GPU, run "
@@ -64,7 +64,7 @@ def open_device(name: str) -> Device:
     """This process's device of that name. Raises `unsupported` if it is missing."""
     if name in ("vulkan", "webgpu"):
         _find_vulkan()
-    module, _, class_name = _CLASSES[name].partition(".")
+    module, _, class_name = _CLASSES[name].rpartition(".")
     try:
         device: Device = getattr(
             importlib.import_module(f"slangkit.devices.{module}"), class_name
@@ -90,7 +90,7 @@ def probe(name: str, worker: Worker) -> DeviceInfo | Finding:
 
 
 def _compile_for_nvrtc(program: Program, info: DeviceInfo) -> None:
-    from slangkit.devices.nvrtc import machine_code
+    from slangkit.devices.nvrtc.device import machine_code
 
     machine_code(program, info.compute_capability or 0)
 
@@ -103,7 +103,7 @@ def compile_ahead(programs: Sequence[Program], info: DeviceInfo, jobs: int) -> N
 
 def _check_with_naga(text: str) -> Sequence[Finding] | None:
     _find_vulkan()
-    from slangkit.devices.webgpu import check_wgsl
+    from slangkit.devices.webgpu.device import check_wgsl
 
     return check_wgsl(text)
 

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from slangkit.compiler.interface import Interface
 from slangkit.compiler.unit import Unit
 from slangkit.core.findings import Finding
+from slangkit.interface.model import Interface
 
 if TYPE_CHECKING:
     import numpy as np

@@ -12,15 +12,15 @@ import numpy as np
 from slangkit.compiler.unit import SHIPPED, Unit
 from slangkit.core.findings import Finding, SlangkitError
 from slangkit.core.version import __version__
-from slangkit.devices.packing import pack
 from slangkit.devices.protocol import Buffer, DeviceInfo, Job, Launch, Limits, Outcome
+from slangkit.interface.features import FEATURES
+from slangkit.interface.packing import pack
 from slangkit.simulator import checkers, runner
 from slangkit.simulator.decoder import decode
 from slangkit.simulator.events import IN_MODULE, INLINED
 from slangkit.simulator.machine import Clock, Stalled
 from slangkit.simulator.memory import BufferMemory, Memory
 from slangkit.simulator.program import Kernel
-from slangkit.spirv.summary import FEATURES
 
 _LIMITS = Limits(
     groups=(2**31 - 1, 65535, 65535),

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from slangkit.compiler.interface import Interface
 from slangkit.compiler.products import Entry
 from slangkit.compiler.unit import Unit
 from slangkit.core import dtypes
 from slangkit.core.findings import Location, compile_error, suggest
 from slangkit.core.records import from_data
 from slangkit.core.targets import DEFAULT_TARGETS
+from slangkit.interface.model import Interface
 from slangkit.manifest.model import IDENTITY, STATUSES, Values
 from slangkit.registry.needs import Needs
 from slangkit.registry.recipes import Recipe, id_part, spelled

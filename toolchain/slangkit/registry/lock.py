@@ -13,8 +13,8 @@ from typing import Any
 
 import yaml
 
-from slangkit.compiler.interface import Binding, ConstantBlock, Field
 from slangkit.core.findings import Finding, Location
+from slangkit.interface.model import Binding, ConstantBlock, Field
 from slangkit.manifest import document
 from slangkit.manifest.document import Node
 from slangkit.registry.kernel import Kernel

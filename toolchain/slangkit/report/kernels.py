@@ -13,7 +13,7 @@ from slangkit.report.findings import printable, where
 from slangkit.report.style import Style, table
 
 if TYPE_CHECKING:
-    from slangkit.compiler.interface import Binding, Interface
+    from slangkit.interface.model import Binding, Interface
     from slangkit.registry.kernel import Kernel
 
 VERSION = 1

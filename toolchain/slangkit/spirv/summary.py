@@ -9,20 +9,6 @@ from slangkit.spirv.module import HEADER_WORDS, Module, distrusting, spans, to_w
 from slangkit.spirv.names import LOCAL_SIZE, LOCAL_SIZE_ID
 from slangkit.spirv.types import Type, natural_layout, read_types, scalar_value
 
-#: slangkit's name for each optional ability, and the capabilities that call for it.
-FEATURES = {
-    "f16": ("Float16",),
-    "bf16": ("BFloat16TypeKHR",),
-    "f64": ("Float64",),
-    "i8": ("Int8",),
-    "i16": ("Int16",),
-    "i64": ("Int64",),
-    "i64-atomics": ("Int64Atomics",),
-    "float-atomics": ("AtomicFloat32AddEXT", "AtomicFloat64AddEXT", "AtomicFloat16AddEXT"),
-    "subgroups": ("GroupNonUniform",),
-    "cooperative-matrix": ("CooperativeMatrixKHR",),
-    "pointers": ("PhysicalStorageBufferAddresses",),
-}
 _SOURCE, _STRING, _LINE, _EXT_INST, _NO_LINE = 3, 7, 8, 12, 317
 
 
@@ -30,7 +16,6 @@ _SOURCE, _STRING, _LINE, _EXT_INST, _NO_LINE = 3, 7, 8, 12, 317
 class Summary:
     workgroup_size: tuple[int, ...]
     shared_bytes: int
-    features: tuple[str, ...]
     #: Descriptor set and binding of each resource that the code uses, by name.
     places: dict[str, tuple[int, int]]
     push_blocks: frozenset[str]
@@ -64,7 +49,6 @@ def summarize(module: Module) -> Summary:
     return Summary(
         _workgroup_size(module, types),
         shared_bytes,
-        _features(module),
         places,
         frozenset(push_blocks),
         _measured(module),
@@ -80,12 +64,6 @@ def _workgroup_size(module: Module, types: dict[int, Type]) -> tuple[int, ...]:
         if mode.args[1] == LOCAL_SIZE_ID:
             return tuple(int(scalar_value(module, types, part) or 1) for part in mode.args[2:])
     return (1, 1, 1)
-
-
-def _features(module: Module) -> tuple[str, ...]:
-    # Each subgroup capability implies the basic one, which then need not be declared.
-    declared = {c[:15] if c.startswith("GroupNonUniform") else c for c in module.capabilities}
-    return tuple(name for name, needs in FEATURES.items() if declared.intersection(needs))
 
 
 def _measured(module: Module) -> tuple[str, ...]:

@@ -10,8 +10,8 @@ from slangkit.core.findings import Finding, errors, suggest, usage_error
 from slangkit.core.targets import DEVICES
 from slangkit.manifest.model import Value, Values
 from slangkit.tuning.timing import Pace, Timing, measure
-from slangkit.verify.runner import Runner
-from slangkit.verify.subjects import Subject
+from slangkit.verify.cases.subjects import Subject
+from slangkit.verify.running.runner import Runner
 
 #: The simulator's pace says nothing about a kernel.
 TIMED_DEVICES = tuple(name for name in DEVICES if name != "sim")

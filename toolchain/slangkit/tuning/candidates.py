@@ -19,8 +19,8 @@ from slangkit.registry.kernel import Kernel
 from slangkit.tuning.bench import bench
 from slangkit.tuning.space import varied
 from slangkit.tuning.timing import Pace, Timing
-from slangkit.verify.runner import Runner
-from slangkit.verify.subjects import Subject
+from slangkit.verify.cases.subjects import Subject
+from slangkit.verify.running.runner import Runner
 
 
 @dataclass(frozen=True)

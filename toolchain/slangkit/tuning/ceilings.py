@@ -11,8 +11,8 @@ from slangkit.core.targets import OPTIONAL_VALIDATORS
 from slangkit.registry.project import Project
 from slangkit.tuning.bench import Measurement, bench
 from slangkit.tuning.timing import Pace
-from slangkit.verify.runner import Runner
-from slangkit.verify.subjects import Subject, find_subjects
+from slangkit.verify.cases.subjects import Subject, find_subjects
+from slangkit.verify.running.runner import Runner
 
 MANIFEST = os.path.join(os.path.dirname(os.path.abspath(__file__)), "probes", "probes.yaml")
 #: A probe's cases grow. Once one takes this many seconds, it fills the device.

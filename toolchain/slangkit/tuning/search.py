@@ -21,8 +21,8 @@ from slangkit.tuning.candidates import Candidate, Judge, Verdict
 from slangkit.tuning.space import changes_of, distance, operation_of
 from slangkit.tuning.timing import Timing
 from slangkit.tuning.winners import Origin, Winner
-from slangkit.verify import fit
-from slangkit.verify.subjects import Subject
+from slangkit.verify.cases.subjects import Subject
+from slangkit.verify.running import fit
 
 _FINALISTS, _FINAL_ROUNDS = 3, 3
 #: A new kernel must beat the manifest's by this share, and by the spreads, to be worth building.

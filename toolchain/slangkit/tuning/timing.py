@@ -17,7 +17,7 @@ from slangkit.devices import catalog
 from slangkit.devices.protocol import Buffer, Job
 
 if TYPE_CHECKING:
-    from slangkit.verify.trial import Trial
+    from slangkit.verify.running.trial import Trial
 
 #: Several times the largest cache of today's GPUs.
 COLD_BYTES = 256 << 20
@@ -83,7 +83,7 @@ def rotated(job: Job, copies: int) -> Job:
 
 def _buffers(trial: Trial) -> Mapping[str, Buffer]:
     """Large inputs take seconds to draw, so the last are kept for the next variant."""
-    from slangkit.verify.inputs import make_buffers
+    from slangkit.verify.cases.inputs import make_buffers
 
     values = trial.bound.values
     parts: list[Any] = [trial.seed, trial.hard]

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from slangkit.compiler.interface import Interface
 from slangkit.core.records import from_data
+from slangkit.interface.model import Interface
 from slangkit.manifest.model import IDENTITY
 
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 
 from slangkit.build.emit.identifiers import distinct
-from slangkit.compiler.interface import ConstantBlock, Field, Interface
 from slangkit.core import dtypes
+from slangkit.interface.model import ConstantBlock, Field, Interface
 from slangkit.spirv.types import round_up
 
 

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from slangkit.build.emit.model import Best, HostArtifact, HostKernel
-from slangkit.compiler.interface import Specialization
 from slangkit.core import dtypes
+from slangkit.interface.model import Specialization
 
 _FLOAT_FORMATS = {"f16": "<e", "f32": "<f", "f64": "<d"}
 

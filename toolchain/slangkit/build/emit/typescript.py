@@ -14,7 +14,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from slangkit.build.emit.model import HostKernel
-from slangkit.compiler.interface import Binding, ConstantBlock, Field, Interface
+from slangkit.interface.model import Binding, ConstantBlock, Field, Interface
 
 FILE = "kernels.ts"
 _RUNTIME = os.path.join(os.path.dirname(__file__), "typescript_runtime.ts")

@@ -1,1 +1,0 @@
-"""WGSL: written from a kernel's SPIR-V (`lower`), and read for its interface (`reflect`)."""

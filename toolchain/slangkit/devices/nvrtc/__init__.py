@@ -1,0 +1,1 @@
+"""The `nvrtc` device: the shipped CUDA source, on the CUDA driver."""

@@ -1,0 +1,87 @@
+"""A launch's buffers and constants, laid out as the CUDA source that Slang emits reads them.
+
+A buffer is a pointer and a length: in elements if it is structured, else in bytes. A heap of fixed
+size is an array of those; one with no bound is a pointer to such an array, and a count. A
+`uniform` block is a pointer to its fields. Nothing here touches a GPU.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from slangkit.core import dtypes
+from slangkit.core.findings import unsupported
+from slangkit.devices.protocol import Launch
+from slangkit.interface.model import Binding, ConstantBlock
+from slangkit.interface.packing import pack
+
+_PAIR = struct.Struct("<QQ")
+
+
+class Memory(NamedTuple):
+    address: int
+    size: int
+
+
+class Parameters(NamedTuple):
+    #: The contents of `SLANG_globalParams`.
+    constant: bytes
+    #: The kernel's arguments, by position. Each may be shorter than its type.
+    arguments: dict[int, bytes]
+
+
+def lay_out(
+    launch: Launch, buffers: Mapping[str, Memory], upload: Callable[[bytes], Memory]
+) -> Parameters:
+    """`upload` puts what is reached through a pointer into device memory."""
+    interface = launch.program.interface
+    # By a block's name, an argument's position, or None for the constant.
+    areas: dict[str | int | None, bytearray] = defaultdict(bytearray)
+
+    def put(area: str | int | None, offset: int | None, data: bytes) -> None:
+        start = offset or 0
+        areas[area].extend(bytes(max(0, start + len(data) - len(areas[area]))))
+        areas[area][start : start + len(data)] = data
+
+    for block in interface.constants:
+        data = pack(block, launch.constants[block.name])
+        if block.kind == "inline":
+            put(block.argument, block.offset, data)
+        else:
+            put(block.name, 0, data)
+    for constant in interface.specialization:
+        value = launch.specialize.get(constant.name, constant.default or 0)
+        put(
+            None, constant.offset, np.array(value).astype(dtypes.to_numpy(constant.dtype)).tobytes()
+        )
+    for binding in interface.bindings:
+        if names := launch.bindings.get(binding.name):
+            data = _resource(binding, [buffers[name] for name in names], upload)
+            put(binding.block or binding.argument, binding.offset, data)
+        elif binding.used and binding.kind not in ("buffer", "heap"):
+            raise unsupported(f"'{binding.name}' is a {binding.kind}, and only buffers are bound")
+
+    pointed = [block for block in interface.constants if block.kind != "inline"]
+    for block in sorted(pointed, key=lambda block: -block.name.count(".")):
+        address = upload(bytes(areas[block.name])).address
+        put(_home(block, pointed), block.offset, address.to_bytes(8, "little"))
+    arguments = {key: bytes(data) for key, data in areas.items() if isinstance(key, int)}
+    return Parameters(bytes(areas[None]), arguments)
+
+
+def _home(block: ConstantBlock, blocks: list[ConstantBlock]) -> str | int | None:
+    """Where a block's pointer lies: in the innermost block around it, if there is one."""
+    around = [other.name for other in blocks if block.name.startswith(other.name + ".")]
+    return max(around, key=len) if around else block.argument
+
+
+def _resource(binding: Binding, slots: list[Memory], upload: Callable[[bytes], Memory]) -> bytes:
+    pairs = b"".join(_PAIR.pack(m.address, m.size // (binding.stride or 1)) for m in slots)
+    if binding.count == 0:
+        return _PAIR.pack(upload(pairs).address, len(slots))
+    return pairs[: _PAIR.size * (binding.count or 1)]

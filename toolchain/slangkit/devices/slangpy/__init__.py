@@ -1,0 +1,1 @@
+"""The `slangpy` and `cuda` devices: the source, compiled and run by slangpy."""

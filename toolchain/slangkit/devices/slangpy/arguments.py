@@ -1,0 +1,101 @@
+"""A launch's buffers and constants, written by name into a slangpy pipeline.
+
+slangpy lays constants out in its own way, so they go in field by field.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slangkit.compiler.overlay import Overlay
+from slangkit.core.findings import unsupported
+from slangkit.devices.protocol import Launch
+from slangkit.interface.model import Binding, Field
+
+_LOOSE_BLOCKS = ("globalParams", "entryPointParams")
+
+
+class _Place(NamedTuple):
+    """A cursor does not tell its type, so the type's layout walks beside it."""
+
+    cursor: Any
+    layout: Any
+
+    def member(self, name: str) -> _Place:
+        cursor, layout = self
+        if layout.kind.name in ("constant_buffer", "parameter_block"):
+            cursor, layout = cursor.dereference(), layout.element_type_layout
+        if not name:
+            return _Place(cursor, layout)
+        return _Place(cursor[name], next(f.type_layout for f in layout.fields if f.name == name))
+
+
+class Arguments:
+    def __init__(self, root: Any, layout: Any, is_cuda: bool) -> None:
+        self._is_cuda = is_cuda
+        own = {p.name: (root.find_entry_point(0), p) for p in layout.entry_points[0].parameters}
+        self._variables = own | {p.name: (root, p) for p in layout.parameters}
+
+    def _find(self, first: str, *rest: str) -> _Place:
+        owner, variable = self._variables[first]
+        place = _Place(owner[first], variable.type_layout)
+        for name in rest:
+            place = place.member(name)
+        return place
+
+    def _bind(self, cursor: Any, buffer: Any, binding: Binding) -> None:
+        cursor.write(buffer)
+        if self._is_cuda and binding.stride:
+            # slangpy gives a structured buffer its size in bytes where CUDA wants its count.
+            pair = np.array([buffer.device_address, buffer.size // binding.stride], np.uint64)
+            cursor.set_data(pair.view(np.uint8))
+
+    def write(self, launch: Launch, buffers: Mapping[str, Any], overlay: Overlay) -> None:
+        interface = launch.program.interface
+        for binding in interface.bindings:
+            if not (names := launch.bindings.get(binding.name)):
+                continue
+            cursor, layout = self._find(*binding.name.split("."))
+            # Slang's code follows a layout that is spelt out, but its reflection does not.
+            if binding.stride and not self._is_cuda and not overlay.std430:
+                _check_stride(binding, layout.unwrap_array().element_type_layout.stride)
+            if binding.count is None:
+                self._bind(cursor, buffers[names[0]], binding)
+                continue
+            for slot in range(binding.count or overlay.lengths[binding.name]):
+                self._bind(cursor[slot], buffers[names[min(slot, len(names) - 1)]], binding)
+        for block in interface.constants:
+            outer = [] if block.name in _LOOSE_BLOCKS else block.name.split(".")
+            for field in block.fields:
+                first, *rest = field.name.split(".")
+                value = launch.constants[block.name][field.name]
+                _write(self._find(*outer, first), rest, value, field)
+
+
+def _check_stride(binding: Binding, stride: int) -> None:
+    """A run on another layout would say nothing about the SPIR-V that is shipped."""
+    if stride != binding.stride:
+        raise unsupported(
+            f"slangpy gives an element of '{binding.name}' {stride} bytes, "
+            f"and the shipped SPIR-V {binding.stride}",
+            hint="test it on sim and webgpu",
+        )
+
+
+def _write(place: _Place, path: list[str], value: NDArray[Any], field: Field) -> None:
+    cursor, layout = place
+    if layout.kind.name == "array":
+        for index, element in enumerate(value):
+            _write(_Place(cursor[index], layout.element_type_layout), path, element, field)
+    elif path:
+        _write(place.member(path[0]), path[1:], value, field)
+    else:
+        if layout.kind.name == "matrix":
+            lines = value.T if field.strides[-2] < field.strides[-1] else value
+            padding = layout.stride // len(lines) // value.itemsize - lines.shape[1]
+            value = np.pad(lines, ((0, 0), (0, padding)))
+        cursor.set_data(np.frombuffer(value.tobytes()[: layout.size], np.uint8).copy())

@@ -1,0 +1,1 @@
+"""The `webgpu` device: the shipped WGSL, through wgpu."""

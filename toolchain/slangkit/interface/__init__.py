@@ -1,0 +1,1 @@
+"""What a host must know to launch an artifact: its types, its places, and how to pack them."""

@@ -1,0 +1,124 @@
+"""What a host must know to launch one artifact. These records are `registry.json`'s format.
+
+Each target has its own `Interface`, since layouts differ. Vulkan and WebGPU place things by
+`set` and `binding`. CUDA places them by `offset`: in the constant `SLANG_globalParams`, or,
+for those with an `argument`, as that argument of the kernel.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Field:
+    """One leaf of a struct: a scalar, or a strided array of scalars.
+
+    Nested names are joined by dots. Arrays, vectors and matrices (rows, then columns) each add
+    an axis to `shape`, so `lights[4].color` is the field `lights.color` of shape (4, 3).
+    """
+
+    name: str
+    #: A dtype's name. A bool is the unsigned integer of its size on the target.
+    dtype: str
+    offset: int
+    shape: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
+    boolean: bool = False
+
+    def describe(self) -> str:
+        return ("bool" if self.boolean else self.dtype) + "".join(f"[{n}]" for n in self.shape)
+
+
+@dataclass(frozen=True)
+class ConstantBlock:
+    """Constants that are uploaded together.
+
+    `push` is Vulkan's push constants and `uniform` a uniform buffer (on CUDA, a pointer to
+    device memory). `inline` is CUDA's alone: the fields lie in the parameters themselves.
+    """
+
+    #: The variable's name; `globalParams` and `entryPointParams` for loose uniforms.
+    name: str
+    kind: Literal["push", "uniform", "inline"]
+    size: int
+    fields: tuple[Field, ...]
+    set: int | None = None
+    binding: int | None = None
+    offset: int | None = None
+    argument: int | None = None
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A resource. A `heap` is an array of buffers that the kernel indexes by slot."""
+
+    name: str
+    kind: Literal["buffer", "heap", "texture", "sampler", "other"]
+    writable: bool = False
+    #: An array's length; 0 if it has no bound. None for a single resource.
+    count: int | None = None
+    #: False if the entry point never touches it, so that a host need not bind it.
+    used: bool = True
+    #: A structured buffer's element; None for a byte-address buffer.
+    stride: int | None = None
+    element: tuple[Field, ...] | None = None
+    set: int | None = None
+    binding: int | None = None
+    offset: int | None = None
+    argument: int | None = None
+    #: CUDA only: the constant block that `offset` counts from, if it lies within one.
+    block: str | None = None
+    #: Lowered WGSL only: it lies in the arena, at this row of the table (plus the slot).
+    arena_row: int | None = None
+    #: How many rows from there are its own.
+    arena_slots: int | None = None
+
+    def describe(self) -> str:
+        count = "" if self.count is None else f"[{self.count or ''}]"
+        return f"{'read-write' if self.writable else 'read-only'} {self.kind}{count}"
+
+
+@dataclass(frozen=True)
+class Specialization:
+    """A specialization constant: an id on Vulkan and WebGPU, a parameter's offset on CUDA."""
+
+    name: str
+    dtype: str
+    default: int | float | None = None
+    boolean: bool = False
+    id: int | None = None
+    offset: int | None = None
+
+
+@dataclass(frozen=True)
+class Arena:
+    """Lowered WGSL: one storage buffer holds many, and a uniform table says where each lies."""
+
+    version: int
+    set: int
+    binding: int
+    table_binding: int
+    rows: int
+
+
+@dataclass(frozen=True)
+class Interface:
+    #: The entry point's name in the artifact, which may not be the source's.
+    entry: str
+    stage: str
+    workgroup_size: tuple[int, ...] = (1, 1, 1)
+    shared_bytes: int = 0
+    bindings: tuple[Binding, ...] = ()
+    constants: tuple[ConstantBlock, ...] = ()
+    specialization: tuple[Specialization, ...] = ()
+    #: Optional abilities that a device must have, named as in `features.FEATURES`.
+    features: tuple[str, ...] = ()
+    #: What it needs beyond the target's baseline limits, by that target's name for the limit.
+    limits: dict[str, int] = field(default_factory=dict)
+    #: Buffers and heaps whose length the kernel asks for.
+    measured: tuple[str, ...] = ()
+    arena: Arena | None = None
+    #: CUDA only: the size of `SLANG_globalParams`.
+    parameter_bytes: int | None = None

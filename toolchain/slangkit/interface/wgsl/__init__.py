@@ -1,0 +1,1 @@
+"""Read an Interface from the text of WGSL."""

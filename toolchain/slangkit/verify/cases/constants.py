@@ -1,0 +1,113 @@
+"""Values for a kernel's constant fields and specialization constants."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from slangkit.core import dtypes
+from slangkit.core.findings import Location, usage_error
+from slangkit.interface.model import Field, Interface
+from slangkit.manifest.expressions import slot_name
+from slangkit.manifest.model import Step
+from slangkit.registry.kernel import Kernel
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+def spellings(name: str) -> list[str]:
+    """A dotted name, and each shorter ending that may stand for it."""
+    parts = name.rstrip(".").split(".")
+    return [".".join(parts[start:]) for start in range(len(parts))]
+
+
+def constants_for(
+    step: Step, interface: Interface, kernel: Kernel, values: Mapping[str, Any]
+) -> dict[str, dict[str, NDArray[Any]]]:
+    # CUDA keeps the blocks that the code never reads. Other targets drop them.
+    read = {block.name for block in kernel.interface.constants}
+    found: dict[str, dict[str, NDArray[Any]]] = {block.name: {} for block in interface.constants}
+    missing = []
+    for block in interface.constants:
+        for field in block.fields:
+            numbers, place = _numbers(spellings(f"{block.name}.{field.name}"), step, values)
+            if numbers is None and block.name in read:
+                missing.append(field.name or block.name)
+            found.setdefault(block.name, {})[field.name] = to_field(field, numbers or [], place)
+    if missing:
+        raise usage_error(
+            f"{kernel.id} needs a value for " + ", ".join(f"'{name}'" for name in missing),
+            step.location,
+            _how_to_give(missing[0].rpartition(".")[2]),
+        )
+    return found
+
+
+def _buffer_of(name: str) -> str:
+    """The buffer whose slot a field of this name takes; empty if it takes none."""
+    stem, _, ending = name.rpartition("_")
+    return stem if ending in ("index", "idx") else ""
+
+
+def _how_to_give(name: str) -> str:
+    if buffer := _buffer_of(name):
+        return f"name a buffer '{buffer}', or write `{name}: slot(BUFFER)` under `constants`"
+    return "add it to `constants` or to the case; for a heap index, write `slot(BUFFER)`"
+
+
+def _numbers(
+    names: Sequence[str], step: Step, values: Mapping[str, Any]
+) -> tuple[list[Any] | None, Location]:
+    for name in names:
+        if name in step.constants:
+            items = step.constants[name]
+            return [item.evaluate(values) for item in items], items[
+                0
+            ].location if items else step.location
+    name = names[-1]
+    for key in (name, slot_name(_buffer_of(name))):
+        if key in values:
+            return [values[key]], step.location
+    return [] if name.startswith("_") else None, step.location
+
+
+def to_field(field: Field, numbers: Sequence[Any], place: Location | None) -> NDArray[Any]:
+    """The numbers in the field's shape and dtype, padded with zeros."""
+    import numpy as np
+
+    count = math.prod(field.shape)
+    if len(numbers) > count:
+        raise usage_error(
+            f"'{field.name}' holds {count} values, but {len(numbers)} are given", place
+        )
+    checked = [fitted(n, field.dtype, field.name, place, field.boolean) for n in numbers]
+    with np.errstate(over="ignore"):
+        padded = np.array(checked + [0] * (count - len(checked)), dtypes.to_numpy(field.dtype))
+    return padded.reshape(field.shape)
+
+
+def fitted(
+    value: Any, dtype: str, name: str, place: Location | None, boolean: bool = False
+) -> int | float:
+    """`value` as a number of that dtype. One that would wrap or lose its fraction is refused."""
+    if not isinstance(value, (int, float)):
+        raise usage_error(f"'{name}' needs a number, but is '{value}'", place)
+    if dtypes.is_float(dtype):
+        return float(value)
+    bits = 8 * dtypes.size(dtype)
+    least = -(2 ** (bits - 1)) if dtype[0] == "i" else 0
+    if not least <= value < least + 2**bits or value != int(value):
+        raise usage_error(f"'{name}' is of type {dtype}, which cannot hold {value}", place)
+    return int(bool(value)) if boolean else int(value)
+
+
+def specialization_for(
+    step: Step, interface: Interface, values: Mapping[str, Any]
+) -> dict[str, int | float]:
+    return {
+        c.name: fitted(given.evaluate(values), c.dtype, c.name, given.location, c.boolean)
+        for c in interface.specialization
+        if (given := step.specialize.get(c.name))
+    }

@@ -1,0 +1,1 @@
+"""Judging what a device gave back. This is the only comparison."""

@@ -1,0 +1,1 @@
+"""Running cases on devices, in workers, and exploring for more."""

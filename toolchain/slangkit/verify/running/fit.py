@@ -1,0 +1,87 @@
+"""Whether a device can run a bound case. What it cannot is refused by name, before it tries."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from slangkit.build.artifacts import Artifact
+from slangkit.core.findings import Finding
+from slangkit.core.targets import DEVICE_TARGETS
+from slangkit.devices.protocol import DeviceInfo
+from slangkit.interface.features import FEATURES
+from slangkit.manifest.model import Values
+from slangkit.registry.kernel import Kernel
+from slangkit.verify.cases.binding import Bound, values_for
+
+
+def _refusal(reasons: Iterator[str], kernel: Kernel) -> Finding | None:
+    reason = next(reasons, None)
+    return Finding("unsupported", reason, kernel.location) if reason else None
+
+
+def kernel_misfit(kernel: Kernel, device: str, info: DeviceInfo) -> Finding | None:
+    """From what the kernel declares, before it is built for the device."""
+
+    def reasons() -> Iterator[str]:
+        target, needs = DEVICE_TARGETS[device], kernel.needs
+        if kernel.stage != "compute":
+            yield f"only compute kernels are run, and this is a {kernel.stage} shader"
+        if why := kernel.why_not(target):
+            yield f"it is not built for {target}: {why}"
+        if target not in kernel.targets and not (target == "cuda" and "ptx" in kernel.targets):
+            yield f"its manifest's `targets` leave out {target}"
+        if needs.devices and device not in needs.devices:
+            yield f"it requires the device {' or '.join(needs.devices)}"
+        has = info.compute_capability or 0
+        if has < needs.capability or (needs.exactly and has != needs.capability):
+            yield f"it requires sm_{needs.capability}{'a' * needs.exactly}, and this is sm_{has}"
+        for feature in needs.features:
+            if feature in FEATURES and feature not in info.features:
+                yield f"it requires {feature}, which {device} lacks"
+
+    return _refusal(reasons(), kernel)
+
+
+def case_misfit(kernel: Kernel, case: Values) -> Finding | None:
+    values = values_for(kernel, case) if kernel.needs.conditions else {}
+    broken = (c for c in kernel.needs.conditions if not c.evaluate(values))
+    return _refusal((f"it requires {condition.text}" for condition in broken), kernel)
+
+
+def artifact_misfit(artifact: Artifact, device: str, info: DeviceInfo) -> Finding | None:
+    def reasons() -> Iterator[str]:
+        interface, limits = artifact.interface, info.limits
+        for feature in interface.features:
+            if feature in FEATURES and feature not in info.features:
+                yield f"it needs {feature}, which {device} lacks"
+        for binding in interface.bindings:
+            if binding.used and binding.kind not in ("buffer", "heap"):
+                yield f"tests bind only buffers, and '{binding.name}' is a {binding.kind}"
+        size = interface.workgroup_size
+        for what, wanted, limit in (
+            ("threads in a workgroup", math.prod(size), limits.workgroup_threads),
+            *(
+                (f"threads along a workgroup's {axis}", size[i], limits.workgroup_size[i])
+                for i, axis in enumerate("xyz")
+            ),
+            ("bytes of shared memory", interface.shared_bytes, limits.shared_bytes),
+        ):
+            if wanted > limit:
+                yield f"it needs {wanted:,} {what}, and {device} allows {limit:,}"
+
+    return _refusal(reasons(), artifact.kernel)
+
+
+def dispatch_misfit(bound: Bound, kernel: Kernel, device: str, info: DeviceInfo) -> Finding | None:
+    def reasons() -> Iterator[str]:
+        for launch in bound.launches:
+            for axis, wanted, limit in zip("xyz", launch.groups, info.limits.groups, strict=True):
+                if wanted > limit:
+                    yield f"it has {wanted:,} groups along {axis}, and {device} allows {limit:,}"
+        for buffer in bound.buffers:
+            if buffer.size > (limit := info.limits.buffer_bytes):
+                name = buffer.spec.name
+                yield f"'{name}' takes {buffer.size:,} bytes, and {device} allows {limit:,}"
+
+    return _refusal(reasons(), kernel)

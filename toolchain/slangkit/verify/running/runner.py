@@ -1,0 +1,209 @@
+"""Run subjects' cases on devices. Each device has its own workers, and they run side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from functools import partial
+
+from slangkit.build.artifacts import Artifact, build_pairs
+from slangkit.core.disk import digest
+from slangkit.core.findings import Finding, Location, UsageError, errors, suggest, usage_error
+from slangkit.core.targets import DEVICE_TARGETS, DEVICES
+from slangkit.core.workers import Pool, Worker, WorkerLost, cores
+from slangkit.devices import catalog
+from slangkit.devices.protocol import DeviceInfo
+from slangkit.manifest.model import Values
+from slangkit.registry.kernel import Kernel
+from slangkit.registry.project import Project
+from slangkit.verify.cases.binding import bind, clash, program_of
+from slangkit.verify.cases.subjects import Subject
+from slangkit.verify.results import Result
+from slangkit.verify.running import fit
+from slangkit.verify.running.trial import HARD, HARD_KINDS, SEED, Evidence, Trial, attempt
+
+#: A device that keeps time itself gets this much longer, so that it can say where it was.
+_GRACE = {"sim": 10.0}
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
+
+
+@dataclass(frozen=True)
+class Options:
+    seed: int = 0
+    timeout: float = 60.0
+    subgroup_size: int = 32
+    jobs: int | None = None
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A result before its trial. With no `trial`, it is already final."""
+
+    result: Result
+    trial: Trial | None = None
+
+
+class Runner:
+    """Use it as a context manager: `open` devices, `build` subjects, then `run` their cases."""
+
+    def __init__(self, project: Project, options: Options | None = None) -> None:
+        self.project, self.options = project, options or Options()
+        self.devices: dict[str, DeviceInfo] = {}
+        #: Why each device that was looked for and not found is missing.
+        self.missing: dict[str, Finding] = {}
+        self.pools: dict[str, Pool] = {}
+        self._artifacts: dict[tuple[Kernel, str], Artifact] = {}
+
+    def open(self, names: Sequence[str] = (), required: bool = True) -> None:
+        """Those devices, or every one that is there. One that is named must be there."""
+        probes = {}
+        for name in dict.fromkeys(names or DEVICES):
+            size = (self.options.jobs or cores()) if name == "sim" else 1
+            self.pools[name] = Pool(f"{name} worker", size, _ONE_THREAD if size > 1 else None)
+            probes[name] = self.pools[name].run(partial(catalog.probe, name))
+        for name, probe in probes.items():
+            if isinstance(found := probe.result(), Finding):
+                self.missing[name] = found
+                self.pools.pop(name).close()
+            else:
+                self.devices[name] = found
+        if names and required and self.missing:
+            raise UsageError(
+                *(
+                    Finding("usage", f"the device {name} is missing: {why.message}", hint=why.hint)
+                    for name, why in self.missing.items()
+                )
+            )
+
+    def build(self, subjects: Iterable[Subject]) -> None:
+        """Build, in parallel, all that these subjects need on the open devices."""
+        pairs: dict[tuple[Kernel, str], None] = {}
+        for subject in subjects:
+            for device, info in self.devices.items():
+                if not any(fit.kernel_misfit(kernel, device, info) for kernel in subject.steps):
+                    targets = {DEVICE_TARGETS[device]} | self._reference_target(subject)
+                    pairs |= {(kernel, t): None for kernel in subject.steps for t in targets}
+        built = build_pairs(self.project, [pair for pair in pairs if pair not in self._artifacts])
+        self._artifacts |= {(artifact.kernel, artifact.target): artifact for artifact in built}
+        if card := self.devices.get("nvrtc"):
+            programs = [program_of(one) for one in built if one.target == "cuda" and one.ok]
+            catalog.compile_ahead(programs, card, self.options.jobs or cores())
+
+    @property
+    def artifacts(self) -> list[Artifact]:
+        """All that `build` has made so far."""
+        return list(self._artifacts.values())
+
+    @staticmethod
+    def _reference_target(subject: Subject) -> set[str]:
+        return {"spirv"} if subject.test.reference == "sim" else set()
+
+    def prepare(self, subject: Subject, device: str, case: Values) -> Prepared:
+        """Bind one case of a built subject. Raises `UsageError` for a bad manifest."""
+        test, kernel, info = subject.test, subject.kernel, self.devices[device]
+        seed, hard = _inputs_of(case, self.options.seed, test.location)
+        result = Result(kernel.id, device, case, (), test.location, seed)
+        result = replace(result, adapter=info.adapter, driver=info.driver)
+
+        def ended(*findings: Finding) -> Prepared:
+            return Prepared(replace(result, findings=tuple(dict.fromkeys(findings))))
+
+        for step in subject.steps:
+            if why := fit.kernel_misfit(step, device, info) or fit.case_misfit(step, case):
+                return ended(why)
+        artifacts = [self._artifacts[step, DEVICE_TARGETS[device]] for step in subject.steps]
+        simulated = [
+            self._artifacts[s, t] for t in self._reference_target(subject) for s in subject.steps
+        ]
+        objections = [finding for artifact in artifacts for finding in errors(artifact.findings)]
+        if absent := [artifact for artifact in artifacts + simulated if not artifact.exists]:
+            return ended(*absent[0].findings)
+        for artifact in artifacts:
+            if why := fit.artifact_misfit(artifact, device, info):
+                return ended(*objections, why)
+        bound = bind(test, kernel, artifacts, case)
+        for step, launch in zip(subject.steps, bound.launches, strict=True):
+            if why := clash(launch) if DEVICE_TARGETS[device] == "spirv" else None:
+                return ended(replace(why, location=step.location))
+        if why := fit.dispatch_misfit(bound, kernel, device, info):
+            return ended(*objections, why)
+        hashes = list(dict.fromkeys(artifact.product.sha256 for artifact in artifacts))
+        shipped = hashes[0] if len(hashes) == 1 else digest("".join(hashes).encode())
+        trial = Trial(
+            replace(test, cases=()),
+            bound,
+            device,
+            kernel.location,
+            seed=seed,
+            hard=hard,
+            timeout=self.options.timeout,
+            subgroup_size=self.options.subgroup_size,
+            simulated=bind(test, kernel, simulated, case).launches if simulated else (),
+        )
+        return Prepared(replace(result, findings=tuple(objections), hash=shipped), trial)
+
+    def submit(self, prepared: Prepared) -> Future[Result]:
+        if prepared.trial is None:
+            done: Future[Result] = Future()
+            done.set_result(prepared.result)
+            return done
+        trial = prepared.trial
+        return self.pools[trial.device].run(
+            lambda worker: conclude(prepared.result, gather(trial, worker))
+        )
+
+    def run(self, work: Sequence[tuple[Subject, str, Values]]) -> Iterator[Result]:
+        """The results in the order of `work`. Every case is bound before any runs."""
+        self.build({subject: None for subject, _, _ in work})
+        prepared = [self.prepare(*item) for item in work]
+        for future in [self.submit(one) for one in prepared]:
+            yield future.result()
+
+    def close(self) -> None:
+        for pool in self.pools.values():
+            pool.close()
+
+    def __enter__(self) -> Runner:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _inputs_of(case: Values, seed: int, place: Location) -> tuple[int, tuple[str, ...]]:
+    own, hard = case.get(SEED, seed), tuple(filter(None, str(case.get(HARD, "")).split("+")))
+    if not isinstance(own, int) or own < 0:
+        raise usage_error(f"{SEED} must be a whole number of at least 0, but is '{own}'", place)
+    for kind in set(hard).difference(HARD_KINDS):
+        raise usage_error(
+            f"unknown kind of input '{kind}' in {HARD}", place, suggest(kind, HARD_KINDS)
+        )
+    return own, hard
+
+
+def time_limit(trial: Trial) -> float:
+    return trial.timeout + _GRACE.get("sim" if trial.simulated else trial.device, 0.0)
+
+
+def gather(trial: Trial, worker: Worker) -> Evidence:
+    try:
+        # A worker that replaces a lost one opens its device on time of its own.
+        if isinstance(why := catalog.probe(trial.device, worker), Finding):
+            return Evidence((replace(why, kind="crash", location=trial.location),))
+        return worker.call(attempt, trial, timeout=time_limit(trial))
+    except WorkerLost as lost:
+        return Evidence((replace(lost.findings[0], location=trial.location),))
+
+
+def conclude(result: Result, evidence: Evidence) -> Result:
+    # A device that refuses code repeats what its validator has said, and has no line for it.
+    fresh = [f for f in evidence.findings if f.kind != "compile" or not result.findings]
+    return replace(
+        result,
+        findings=(*result.findings, *fresh),
+        hash=evidence.hash or result.hash,
+        form=evidence.form or "shipped",
+        seconds=round(evidence.seconds, 4),
+        maps=evidence.maps,
+    )

@@ -1,0 +1,49 @@
+"""One case on one device: all that a worker is told, and all that it answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from slangkit.core.findings import Finding, Location
+from slangkit.devices.protocol import Launch
+from slangkit.manifest.model import Test
+from slangkit.verify.cases.binding import Bound
+from slangkit.verify.results import WrongMap
+
+#: Values of a case that choose its inputs: the seed, and kinds of hard input joined by "+".
+SEED, HARD = "_seed", "_hard"
+#: `extremes` go into `normal` fills alone; `nan` into any drawn fill of floats.
+HARD_KINDS = ("ties", "zeros", "extremes", "nan")
+
+
+@dataclass(frozen=True)
+class Trial:
+    test: Test
+    bound: Bound
+    device: str
+    #: Where findings about the outputs point: the kernel's entry point.
+    location: Location
+    seed: int = 0
+    hard: tuple[str, ...] = ()
+    timeout: float = 60.0
+    subgroup_size: int = 32
+    #: The same launches on SPIR-V, where the simulator is the reference.
+    simulated: tuple[Launch, ...] = ()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    findings: tuple[Finding, ...] = ()
+    maps: tuple[WrongMap, ...] = ()
+    form: str = ""
+    hash: str = ""
+    seconds: float = 0.0
+    #: False if the user's fill or reference raised, or gave something that does not fit.
+    answered: bool = True
+
+
+def attempt(trial: Trial) -> Evidence:
+    """The workers' task. NumPy is imported here, and not by whoever sends it."""
+    from slangkit.verify.running.execute import execute
+
+    return execute(trial)

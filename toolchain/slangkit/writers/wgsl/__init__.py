@@ -1,0 +1,1 @@
+"""A compute kernel's SPIR-V, written as WGSL."""

@@ -1,0 +1,162 @@
+"""Constants, and specialization constants as WGSL's overrides."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Iterable
+
+from slangkit.interface.model import Specialization
+from slangkit.spirv import names
+from slangkit.spirv.module import Instruction
+from slangkit.spirv.types import Type, scalar_value
+from slangkit.writers.wgsl.conversions import to_float
+from slangkit.writers.wgsl.expressions import (
+    CONSTANT,
+    FIXED,
+    NARROW,
+    WIDE,
+    Expr,
+    is_finite,
+    literal,
+    shape,
+    spell,
+    u32,
+    wrap,
+)
+from slangkit.writers.wgsl.operations import compute, construct
+from slangkit.writers.wgsl.output import Output
+from slangkit.writers.wgsl.structure import split_operands
+from slangkit.writers.wgsl.tree import Body, Op, Program
+
+_LITERALS = ("Constant", "ConstantTrue", "ConstantFalse")
+_DERIVED = ("SpecConstantOp", "SpecConstantComposite", "SpecConstantCompositeReplicateEXT")
+
+
+def derived(program: Program) -> Body:
+    """What is computed from specialization constants, as operations to open the function with.
+
+    As overrides they would fail the pipeline for a division by zero that never runs.
+    """
+    return [_as_op(program, i) for i in program.module.globals.values() if i.op in _DERIVED]
+
+
+def _as_op(program: Program, declared: Instruction) -> Op:
+    name, words = declared.op.replace("SpecConstantComposite", "CompositeConstruct"), declared.args
+    if name == "SpecConstantOp":
+        name, words = names.OPCODES[words[0]][0], words[1:]
+    return Op(name, program.types[declared.type], declared.id, *split_operands(name, words))
+
+
+class Constants:
+    def __init__(self, out: Output, specialization: Iterable[Specialization]) -> None:
+        self._out, self._program = out, out.program
+        self._overrides: dict[int, Expr] = {}
+        # A host may set a constant that the kernel never reads, so each is declared.
+        for constant in specialization:
+            dtype, default = "bool" if constant.boolean else constant.dtype, constant.default or 0
+            if constant.id is not None and _fits_override(constant.id, dtype, default):
+                self._override(constant.id, constant.name, dtype, default)
+
+    def type_of(self, constant: int) -> Type:
+        if constant in self._program.literals:
+            return self._program.literals[constant][0]
+        return self._program.types[self._program.module.globals[constant].type]
+
+    def value(self, constant: int) -> Expr:
+        program, of = self._program, self.type_of(constant)
+        if constant in program.literals:
+            return literal(of.dtype, program.literals[constant][1])
+        declared = program.module.globals[constant]
+        number = scalar_value(program.module, program.types, constant)
+        if number is not None:
+            marks = program.module.decorations.get(constant, {})
+            if declared.op in _LITERALS or "SpecId" not in marks:
+                return self._scalar(of.dtype, number)
+            return self._override(marks["SpecId"][0], program.name(constant), of.dtype, number)
+        if declared.op in ("ConstantNull", "Undef"):
+            zero = literal(of.dtype, 0) if shape(of)[1] == 1 else self._out.construct(of, [])
+            return zero._replace(phase=CONSTANT)
+        parts = [self.value(part) for part in declared.args]
+        whole = construct(self._out, Op(declared.op, of, constant, ()), *parts)
+        return whole._replace(phase=max(part.phase for part in parts) if parts else CONSTANT)
+
+    def size(self, constant: int) -> Expr:
+        """A workgroup's or a shared array's size, as an expression of overrides."""
+        declared = self._program.module.globals[constant]
+        if declared.op not in _DERIVED:
+            return self.value(constant)
+        op, lines = _as_op(self._program, declared), len(self._out.lines)
+        # They pass for run-time values so that nothing is done to hide them from the compiler.
+        operands = [self.size(arg)._replace(phase=FIXED, simple=True) for arg in op.args]
+        result = compute(self._out, op, operands, [self.type_of(arg) for arg in op.args])
+        if len(self._out.lines) > lines or "sk_" in result.text:
+            raise self._out.refuse(
+                "WGSL cannot work out this size from specialization constants",
+                "use 32-bit integer arithmetic, or give the size a constant of its own",
+            )
+        return result
+
+    def default(self, constant: int) -> int:
+        """What `size` comes to while no constant is set."""
+        declared = self._program.module.globals[constant]
+        if declared.op not in _DERIVED:
+            return int(scalar_value(self._program.module, self._program.types, constant) or 0)
+        op = _as_op(self._program, declared)
+        return _fold(op.name, *map(self.default, op.args))
+
+    def _scalar(self, dtype: str, number: int | float) -> Expr:
+        if is_finite(number):
+            return literal(dtype, number)
+        # WGSL has no way to write these, and refuses any constant expression that gives one.
+        (bits,) = struct.unpack("<I", struct.pack("<f", math.nan if math.isnan(number) else number))
+        return to_float(self._out, self._out.helper("from_bits", "f32", 1, u32(bits)), dtype)
+
+    def _override(self, number: int, wish: str, dtype: str, default: int | float) -> Expr:
+        if number not in self._overrides:
+            if not _fits_override(number, dtype, default):
+                raise self._out.refuse(
+                    "WGSL's overrides cannot be 64-bit integers, infinite, or have ids over 65535",
+                    "pass the value as a push constant",
+                )
+            name, start = self._out.names.new(wish), literal(dtype, default).text
+            self._out.declarations.append(
+                f"@id({number}) override {name}: {spell(dtype)} = {start};"
+            )
+            value = Expr(name, dtype, 1, simple=True, phase=CONSTANT)
+            self._overrides[number] = wrap(value, dtype) if dtype in NARROW else value
+        return self._overrides[number]
+
+
+def _fits_override(number: int, dtype: str, default: int | float) -> bool:
+    return dtype not in WIDE and is_finite(default) and number <= 0xFFFF
+
+
+def _fold(name: str, a: int = 0, b: int = 0, c: int = 0) -> int:
+    """The integer operations that sizes are made with. Any other passes its operand on."""
+    less, equal = a < b, a == b
+    results = {
+        "IAdd": a + b,
+        "ISub": a - b,
+        "IMul": a * b,
+        "Select": b if a else c,
+        **dict.fromkeys(("UDiv", "SDiv"), a // (b or 1)),
+        **dict.fromkeys(("UMod", "SMod", "SRem"), a % (b or 1)),
+        **dict.fromkeys(("ShiftRightLogical", "ShiftRightArithmetic"), a >> (b & 31)),
+        "ShiftLeftLogical": a << (b & 31),
+        "Not": ~a,
+        "SNegate": -a,
+        "BitwiseAnd": a & b,
+        "BitwiseOr": a | b,
+        "BitwiseXor": a ^ b,
+        "LogicalAnd": a & b,
+        "LogicalOr": a | b,
+        "LogicalNot": not a,
+        "IEqual": equal,
+        "INotEqual": not equal,
+        "LessThan": less,
+        "GreaterThanEqual": not less,
+        "LessThanEqual": less or equal,
+        "GreaterThan": not (less or equal),
+    }
+    return int(results.get(name[1:] if "Than" in name else name, a))

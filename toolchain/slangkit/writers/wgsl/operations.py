@@ -1,0 +1,176 @@
+"""Every operation that only computes a value, as an expression."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from slangkit.spirv.types import Type
+from slangkit.writers.wgsl import floats, integers, subgroups
+from slangkit.writers.wgsl.conversions import by_lane, reinterpret, resize, to_float, to_integer
+from slangkit.writers.wgsl.expressions import (
+    CONSTANT,
+    WIDE,
+    Expr,
+    as_index,
+    binary,
+    call,
+    component,
+    select,
+    shape,
+    signed,
+    suffixed,
+    unary,
+    vector,
+)
+from slangkit.writers.wgsl.output import Output
+from slangkit.writers.wgsl.tree import VOID, Op
+
+
+def part(out: Output, whole: Expr, of: Type, index: int) -> tuple[Expr, Type]:
+    """A member, element, column or lane of a value or a variable, with its type."""
+    if of.kind == "Struct":
+        inner = of.members[index].type
+        return suffixed(whole, "." + out.member_name(of, index), *shape(inner)), inner
+    inner = of.element or VOID
+    if of.kind == "Vector":
+        return component(whole, index), inner
+    return suffixed(whole, f"[{index}]", *shape(inner)), inner
+
+
+def element(out: Output, whole: Expr, of: Type, index: Expr) -> Expr:
+    """As `part`, for an index that may be known only at run time, or lie out of range."""
+    if index.value is not None and 0 <= index.value < (len(of.members) or of.count):
+        return part(out, whole, of, int(index.value))[0]
+    index = out.at_run_time(as_index(index) if index.dtype in WIDE else index)
+    return Expr(f"{whole.within(0)}[{index.text}]", *shape(of.element or VOID))
+
+
+def _extract(out: Output, op: Op, types: Sequence[Type], whole: Expr) -> Expr:
+    of = types[0]
+    for index in op.literals:
+        whole, of = part(out, whole, of, index)
+    return whole
+
+
+def _insert(out: Output, op: Op, types: Sequence[Type], value: Expr, whole: Expr) -> Expr:
+    copy = out.bind(whole, keyword="var")
+    out.line(f"{_extract(out, op, types[1:], copy).text} = {value.text};")
+    return copy
+
+
+def _insert_at(
+    out: Output, op: Op, types: Sequence[Type], whole: Expr, value: Expr, index: Expr
+) -> Expr:
+    copy = out.bind(whole, keyword="var")
+    out.line(f"{element(out, copy, op.type, index).text} = {value.text};")
+    return copy
+
+
+def _copy(out: Output, value: Expr, have: Type, want: Type) -> Expr:
+    """The same value in a type that differs only in layout, which WGSL's values lack."""
+    if out.type_name(have) == out.type_name(want):
+        return value
+    value, parts = out.reusable(value), []
+    for index in range(len(want.members) or want.count):
+        inner = want.members[index].type if want.members else want.element or VOID
+        parts.append(_copy(out, *part(out, value, have, index), inner))
+    return out.construct(want, parts)
+
+
+def construct(out: Output, op: Op, *parts: Expr) -> Expr:
+    if op.name.endswith("ReplicateEXT"):
+        parts = (out.reusable(parts[0]),) * (len(op.type.members) or op.type.count)
+    if op.type.kind != "Vector":
+        return out.construct(op.type, list(parts))
+    if op.type.dtype in WIDE:
+        held = [p if p.lanes == 1 else out.reusable(p) for p in parts]
+        return vector([component(p, lane) for p in held for lane in range(p.lanes)])
+    return vector(parts)
+
+
+def _shuffle(out: Output, op: Op, a: Expr, b: Expr) -> Expr:
+    picks = [0 if pick == 0xFFFFFFFF else pick for pick in op.literals]
+    if max(picks) < a.lanes and a.dtype not in WIDE:
+        return suffixed(a, "." + "".join("xyzw"[pick] for pick in picks), a.dtype, len(picks))
+    a, b = out.reusable(a), out.reusable(b)
+    return vector([component(a, p) if p < a.lanes else component(b, p - a.lanes) for p in picks])
+
+
+def _select(out: Output, op: Op, condition: Expr, a: Expr, b: Expr) -> Expr:
+    if a.lanes:
+        return select(condition, a, b)
+    chosen = out.bind(b, keyword="var")
+    out.line(f"if {condition.text} {{ {chosen.text} = {a.text}; }}")
+    return chosen
+
+
+def _bitcast(out: Output, op: Op, value: Expr) -> Expr:
+    return reinterpret(out, value, *shape(op.type))
+
+
+def _logical(operator: str, out: Output, op: Op, a: Expr, b: Expr) -> Expr:
+    return binary(a, operator, b)
+
+
+_LANEWISE: dict[str, Callable[..., Expr]] = {
+    **integers.LANEWISE,
+    "Select": _select,
+    "UConvert": lambda out, op, a: resize(out, signed(a, "u"), op.type.dtype),
+    "SConvert": lambda out, op, a: resize(out, signed(a, "i"), op.type.dtype),
+    "FConvert": lambda out, op, a: to_float(out, a, op.type.dtype),
+    "ConvertUToF": lambda out, op, a: to_float(out, signed(a, "u"), op.type.dtype),
+    "ConvertSToF": lambda out, op, a: to_float(out, signed(a, "i"), op.type.dtype),
+    "ConvertFToU": lambda out, op, a: to_integer(out, a, op.type.dtype),
+    "ConvertFToS": lambda out, op, a: signed(
+        to_integer(out, a, "i" + op.type.dtype[1:]), op.type.dtype[0]
+    ),
+}
+_WHOLE: dict[str, Callable[..., Expr]] = {
+    **integers.WHOLE,
+    **floats.OPERATIONS,
+    **subgroups.OPERATIONS,
+    **dict.fromkeys(("Bitcast", "PackDouble2x32", "UnpackDouble2x32"), _bitcast),
+    **dict.fromkeys(("CompositeConstruct", "CompositeConstructReplicateEXT"), construct),
+    "VectorShuffle": _shuffle,
+    "CopyObject": lambda out, op, a: a,
+    "Undef": lambda out, op: out.construct(op.type, []),
+    "LogicalAnd": partial(_logical, "&"),
+    "LogicalOr": partial(_logical, "|"),
+    "LogicalEqual": partial(_logical, "=="),
+    "LogicalNotEqual": partial(_logical, "!="),
+    "LogicalNot": lambda out, op, a: unary("!", a),
+    "Any": lambda out, op, a: call("any", "bool", 1, a),
+    "All": lambda out, op, a: call("all", "bool", 1, a),
+}
+#: These also need their operands' types.
+_STRUCTURAL: dict[str, Callable[..., Expr]] = {
+    "CompositeExtract": _extract,
+    "CompositeInsert": _insert,
+    "VectorExtractDynamic": lambda out, op, types, a, index: element(out, a, types[0], index),
+    "VectorInsertDynamic": _insert_at,
+    "CopyLogical": lambda out, op, types, a: _copy(out, a, types[0], op.type),
+}
+# What WGSL's compiler can evaluate on any constants without finding fault.
+_HARMLESS = ("Composite", "VectorShuffle", "Copy", "Logical", "Bitwise", "Select", "Undef")
+_COMPARISONS = ("Equal", "Than")
+
+
+def compute(out: Output, op: Op, operands: Sequence[Expr], types: Sequence[Type]) -> Expr:
+    constant = all(operand.phase == CONSTANT for operand in operands)
+    if constant and not (op.name.startswith(_HARMLESS) or op.name.endswith(_COMPARISONS)):
+        operands, constant = [out.at_run_time(operand) for operand in operands], False
+    if op.name in _LANEWISE:
+        function = partial(_LANEWISE[op.name], out, op)
+        is_wide = op.type.dtype in WIDE or any(operand.dtype in WIDE for operand in operands)
+        result = by_lane(out, function, *operands) if is_wide else function(*operands)
+    elif op.name in _WHOLE:
+        result = _WHOLE[op.name](out, op, *operands)
+    elif op.name in _STRUCTURAL:
+        result = _STRUCTURAL[op.name](out, op, types, *operands)
+    else:
+        raise out.refuse(
+            f"WGSL has no equivalent of SPIR-V's {op.name}",
+            "write it another way under `#ifdef`, or leave wgsl out of this kernel's `targets`",
+        )
+    return result._replace(phase=CONSTANT) if constant else result

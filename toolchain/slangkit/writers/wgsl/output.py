@@ -1,0 +1,131 @@
+"""The WGSL module as it is written: declarations, the helpers in use, and `main`'s lines."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import cache
+from string import Template
+
+from slangkit.core.findings import Location, SlangkitError, unsupported
+from slangkit.spirv.types import Type
+from slangkit.writers.wgsl.expressions import CONSTANT, WIDE, Expr, call, shape, spell
+from slangkit.writers.wgsl.names import Names
+from slangkit.writers.wgsl.tree import VOID, Program
+
+INDENT = "    "
+_HELPER = re.compile(r"\bsk_[a-z0-9_]*[a-z0-9]")
+
+
+@cache
+def _library() -> dict[str, str]:
+    """The paragraphs of helpers.wgsl, each by the name of the function that it defines."""
+    with open(os.path.join(os.path.dirname(__file__), "helpers.wgsl"), encoding="utf-8") as file:
+        paragraphs = file.read().strip().split("\n\n")[1:]
+    return {_HELPER.findall(text.partition("fn ")[2])[0]: text for text in paragraphs}
+
+
+class Output:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.names = Names()
+        self.structs: list[str] = []
+        self.declarations: list[str] = []
+        self.helpers: dict[str, str] = {}
+        #: `main`'s parameters, by built-in value.
+        self.parameters: dict[str, Expr] = {}
+        #: The statements that open `main`, and those that follow with their sources.
+        self.prologue: list[str] = []
+        self.lines: list[tuple[str, Location | None]] = []
+        self.depth = 1
+        #: The source of what is being written.
+        self.location: Location | None = None
+        self._struct_names: dict[int, tuple[str, list[str]]] = {}
+
+    def line(self, text: str) -> None:
+        self.lines.append((INDENT * self.depth + text, self.location))
+
+    def refuse(self, message: str, hint: str = "") -> SlangkitError:
+        return unsupported(message, self.location, hint)
+
+    def bind(self, value: Expr, wish: str = "", keyword: str = "let") -> Expr:
+        """Evaluate `value` here, once."""
+        # naga folds constants through `let`, and miscounts within arrays of vectors as it does.
+        if value.phase == CONSTANT or (value.dtype in WIDE and value.lanes > 1):
+            keyword = "var"
+        name = self.names.new(wish)
+        self.line(f"{keyword} {name} = {value.text};")
+        return Expr(name, value.dtype, value.lanes, simple=True)
+
+    def reusable(self, value: Expr) -> Expr:
+        return value if value.simple else self.bind(value)
+
+    def at_run_time(self, value: Expr) -> Expr:
+        """Hide a constant from WGSL's compile-time rules.
+
+        They make errors of overflow, infinities and division by zero, even in code that never
+        runs.
+        """
+        return self.bind(value) if value.phase == CONSTANT else value
+
+    def built_in(self, name: str, lanes: int = 1) -> Expr:
+        if name not in self.parameters:
+            self.parameters[name] = Expr(self.names.new(name), "u32", lanes, simple=True)
+        return self.parameters[name]
+
+    def helper(self, name: str, dtype: str, lanes: int, *arguments: Expr, **blanks: str) -> Expr:
+        """Call a function of helpers.wgsl. It is copied for each way to fill its blanks."""
+        return call(self._include(f"sk_{name}", blanks), dtype, lanes, *arguments)
+
+    def _include(self, name: str, blanks: dict[str, str]) -> str:
+        full = "_".join([name, *re.findall(r"\w+", " ".join(blanks.values()).replace("sk_", ""))])
+        if full not in self.helpers:
+            text = Template(_library()[name].replace(f"{name}(", f"{full}(")).substitute(blanks)
+            for other in _HELPER.findall(text):
+                if other != name and other in _library():
+                    self._include(other, {})
+            self.helpers[full] = text
+        return full
+
+    def type_name(self, of: Type) -> str:
+        dtype, lanes = shape(of)
+        if lanes > 4 or (of.kind == "Pointer" and of.storage != "StorageBuffer"):
+            raise self.refuse("WGSL has no pointers in memory, and no vectors longer than 4")
+        if lanes:
+            return spell(dtype, lanes)
+        element = of.element or VOID
+        if of.kind == "Matrix":
+            return f"mat{of.count}x{element.count}<{spell(dtype)}>"
+        if of.kind == "Struct":
+            return self._struct(of)[0]
+        if of.kind != "Array":
+            raise self.refuse(f"WGSL has no {of.kind} values")
+        return f"array<{self.type_name(element)}, {self.length(of)}>"
+
+    def length(self, array: Type) -> int:
+        count = self.program.known(array.args[1])
+        if count is None:
+            raise self.refuse(
+                "WGSL lets a specialization constant size only the first axis of a shared array",
+                "size this array with a macro or a `static const`",
+            )
+        return count
+
+    def member_name(self, struct: Type, index: int) -> str:
+        return self._struct(struct)[1][index]
+
+    def _struct(self, struct: Type) -> tuple[str, list[str]]:
+        if struct.id not in self._struct_names:
+            scope = Names()
+            members = [scope.new(member.name) for member in struct.members]
+            types = [self.type_name(member.type) for member in struct.members]
+            rows = [f"{INDENT}{m}: {t},\n" for m, t in zip(members, types, strict=True)]
+            wish = re.sub(r"_(std140|std430|natural)$", "", self.program.name(struct.id))
+            name = self.names.new(wish or "Struct")
+            self.structs.append(f"struct {name} {{\n{''.join(rows) or INDENT + 'empty: u32,'}}}")
+            self._struct_names[struct.id] = name, members
+        return self._struct_names[struct.id]
+
+    def construct(self, of: Type, parts: list[Expr]) -> Expr:
+        """An array, matrix or struct from its parts; zero if there are none."""
+        return call(self.type_name(of), *shape(of), *parts)

@@ -1,0 +1,233 @@
+"""SPIR-V's blocks to a tree.
+
+Every call is inlined, since WGSL cannot pass buffers to functions, and each phi becomes a
+variable. A case that falls through gets its own copy of the next, so an id may be defined twice.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from slangkit.core.findings import unsupported
+from slangkit.spirv import names
+from slangkit.spirv.module import Function, Instruction
+from slangkit.spirv.types import Type
+from slangkit.writers.wgsl import jumps
+from slangkit.writers.wgsl.tree import (
+    RETURN,
+    VOID,
+    Body,
+    If,
+    Jump,
+    Loop,
+    Op,
+    Program,
+    Switch,
+    completes,
+    store,
+)
+
+#: How many operands are ids, for the instructions that end in literals.
+_ID_COUNTS = {
+    "Load": 1,
+    "Store": 2,
+    "CopyMemory": 2,
+    "ArrayLength": 1,
+    "CompositeExtract": 1,
+    "CompositeInsert": 2,
+    "VectorShuffle": 2,
+    "SDot": 2,
+    "UDot": 2,
+    "SUDot": 2,
+}
+_SCANS = ("Add", "Mul", "Min", "Max", "And", "Or", "Xor", "BallotBitCount")
+_SILENT = ("Nop", "LoopMerge", "SelectionMerge")
+
+#: The jump that a branch to each of these blocks stands for.
+Exits = Mapping[int, Jump]
+
+
+def structure(program: Program, entry: int) -> Body:
+    body = _Call(program, program.module.functions[entry], {}, RETURN, ()).body()
+    return body[:-1] if body[-1:] == [RETURN] else body
+
+
+def split_operands(name: str, words: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """An instruction's ids and its literals."""
+    if name.startswith("GroupNonUniform"):
+        is_scan = name.endswith(_SCANS) and name != "GroupNonUniformShuffleXor"
+        return (words[2:], words[1:2]) if is_scan else (words[1:], ())
+    count = _ID_COUNTS.get(name, len(words))
+    return words[:count], words[count:]
+
+
+class _Call:
+    """One copy of a function, with ids of its own."""
+
+    def __init__(
+        self,
+        program: Program,
+        function: Function,
+        arguments: dict[int, int],
+        leave: Jump,
+        callers: tuple[int, ...],
+    ) -> None:
+        self.program, self.function, self.leave = program, function, leave
+        self.stack = (*callers, function.header.id)
+        self.arguments = arguments
+        self.base = program.new_id()
+        self.result = 0
+        self.phis: dict[int, int] = {}
+        self.blocks = function.blocks
+        # Debug records and printf do nothing here, and may stand anywhere.
+        if silent := {i for i, name in program.module.imports.items() if "NonSemantic." in name}:
+            self.blocks = {
+                label: [i for i in block if "ExtInst" not in i.op or i.args[0] not in silent]
+                for label, block in function.blocks.items()
+            }
+
+    def body(self) -> Body:
+        return self._run(next(iter(self.blocks)), {})
+
+    def _id(self, value: int) -> int:
+        if value in self.program.module.globals:
+            return value
+        return self.arguments.get(value) or self.base + value
+
+    def _run(self, label: int, exits: Exits, in_header: bool = False) -> Body:
+        """The nodes from a block on, up to the jumps that end them."""
+        body: Body = []
+        while in_header or label not in exits:
+            block = self.blocks[label]
+            merge = block[-2] if len(block) > 1 else block[-1]
+            if merge.op == "LoopMerge" and not in_header:
+                body.append(self._loop(label, merge, exits))
+                label = merge.args[0]
+            else:
+                in_header = False
+                for instruction in block[:-1]:
+                    self._add(body, instruction)
+                    if not completes(body):
+                        return body
+                if merge.op == "SelectionMerge":
+                    body += self._selection(label, block[-1], merge.args[0], exits)
+                    label = merge.args[0]
+                elif block[-1].op == "Branch":
+                    body += self._edge(label, block[-1].args[0])
+                    label = block[-1].args[0]
+                else:
+                    return body + self._end(label, block[-1], exits)
+            if not completes(body):
+                return body
+        return [*body, exits[label]]
+
+    def _loop(self, header: int, merge: Instruction, exits: Exits) -> Loop:
+        after, step = merge.args[:2]
+        label, turn = self.program.new_id(), self.program.new_id()
+        again = Jump("continue", label)
+        exits = {**exits, after: Jump("break", label), header: again}
+        if step == header:
+            body = self._run(header, exits, in_header=True)
+        else:
+            body = self._run(header, {**exits, step: Jump("break", turn)}, in_header=True)
+            body = jumps.region(turn, body)
+            if completes(body):
+                body += self._run(step, exits)
+        return Loop(label, [body[:-1] if body[-1:] == [again] else body], merge.location)
+
+    def _selection(self, source: int, branch: Instruction, after: int, exits: Exits) -> Body:
+        label = self.program.new_id()
+        leave = Jump("break", label)
+        exits = {**exits, after: leave}
+        if branch.op == "BranchConditional":
+            return jumps.region(label, self._end(source, branch, exits))
+        default, cases = branch.args[1], self._cases(branch)
+        cases.pop(default, None)
+        arms = [self._follow(source, target, exits) for target in (*cases, default)]
+        if not cases:
+            return jumps.region(label, arms[0])
+        arms = [arm[:-1] if arm[-1:] == [leave] else arm for arm in arms]
+        return [Switch(label, self._id(branch.args[0]), [*cases.values()], arms, branch.location)]
+
+    def _cases(self, switch: Instruction) -> dict[int, list[int]]:
+        """The values that lead to each block."""
+        pairs, cases = switch.args[2:], dict[int, list[int]]()
+        wide = bool(pairs) and self._type_of(switch.args[0]).dtype.endswith("64")
+        step = 3 if wide else 2
+        for at in range(0, len(pairs), step):
+            value = pairs[at] | (pairs[at + 1] << 32 if wide else 0)
+            cases.setdefault(pairs[at + step - 1], []).append(value)
+        return cases
+
+    def _type_of(self, value: int) -> Type:
+        defined = self.program.module.globals.get(value) or next(
+            instruction
+            for block in (self.function.parameters, *self.blocks.values())
+            for instruction in block
+            if instruction.id == value
+        )
+        return self.program.types[defined.type]
+
+    def _end(self, source: int, last: Instruction, exits: Exits) -> Body:
+        if last.op == "BranchConditional":
+            arms = [self._follow(source, target, exits) for target in last.args[1:3]]
+            return [If(self._id(last.args[0]), arms, last.location)]
+        if last.op == "ReturnValue":
+            return [store(self.result, self._id(last.args[0]), last.location), self.leave]
+        if last.op in ("Return", "Unreachable"):
+            return [self.leave]
+        raise unsupported(f"WGSL has no equivalent of Op{last.op}", last.location)
+
+    def _follow(self, source: int, target: int, exits: Exits) -> Body:
+        return self._edge(source, target) + self._run(target, exits)
+
+    def _edge(self, source: int, target: int) -> Body:
+        """The stores that give the target's phis their values."""
+        stores: Body = []
+        for phi in self.blocks[target]:
+            if phi.op != "Phi":
+                break
+            value = phi.args[2 * phi.args[1::2].index(source)]
+            stores.append(store(self._phi(phi), self._id(value), phi.location))
+        return stores
+
+    def _phi(self, phi: Instruction) -> int:
+        if phi.id not in self.phis:
+            name = self.program.name(phi.id) or "merged"
+            self.phis[phi.id] = self.program.variable(name, self.program.types[phi.type])
+        return self.phis[phi.id]
+
+    def _add(self, body: Body, instruction: Instruction) -> None:
+        name, type_id, result, words, location = instruction
+        if name in _SILENT:
+            return
+        of = self.program.types.get(type_id, VOID)
+        result = result and self.base + result
+        if name == "Variable":
+            self.program.variables[result] = of.element or VOID
+            body += [store(result, self._id(value), location) for value in words[1:]]
+        elif name == "Phi":
+            body.append(Op("Load", of, result, (self._phi(instruction),), (), location))
+        elif name == "FunctionCall":
+            body += self._inline(instruction, of, result)
+        else:
+            if name.startswith("ExtInst"):
+                library = self.program.module.imports[words[0]]
+                name, words = names.GLSL_STD_450.get(words[1], f"{library} {words[1]}"), words[2:]
+            ids, literals = split_operands(name, words)
+            body.append(Op(name, of, result, tuple(map(self._id, ids)), literals, location))
+
+    def _inline(self, call: Instruction, of: Type, result: int) -> Body:
+        if call.args[0] in self.stack:
+            raise unsupported("WGSL has no recursion", call.location, "write it as a loop")
+        function = self.program.module.functions[call.args[0]]
+        pairs = zip(function.parameters, call.args[1:], strict=True)
+        arguments = {parameter.id: self._id(value) for parameter, value in pairs}
+        label = self.program.new_id()
+        callee = _Call(self.program, function, arguments, Jump("break", label), self.stack)
+        if of.kind == "Void":
+            return jumps.region(label, callee.body())
+        callee.result = self.program.variable(f"{self.program.name(call.args[0])}_result", of)
+        body = jumps.region(label, callee.body())
+        fetch = Op("Load", of, result, (callee.result,), (), call.location)
+        return [*body, fetch] if completes(body) else body

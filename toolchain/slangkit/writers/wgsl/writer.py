@@ -1,0 +1,297 @@
+"""The statements of `main`.
+
+A value is not given a `let` while it can be folded into its one user, or is a mere name. Such a
+value remembers the variables that it reads, and gets its `let` just before any of them changes.
+"""
+
+from __future__ import annotations
+
+from slangkit.spirv.types import Type
+from slangkit.writers.wgsl import floats, subgroups
+from slangkit.writers.wgsl.constants import Constants
+from slangkit.writers.wgsl.conversions import to_bits
+from slangkit.writers.wgsl.expressions import (
+    CONSTANT,
+    FIXED,
+    WIDE,
+    Expr,
+    binary,
+    literal,
+    shape,
+    u32,
+    unary,
+    wrap,
+)
+from slangkit.writers.wgsl.integers import compare
+from slangkit.writers.wgsl.memory import FlatMemory
+from slangkit.writers.wgsl.operations import compute, element
+from slangkit.writers.wgsl.output import Output
+from slangkit.writers.wgsl.pointers import Place, Pointers
+from slangkit.writers.wgsl.resources import Resources
+from slangkit.writers.wgsl.tree import BARRIERS, Body, Construct, If, Jump, Loop, Op, Switch
+from slangkit.writers.wgsl.usage import Usage, variable_of
+
+_BUILT_INS = {
+    "GlobalInvocationId": ("global_invocation_id", 3),
+    "LocalInvocationId": ("local_invocation_id", 3),
+    "LocalInvocationIndex": ("local_invocation_index", 1),
+    "WorkgroupId": ("workgroup_id", 3),
+    "NumWorkgroups": ("num_workgroups", 3),
+    "SubgroupSize": ("subgroup_size", 1),
+    "SubgroupLocalInvocationId": ("subgroup_invocation_id", 1),
+    "SubgroupId": ("subgroup_id", 1),
+    "NumSubgroups": ("num_subgroups", 1),
+}
+_LONGEST_FOLD = 70
+_WORKGROUP_SCOPE, _BUFFER_MEMORY, _SHARED_MEMORY = 2, 0x40, 0x100
+#: Operations whose results depend on where they stand.
+_PINNED = ("Atomic", subgroups.PREFIX, "Agree", "Vote")
+_NOTHING: frozenset[int] = frozenset()
+
+
+class Writer:
+    def __init__(
+        self, out: Output, constants: Constants, pointers: Pointers, resources: Resources
+    ) -> None:
+        self._out, self._program = out, out.program
+        self._constants, self._pointers, self._resources = constants, pointers, resources
+        self._memory = FlatMemory(out, resources, self._value)
+        self._values: dict[int, Expr] = {}
+        #: What each value that has no `let` yet reads.
+        self._reads: dict[int, frozenset[int]] = {}
+        self._variables: dict[int, Expr] = dict(resources.named)
+        self._position = 0
+
+    def write(self, body: Body) -> None:
+        self._usage = Usage(self._pointers, body)
+        self._body(body)
+
+    def _value(self, value: int) -> Expr:
+        if value in self._values:
+            return self._values[value]
+        if place := self._pointers.get(value):
+            return self._memory.row(place)
+        self._values[value] = self._constants.value(value)
+        return self._values[value]
+
+    def _type_of(self, value: int) -> Type:
+        place = self._pointers.places.get(value)
+        return (
+            place.type if place else self._usage.types.get(value) or self._constants.type_of(value)
+        )
+
+    def _settle(self, written: frozenset[int]) -> None:
+        """Evaluate whatever is still needed and reads what is about to change."""
+        if not written:
+            return
+        for value, reads in list(self._reads.items()):
+            if self._usage.last[value] <= self._position:
+                del self._reads[value]
+            elif reads & written:
+                self._values[value] = self._out.bind(self._values[value], self._program.name(value))
+                del self._reads[value]
+
+    def _body(self, body: Body) -> None:
+        for node in body:
+            self._position += 1
+            if isinstance(node, Jump):
+                self._out.line(f"{node.kind};")
+                continue
+            self._out.location = node.location or self._out.location
+            if isinstance(node, Construct):
+                self._settle(self._usage.writes[node])
+                self._construct(node)
+            elif not self._pointers.is_alias(node):
+                self._operation(node)
+
+    def _block(self, header: str, body: Body, end: str = "}") -> None:
+        if header:
+            self._out.line(f"{header} {{")
+        self._out.depth += 1
+        self._body(body)
+        self._out.depth -= 1
+        self._out.line(end)
+
+    def _construct(self, node: Construct) -> None:
+        if isinstance(node, If):
+            self._if(node)
+        elif isinstance(node, Switch):
+            self._switch(node)
+        elif not isinstance(node, Loop):
+            self._block("switch 0 { default", node.arms[0], "} }")
+        elif node.is_left or node.escapes:
+            self._block("loop", node.arms[0])
+        else:  # WGSL refuses a loop with no way out
+            self._out.line("loop { if false { break; }")
+            self._block("", node.arms[0])
+
+    def _if(self, node: If) -> None:
+        condition, (then, otherwise) = self._value(node.on), node.arms
+        if condition.dtype != "bool":
+            condition = binary(condition, "!=", u32(0))
+        if not then:
+            condition, then, otherwise = unary("!", condition), otherwise, then
+        if then:
+            self._block(f"if {condition.text}", then, "} else {" if otherwise else "}")
+        if otherwise:
+            self._block("", otherwise)
+
+    def _switch(self, node: Switch) -> None:
+        out, on = self._out, self._value(node.on)
+        labels = [[literal(on.dtype, value) for value in values] for values in node.cases]
+        if on.dtype in WIDE:
+            wide, on = out.reusable(on), out.bind(u32(0), "case", "var")
+            for number, values in enumerate(labels, 1):
+                for value in values:
+                    out.line(
+                        f"if {compare(out, wide, '==', value).text} {{ {on.text} = {number}u; }}"
+                    )
+            labels = [[u32(number + 1)] for number in range(len(labels))]
+        out.line(f"switch {on.text} {{")
+        out.depth += 1
+        headers = [f"case {', '.join(value.text for value in values)}" for values in labels]
+        for header, arm in zip([*headers, "default"], node.arms, strict=True):
+            self._block(header, arm)
+        out.depth -= 1
+        out.line("}")
+
+    def _operation(self, op: Op) -> None:
+        out, usage = self._out, self._usage
+        written, is_pinned = usage.written_by(op), op.name.startswith(_PINNED)
+        if not (written or is_pinned or usage.count[op.id]):
+            return
+        self._settle(written)
+        result = self._evaluate(op)
+        if result is None:
+            return
+        name, uses = self._program.name(op.id), usage.count[op.id]
+        if not uses:
+            out.line(f"_ = {result.text};")
+        elif op.id in usage.outliving:
+            if op.id not in self._values:
+                self._values[op.id] = self._declare(name, op.type)
+            out.line(f"{self._values[op.id].text} = {result.text};")
+        elif is_pinned or written or not self._may_wait(op, result, name):
+            self._values[op.id] = out.bind(result, name)
+        else:
+            self._values[op.id] = result
+            reads = variable_of(self._pointers[op.args[0]]) if op.name == "Load" else _NOTHING
+            if result.phase == FIXED:
+                return
+            if reads := reads.union(*(self._read(v) for v in self._pointers.operands(op))):
+                self._reads[op.id] = reads
+
+    def _read(self, value: int) -> frozenset[int]:
+        return self._reads.get(value, _NOTHING)
+
+    def _may_wait(self, op: Op, result: Expr, name: str) -> bool:
+        if result.simple or result.phase == FIXED:
+            return True
+        if len(result.text) > _LONGEST_FOLD or name:
+            return False
+        is_used_once = self._usage.count[op.id] == 1 and op.id not in self._usage.deeper
+        return is_used_once or result.phase == CONSTANT
+
+    def _evaluate(self, op: Op) -> Expr | None:
+        """Write `op`'s effects, and give its result if it has one."""
+        out, name = self._out, op.name
+        places = [place for place, _ in self._pointers.accesses(op)]
+        if name == "Load":
+            return self._load(places[0])
+        if name == "ArrayLength":
+            return wrap(self._memory.length(places[0], op.literals[0]), op.type.dtype)
+        if name.startswith("Atomic"):
+            if places[0].root not in self._resources.homes:
+                raise out.refuse("WGSL has atomics only on buffers and shared memory")
+            return self._memory.atomic(op, places[0])
+        if name in ("Modf", "Frexp"):
+            both = floats.split(out, name.lower(), self._value(op.args[0]), places[0].type.dtype)
+            self._store(places[0], both[1])
+            return both[0]
+        if name in ("Agree", "Vote"):
+            value, thread = self._value(op.args[0]), out.built_in("local_invocation_index")
+            return self._ask_workgroup(name, value, thread)
+        if name in BARRIERS:
+            self._barrier(op)
+        elif places:
+            value = self._value(op.args[1]) if name == "Store" else self._load(places[0])
+            self._store(places[-1], value)
+        else:
+            operands = [self._value(arg) for arg in op.args]
+            return compute(out, op, operands, [self._type_of(arg) for arg in op.args])
+        return None
+
+    def _ask_workgroup(self, name: str, value: Expr, thread: Expr) -> Expr:
+        out = self._out
+        if name == "Vote":
+            return out.helper("vote", "bool", 1, value, thread)
+        if value.dtype in WIDE:
+            raise out.refuse("a barrier under a switch on 64 bits cannot be lowered", "use `if`")
+        agreed = out.helper("agree", "u32", 1, to_bits(out, value), thread)
+        return agreed if value.dtype == "bool" else wrap(agreed, value.dtype)
+
+    def _barrier(self, op: Op) -> None:
+        """WGSL has only barriers for a whole workgroup, so a weaker one is strengthened."""
+        scope, semantics = (self._program.known(arg) or 0 for arg in op.args[-2:])
+        memories = (home.memory for home in self._resources.homes.values())
+        reaches_others = scope < _WORKGROUP_SCOPE and semantics & _BUFFER_MEMORY
+        if reaches_others and any(memory.coherent for memory in memories):
+            raise self._out.refuse(
+                "WGSL has no fence that orders memory between workgroups",
+                "split the kernel into two dispatches",
+            )
+        if semantics & _BUFFER_MEMORY:
+            self._out.line("storageBarrier();")
+        if semantics & _SHARED_MEMORY or not semantics & _BUFFER_MEMORY:
+            self._out.line("workgroupBarrier();")
+
+    def _load(self, place: Place) -> Expr:
+        lines = len(self._out.lines)
+        home = self._resources.homes.get(place.root)
+        value = self._memory.load(place) if home else self._reference(place)
+        is_fixed = place.storage in ("PushConstant", "Uniform") and not (
+            home and home.memory.writable
+        )
+        if is_fixed and value.lanes and len(self._out.lines) == lines and place.slot is None:
+            indices = [self._value(index).value for index in place.indices()]
+            if None not in indices:
+                return value._replace(phase=FIXED)
+        return value
+
+    def _store(self, place: Place, value: Expr) -> None:
+        if place.root in self._resources.homes:
+            self._memory.store(place, value)
+        else:
+            self._out.line(f"{self._reference(place).text} = {value.text};")
+
+    def _reference(self, place: Place) -> Expr:
+        if place.root not in self._variables:
+            self._variables[place.root] = self._variable(place.root, place.storage)
+        reference = self._variables[place.root]
+        for of, index in place.path:
+            reference = element(self._out, reference, of, self._value(index))
+        return reference
+
+    def _variable(self, root: int, storage: str) -> Expr:
+        program = self._program
+        if storage == "Input":
+            return self._input(program.built_in(root), self._pointers[root].type)
+        if storage not in ("Function", "Private"):
+            raise self._out.refuse(f"WGSL has no {storage} variables in a compute kernel")
+        initial = program.module.globals[root].args[1:] if storage == "Private" else ()
+        start = "".join(f" = {self._value(value).text}" for value in initial)
+        return self._declare(program.name(root), self._pointers[root].type, start)
+
+    def _input(self, built_in: str, of: Type) -> Expr:
+        if built_in in _BUILT_INS:
+            value = self._out.built_in(*_BUILT_INS[built_in])
+        elif built_in.endswith("Mask"):
+            value = subgroups.mask(self._out, built_in)
+        else:
+            raise self._out.refuse("WGSL lacks this system value", "pass it in a buffer")
+        return wrap(value, of.dtype)
+
+    def _declare(self, wish: str, of: Type, start: str = "") -> Expr:
+        name = self._out.names.new(wish)
+        self._out.prologue.append(f"var {name}: {self._out.type_name(of)}{start};")
+        return Expr(name, *shape(of), simple=True)
