@@ -9,6 +9,7 @@ from typing import Any
 
 from slangkit.build.artifacts import Artifact
 from slangkit.build.outputs import is_inside, sound
+from slangkit.compiler.cuda_launch import launch_facts
 from slangkit.core.findings import Location, errors, usage_error
 from slangkit.core.targets import EXTENSIONS, TARGETS
 from slangkit.manifest.model import IDENTITY
@@ -66,6 +67,8 @@ def kernel_record(kernel: Kernel, artifacts: Sequence[Artifact], root: str) -> R
             },
             **(product.interface_data or {}),
         }
+        if artifact.target in ("cuda", "ptx"):
+            record["artifacts"][artifact.target] |= launch_facts(kernel.attributes, kernel.location)
     return record
 
 

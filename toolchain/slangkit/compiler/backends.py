@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from slangkit.compiler import cuda_repairs, diagnostics, spirv_tools
+from slangkit.compiler.cuda_launch import with_launch
 from slangkit.compiler.elements import as_laid_out
 from slangkit.compiler.lexer import locate
 from slangkit.compiler.library import library
@@ -59,7 +60,7 @@ def finish(
                 module = Module(raw[target][0])
                 spirv = products[target] = _spirv(*raw[target], module, sources.unit)
             elif target in raw:
-                products[target] = _text(target, *raw[target], spirv)
+                products[target] = _text(target, *raw[target], spirv, entry)
             elif target == "ptx":
                 products[target] = _ptx(products["cuda"], entry)
             elif module and spirv:
@@ -111,6 +112,8 @@ def _spirv(code: bytes, reflected: Interface, module: Module, unit: Unit) -> Pro
             for constant in reflected.specialization
         ),
         features=features_for(module.capabilities),
+        capabilities=tuple(sorted(module.capabilities)),
+        extensions=tuple(sorted(module.extensions)),
         measured=tuple(name.removeprefix("entryPointParams.") for name in summary.measured),
     )
     shipped = code if _asks_for_debug(unit) else without_lines(code)
@@ -120,7 +123,9 @@ def _spirv(code: bytes, reflected: Interface, module: Module, unit: Unit) -> Pro
     return product
 
 
-def _text(target: str, code: bytes, interface: Interface, spirv: Product | None) -> Product:
+def _text(
+    target: str, code: bytes, interface: Interface, spirv: Product | None, entry: Entry
+) -> Product:
     if target == "glsl":
         interface = replace(interface, entry="main")
     elif interface.entry == "main" and target in ("cuda", "metal"):
@@ -134,6 +139,7 @@ def _text(target: str, code: bytes, interface: Interface, spirv: Product | None)
                 "Slang wrote no CUDA kernel", hint='add [shader("compute")] to the entry point'
             )
         code = cuda_repairs.repair(code.decode(), interface).encode()
+        interface = with_launch(interface, entry.attributes, entry.location())
     return _product(target, code, interface)
 
 
@@ -169,7 +175,7 @@ def _ptx(cuda: Product, entry: Entry) -> Product:
 
     if not cuda.sha256:
         return cuda
-    code = nvrtc.compile_cuda(cuda.code.decode(), nvrtc.architecture_for(entry.attributes))
+    code = nvrtc.compile_cuda(cuda.code.decode(), cuda.interface.architecture or nvrtc.BASELINE)
     product = _product("ptx", code, cuda.interface)
     product.checks[f"nvrtc {nvrtc.version()}"] = ()
     return product
@@ -184,7 +190,8 @@ def _wgsl(module: Module, spirv: Interface, entry: Entry, sources: Sources) -> P
         return _wgsl_by_slang(spirv, entry, sources)
     lowered = lower(module, spirv)
     lines = [place and [place.file, place.line, place.column] for place in lowered.lines]
-    return _product("wgsl", lowered.text.encode(), lowered.interface, json.dumps(lines).encode())
+    interface = replace(lowered.interface, capabilities=(), extensions=())
+    return _product("wgsl", lowered.text.encode(), interface, json.dumps(lines).encode())
 
 
 def _wgsl_by_slang(spirv: Interface, entry: Entry, sources: Sources) -> Product:

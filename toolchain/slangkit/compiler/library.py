@@ -28,6 +28,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
 from slangkit.compiler.installation import Installation, find
+from slangkit.compiler.reflection_calls import REFLECTION_CALLS
 from slangkit.core.findings import SlangkitError
 
 _NOT_FOUND = c_int32(0x82000005).value
@@ -48,47 +49,6 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "spGetTargetCodeBlob": (c_int32, c_void_p, c_int32, POINTER(c_void_p)),
     "spCompileRequest_getProgramWithEntryPoints": (c_int32, c_void_p, POINTER(c_void_p)),
     "slang_createBlob": (c_void_p, c_char_p, c_size_t),
-}
-_REFLECTION: dict[str, tuple[Any, ...]] = {
-    "_GetParameterCount": (c_uint32, c_void_p),
-    "_GetParameterByIndex": (c_void_p, c_void_p, c_uint32),
-    "_getEntryPointCount": (c_size_t, c_void_p),
-    "_getEntryPointByIndex": (c_void_p, c_void_p, c_size_t),
-    "_getGlobalConstantBufferBinding": (c_size_t, c_void_p),
-    "EntryPoint_getName": (c_char_p, c_void_p),
-    "EntryPoint_getStage": (c_uint32, c_void_p),
-    "EntryPoint_getComputeThreadGroupSize": (None, c_void_p, c_size_t, POINTER(c_size_t)),
-    "EntryPoint_getParameterCount": (c_uint32, c_void_p),
-    "EntryPoint_getParameterByIndex": (c_void_p, c_void_p, c_uint32),
-    "EntryPoint_getFunction": (c_void_p, c_void_p),
-    "Function_GetUserAttributeCount": (c_uint32, c_void_p),
-    "Function_GetUserAttribute": (c_void_p, c_void_p, c_uint32),
-    "UserAttribute_GetName": (c_char_p, c_void_p),
-    "UserAttribute_GetArgumentCount": (c_uint32, c_void_p),
-    "UserAttribute_GetArgumentValueInt": (c_int32, c_void_p, c_uint32, c_void_p),
-    "UserAttribute_GetArgumentValueFloat": (c_int32, c_void_p, c_uint32, c_void_p),
-    "UserAttribute_GetArgumentValueString": (c_void_p, c_void_p, c_uint32, c_void_p),
-    "Variable_GetName": (c_char_p, c_void_p),
-    "VariableLayout_GetVariable": (c_void_p, c_void_p),
-    "VariableLayout_GetTypeLayout": (c_void_p, c_void_p),
-    "VariableLayout_GetOffset": (c_size_t, c_void_p, c_uint32),
-    "VariableLayout_GetSpace": (c_size_t, c_void_p, c_uint32),
-    "TypeLayout_GetType": (c_void_p, c_void_p),
-    "TypeLayout_getKind": (c_uint32, c_void_p),
-    "TypeLayout_GetSize": (c_size_t, c_void_p, c_uint32),
-    "TypeLayout_GetStride": (c_size_t, c_void_p, c_uint32),
-    "TypeLayout_getAlignment": (c_int32, c_void_p, c_uint32),
-    "TypeLayout_GetFieldCount": (c_uint32, c_void_p),
-    "TypeLayout_GetFieldByIndex": (c_void_p, c_void_p, c_uint32),
-    "TypeLayout_GetElementStride": (c_size_t, c_void_p, c_uint32),
-    "TypeLayout_GetElementTypeLayout": (c_void_p, c_void_p),
-    "TypeLayout_GetMatrixLayoutMode": (c_uint32, c_void_p),
-    "Type_GetElementCount": (c_size_t, c_void_p),
-    "Type_GetRowCount": (c_uint32, c_void_p),
-    "Type_GetColumnCount": (c_uint32, c_void_p),
-    "Type_GetScalarType": (c_uint32, c_void_p),
-    "Type_GetResourceShape": (c_uint32, c_void_p),
-    "Type_GetResourceAccess": (c_uint32, c_void_p),
 }
 
 
@@ -215,7 +175,7 @@ class Library:
             self._declare(name, *signature)
         #: The reflection functions, less their `spReflection` prefix.
         self.reflect = SimpleNamespace()
-        for name, signature in _REFLECTION.items():
+        for name, signature in REFLECTION_CALLS.items():
             setattr(
                 self.reflect, name.lstrip("_"), self._declare("spReflection" + name, *signature)
             )

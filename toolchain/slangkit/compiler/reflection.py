@@ -100,6 +100,8 @@ class _Walk:
         self._entry_parameters(entry)
         size = (ctypes.c_size_t * 3)()
         api.EntryPoint_getComputeThreadGroupSize(entry, 3, size)
+        subgroup_size = ctypes.c_size_t()
+        api.EntryPoint_getComputeWaveSize(entry, ctypes.byref(subgroup_size))
         stage = api.EntryPoint_getStage(entry)
         return Interface(
             entry=api.EntryPoint_getName(entry).decode(),
@@ -109,6 +111,7 @@ class _Walk:
             constants=tuple(self.blocks),
             specialization=tuple(self.specialization),
             parameter_bytes=parameter_bytes,
+            subgroup_size=subgroup_size.value or None,
         )
 
     def _entry_parameters(self, entry: int) -> None:

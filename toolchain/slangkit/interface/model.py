@@ -122,3 +122,16 @@ class Interface:
     arena: Arena | None = None
     #: CUDA only: the size of `SLANG_globalParams`.
     parameter_bytes: int | None = None
+    #: The subgroup size that the source requires with `[WaveSize]`.
+    subgroup_size: int | None = None
+    #: SPIR-V only: what the module declares, by the specification's names.
+    capabilities: tuple[str, ...] = ()
+    extensions: tuple[str, ...] = ()
+    #: CUDA only: the oldest virtual architecture that it compiles for, such as `compute_90a`.
+    architecture: str | None = None
+    #: CUDA only: bytes of `extern __shared__` memory to launch with.
+    dynamic_shared_bytes: int | None = None
+    #: CUDA only: how many groups along x form a cluster.
+    cluster_size: int | None = None
+    #: CUDA only: the most registers that a thread may be given.
+    max_registers: int | None = None
