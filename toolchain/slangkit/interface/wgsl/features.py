@@ -1,20 +1,59 @@
-"""The optional features that WGSL text calls for."""
+"""The optional features that WGSL text calls for.
+
+The standard's features must each be enabled by a directive, so the directives tell them all.
+naga's own 64-bit numbers have none, and neither do its subgroups: those show only in the names
+and literals that use them. A name that the file declares itself is no sign of anything.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-_FEATURES = {
-    "f16": re.compile(r"f16|(vec\d|mat\dx\d)h"),
-    "f64": re.compile(r"f64|[\d.].*lf"),
-    "i64": re.compile(r"[iu]64|\d.*l[iu]"),
-    "subgroups": re.compile(r"subgroups|subgroup[A-Z]\w+|quad(Swap|Broadcast)\w*"),
+from slangkit.interface.wgsl.tokens import Token
+
+#: WebGPU's name for each feature of ours that is called otherwise there.
+WEBGPU_NAMES = {"f16": "shader-f16", "f64": "shader-f64", "i64": "shader-int64"}
+_NUMBERS = {
+    "f16": re.compile(r"f16|(vec[234]|mat[234]x[234])h"),
+    "f64": re.compile(r"f64|\.?\d\S*lf"),
+    "i64": re.compile(r"[iu]64|\d\w*l[iu]"),
 }
-_ANY_FEATURE = re.compile("|".join(sign.pattern for sign in _FEATURES.values()))
+_ANY_NUMBER = re.compile("|".join(sign.pattern for sign in _NUMBERS.values()))
+_SUBGROUP_FUNCTION = re.compile(
+    r"subgroup((Inclusive|Exclusive)?(Add|Mul)|All|And|Any|Ballot|Barrier|Broadcast(First)?|Elect"
+    r"|Max|Min|Or|Xor|Shuffle(Down|Up|Xor)?)|quad(Broadcast|Swap(X|Y|Diagonal))"
+)
+_SUBGROUP_VALUES = ("subgroup_size", "subgroup_invocation_id", "subgroup_id", "num_subgroups")
+_DECLARERS = ("fn", "struct", "alias", "let", "var", "const", "override")
 
 
-def features_among(words: Iterable[str]) -> tuple[str, ...]:
-    """What a device must have to compile code with these tokens."""
-    telling = list(filter(_ANY_FEATURE.fullmatch, words))
-    return tuple(name for name, sign in _FEATURES.items() if any(map(sign.fullmatch, telling)))
+def number_features(words: Iterable[str]) -> tuple[str, ...]:
+    """The features that these predeclared names and literals need for their types."""
+    telling = list(filter(_ANY_NUMBER.fullmatch, words))
+    return tuple(name for name, sign in _NUMBERS.items() if any(map(sign.fullmatch, telling)))
+
+
+def features_among(tokens: Sequence[Token]) -> tuple[str, ...]:
+    """What a device must have to compile a file of these tokens."""
+    texts = ["", "", *(token.text for token in tokens), ""]
+    enabled, words, declared = set[str](), set[str](), set[str]()
+    is_enabling = False
+    for earlier, previous, text, following in zip(
+        texts, texts[1:], texts[2:], texts[3:], strict=False
+    ):
+        if text in ("enable", ";"):
+            is_enabling = text == "enable"
+        elif is_enabling and text.isidentifier():
+            enabled.add(text.replace("_", "-"))
+        elif (earlier, previous) == ("builtin", "(") and text in _SUBGROUP_VALUES:
+            enabled.add("subgroups")
+        elif previous in _DECLARERS:
+            declared.add(text)
+        elif previous != "." and following != ":":
+            words.add(text)
+    words -= declared
+    enabled.update(number_features(words))
+    if any(map(_SUBGROUP_FUNCTION.fullmatch, words)):
+        enabled.add("subgroups")
+    return tuple(sorted(enabled))

@@ -34,10 +34,10 @@ def reflect(text: str, file: str) -> list[Interface]:
 def features_of(text: str) -> tuple[str, ...]:
     """What a device must have to compile this file, whichever entry point it is to run."""
     try:
-        words = {token.text for token in tokenize(text, "")}
+        tokens = list(tokenize(text, ""))
     except SlangkitError:
         return ()
-    return features_among(words)
+    return features_among(tokens)
 
 
 class _Reader:

@@ -10,7 +10,10 @@ from slangkit.interface.model import Specialization
 from slangkit.spirv import names
 from slangkit.spirv.module import Instruction
 from slangkit.spirv.types import Type, scalar_value
+from slangkit.writers.structured.structure import split_operands
+from slangkit.writers.structured.tree import Body, Op, Symbols
 from slangkit.writers.wgsl.conversions import to_float
+from slangkit.writers.wgsl.draft import Draft
 from slangkit.writers.wgsl.expressions import (
     CONSTANT,
     FIXED,
@@ -25,32 +28,29 @@ from slangkit.writers.wgsl.expressions import (
     wrap,
 )
 from slangkit.writers.wgsl.operations import compute, construct
-from slangkit.writers.wgsl.output import Output
-from slangkit.writers.wgsl.structure import split_operands
-from slangkit.writers.wgsl.tree import Body, Op, Program
 
 _LITERALS = ("Constant", "ConstantTrue", "ConstantFalse")
 _DERIVED = ("SpecConstantOp", "SpecConstantComposite", "SpecConstantCompositeReplicateEXT")
 
 
-def derived(program: Program) -> Body:
+def derived(symbols: Symbols) -> Body:
     """What is computed from specialization constants, as operations to open the function with.
 
     As overrides they would fail the pipeline for a division by zero that never runs.
     """
-    return [_as_op(program, i) for i in program.module.globals.values() if i.op in _DERIVED]
+    return [_as_op(symbols, i) for i in symbols.module.globals.values() if i.op in _DERIVED]
 
 
-def _as_op(program: Program, declared: Instruction) -> Op:
+def _as_op(symbols: Symbols, declared: Instruction) -> Op:
     name, words = declared.op.replace("SpecConstantComposite", "CompositeConstruct"), declared.args
     if name == "SpecConstantOp":
         name, words = names.OPCODES[words[0]][0], words[1:]
-    return Op(name, program.types[declared.type], declared.id, *split_operands(name, words))
+    return Op(name, symbols.types[declared.type], declared.id, *split_operands(name, words))
 
 
 class Constants:
-    def __init__(self, out: Output, specialization: Iterable[Specialization]) -> None:
-        self._out, self._program = out, out.program
+    def __init__(self, out: Draft, specialization: Iterable[Specialization]) -> None:
+        self._out, self._symbols = out, out.symbols
         self._overrides: dict[int, Expr] = {}
         # A host may set a constant that the kernel never reads, so each is declared.
         for constant in specialization:
@@ -59,21 +59,21 @@ class Constants:
                 self._override(constant.id, constant.name, dtype, default)
 
     def type_of(self, constant: int) -> Type:
-        if constant in self._program.literals:
-            return self._program.literals[constant][0]
-        return self._program.types[self._program.module.globals[constant].type]
+        if constant in self._symbols.literals:
+            return self._symbols.literals[constant][0]
+        return self._symbols.types[self._symbols.module.globals[constant].type]
 
     def value(self, constant: int) -> Expr:
-        program, of = self._program, self.type_of(constant)
-        if constant in program.literals:
-            return literal(of.dtype, program.literals[constant][1])
-        declared = program.module.globals[constant]
-        number = scalar_value(program.module, program.types, constant)
+        symbols, of = self._symbols, self.type_of(constant)
+        if constant in symbols.literals:
+            return literal(of.dtype, symbols.literals[constant][1])
+        declared = symbols.module.globals[constant]
+        number = scalar_value(symbols.module, symbols.types, constant)
         if number is not None:
-            marks = program.module.decorations.get(constant, {})
+            marks = symbols.module.decorations.get(constant, {})
             if declared.op in _LITERALS or "SpecId" not in marks:
                 return self._scalar(of.dtype, number)
-            return self._override(marks["SpecId"][0], program.name(constant), of.dtype, number)
+            return self._override(marks["SpecId"][0], symbols.name(constant), of.dtype, number)
         if declared.op in ("ConstantNull", "Undef"):
             zero = literal(of.dtype, 0) if shape(of)[1] == 1 else self._out.construct(of, [])
             return zero._replace(phase=CONSTANT)
@@ -83,10 +83,10 @@ class Constants:
 
     def size(self, constant: int) -> Expr:
         """A workgroup's or a shared array's size, as an expression of overrides."""
-        declared = self._program.module.globals[constant]
+        declared = self._symbols.module.globals[constant]
         if declared.op not in _DERIVED:
             return self.value(constant)
-        op, lines = _as_op(self._program, declared), len(self._out.lines)
+        op, lines = _as_op(self._symbols, declared), len(self._out.lines)
         # They pass for run-time values so that nothing is done to hide them from the compiler.
         operands = [self.size(arg)._replace(phase=FIXED, simple=True) for arg in op.args]
         result = compute(self._out, op, operands, [self.type_of(arg) for arg in op.args])
@@ -99,10 +99,10 @@ class Constants:
 
     def default(self, constant: int) -> int:
         """What `size` comes to while no constant is set."""
-        declared = self._program.module.globals[constant]
+        declared = self._symbols.module.globals[constant]
         if declared.op not in _DERIVED:
-            return int(scalar_value(self._program.module, self._program.types, constant) or 0)
-        op = _as_op(self._program, declared)
+            return int(scalar_value(self._symbols.module, self._symbols.types, constant) or 0)
+        op = _as_op(self._symbols, declared)
         return _fold(op.name, *map(self.default, op.args))
 
     def _scalar(self, dtype: str, number: int | float) -> Expr:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from slangkit.writers.structured.tree import Op
 from slangkit.writers.wgsl.conversions import bitcast, by_lane, to_bits, to_float, words
+from slangkit.writers.wgsl.draft import Draft
 from slangkit.writers.wgsl.expressions import (
     Expr,
     binary,
@@ -22,8 +24,6 @@ from slangkit.writers.wgsl.expressions import (
     unary,
     wrap,
 )
-from slangkit.writers.wgsl.output import Output
-from slangkit.writers.wgsl.tree import Op
 
 _SAME_NAMES = """
     Trunc Floor Ceil Fract Radians Degrees Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh
@@ -63,7 +63,7 @@ _COMPARISONS = {
 }
 
 
-def _built_in(function: str, out: Output, op: Op, *operands: Expr) -> Expr:
+def _built_in(function: str, out: Draft, op: Op, *operands: Expr) -> Expr:
     if function in ("faceForward", "reflect", "refract", "normalize") and operands[0].lanes == 1:
         if function == "normalize":
             return like("sign", operands[0])
@@ -76,20 +76,20 @@ def _built_in(function: str, out: Output, op: Op, *operands: Expr) -> Expr:
     return call(function, dtype, lanes, *operands)
 
 
-def _operator(operator: str, out: Output, op: Op, a: Expr, b: Expr) -> Expr:
+def _operator(operator: str, out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
     return binary(a, operator, b).typed(*shape(op.type))
 
 
-def _divide(operator: str, out: Output, op: Op, a: Expr, b: Expr) -> Expr:
+def _divide(operator: str, out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
     return binary(a, operator, b if b.value else out.at_run_time(b))
 
 
-def _modulo(out: Output, op: Op, a: Expr, b: Expr) -> Expr:
+def _modulo(out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
     a, b = out.reusable(a), out.reusable(out.at_run_time(b))
     return binary(a, "-", binary(b, "*", like("floor", binary(a, "/", b))))
 
 
-def _compare(operator: str, ordered: bool, out: Output, op: Op, a: Expr, b: Expr) -> Expr:
+def _compare(operator: str, ordered: bool, out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
     # WGSL's `!=` is ordered on some backends and unordered on others, so it is never written.
     if operator == "<>":
         a, b = out.reusable(a), out.reusable(b)
@@ -99,7 +99,7 @@ def _compare(operator: str, ordered: bool, out: Output, op: Op, a: Expr, b: Expr
     return result if ordered else unary("!", result)
 
 
-def _classify(operator: str, out: Output, op: Op, value: Expr) -> Expr:
+def _classify(operator: str, out: Draft, op: Op, value: Expr) -> Expr:
     """Compare the magnitude's bits with infinity's: WGSL may assume that no float is NaN."""
     if value.dtype != "f64":
         bits = bitcast(to_float(out, value, "f32"), "u32")
@@ -114,33 +114,42 @@ def _classify(operator: str, out: Output, op: Op, value: Expr) -> Expr:
     return by_lane(out, double, value)
 
 
-def _of_numbers(function: str, out: Output, op: Op, a: Expr, b: Expr) -> Expr:
+def _of_numbers(function: str, out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
     """The least or greatest, where a NaN loses to any number."""
     a, b = out.reusable(a), out.reusable(b)
     both = select(_classify(">", out, op, b), a, like(function, a, b))
     return select(_classify(">", out, op, a), b, both)
 
 
-def _dot(out: Output, op: Op, a: Expr, b: Expr) -> Expr:
+def _dot(out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
     product = call("dot", a.dtype, 1, a, b)
     return to_float(out, product, "bf16") if a.dtype == "bf16" else product
 
 
-def _outer_product(out: Output, op: Op, a: Expr, b: Expr) -> Expr:
+def _outer_product(out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
     a, b = out.reusable(a), out.reusable(b)
     return out.construct(op.type, [binary(a, "*", component(b, i)) for i in range(b.lanes)])
 
 
-def split(out: Output, function: str, value: Expr, second: str) -> list[Expr]:
+def split(out: Draft, function: str, value: Expr, second: str) -> list[Expr]:
     """The two results of `modf` or `frexp`. The second has the dtype `second`."""
-    both = out.bind(call(function, "", 0, value))
-    fraction = suffixed(both, ".fract", value.dtype, value.lanes)
+    # naga's frexp of an f16 has a 16-bit exponent, which no device need have. An f32's is exact.
+    value = out.at_run_time(value)
+    wide = to_float(out, value, "f32") if (function, value.dtype) == ("frexp", "f16") else value
+    both = out.bind(call(function, "", 0, wide))
+    fraction = suffixed(both, ".fract", wide.dtype, value.lanes)
+    if wide is not value:
+        fraction = to_float(out, fraction, value.dtype)
     if function == "modf":
         return [fraction, suffixed(both, ".whole", second, value.lanes)]
-    return [fraction, wrap(suffixed(both, ".exp", "i32", value.lanes), second)]
+    power = suffixed(both, ".exp", "i32", value.lanes)
+    if value.dtype == "f64":
+        # naga gives the exponent as many bits as the number has.
+        power = call(spell("i32", value.lanes), "i32", value.lanes, power)
+    return [fraction, wrap(power, second)]
 
 
-def _split(function: str, out: Output, op: Op, value: Expr) -> Expr:
+def _split(function: str, out: Draft, op: Op, value: Expr) -> Expr:
     return out.construct(op.type, split(out, function, value, op.type.members[1].type.dtype))
 
 

@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import NamedTuple
 
+from slangkit.writers.structured.pointers import Pointee, Spot, locate, scalar_bytes
+from slangkit.writers.structured.tree import Op
 from slangkit.writers.wgsl.conversions import bitcast, from_bits, from_words, to_bits, words
+from slangkit.writers.wgsl.draft import Draft
 from slangkit.writers.wgsl.expressions import (
     FIXED,
     Expr,
@@ -21,11 +24,8 @@ from slangkit.writers.wgsl.expressions import (
     vector,
 )
 from slangkit.writers.wgsl.operations import part
-from slangkit.writers.wgsl.output import Output
-from slangkit.writers.wgsl.pointers import Place, Spot, locate, scalar_bytes
 from slangkit.writers.wgsl.resources import Resources
-from slangkit.writers.wgsl.storage import Memory, is_element
-from slangkit.writers.wgsl.tree import Op
+from slangkit.writers.wgsl.storage import FlatArray, is_element
 
 _NATIVE_ATOMICS = {
     "IAdd": "Add",
@@ -63,7 +63,7 @@ def _scaled(value: Expr, operator: str, factor: int) -> Expr:
 class _Cursor(NamedTuple):
     """The run-time part of an address."""
 
-    memory: Memory
+    memory: FlatArray
     #: The buffer's first element in the arena.
     base: Expr | None
     #: A count of elements, or of bytes if the strides are not whole elements.
@@ -80,17 +80,17 @@ class _Cell(NamedTuple):
 
 
 class FlatMemory:
-    def __init__(self, out: Output, resources: Resources, value: Callable[[int], Expr]) -> None:
+    def __init__(self, out: Draft, resources: Resources, value: Callable[[int], Expr]) -> None:
         self._out, self._resources, self._value = out, resources, value
         self._bases: dict[str, Expr] = {}
 
-    def row(self, place: Place) -> Expr:
+    def row(self, place: Pointee) -> Expr:
         """The buffer's row in the arena's table."""
         slot = None if place.slot is None else as_index(self._value(place.slot))
         row = _sum([slot, u32(self._resources.homes[place.root].row or 0)])
         return row._replace(phase=slot.phase) if slot else row
 
-    def length(self, place: Place, member: int) -> Expr:
+    def length(self, place: Pointee, member: int) -> Expr:
         memory, row = self._resources.homes[place.root]
         array = Spot(place.type).part(member)
         if row is None:
@@ -103,13 +103,13 @@ class FlatMemory:
         size = binary(size, "-", u32(array.offset)) if array.offset else size
         return _scaled(size, "/", array.stride())
 
-    def load(self, place: Place) -> Expr:
+    def load(self, place: Pointee) -> Expr:
         return self._load(*self._address(place))
 
-    def store(self, place: Place, value: Expr) -> None:
+    def store(self, place: Pointee, value: Expr) -> None:
         self._store(*self._address(place), value)
 
-    def atomic(self, op: Op, place: Place) -> Expr | None:
+    def atomic(self, op: Op, place: Pointee) -> Expr | None:
         """An atomic operation's result. It must be evaluated where it stands."""
         out, name, dtype = self._out, op.name.removeprefix("Atomic"), place.type.dtype
         if scalar_bytes(dtype) != 4 or place.type.kind == "Vector":
@@ -149,7 +149,7 @@ class FlatMemory:
         row = row if row.value is not None else self._out.at_run_time(row)
         return Expr(f"{self._resources.table}[{row.text}]{column}", "u32", 1)
 
-    def _base(self, place: Place, memory: Memory) -> Expr:
+    def _base(self, place: Pointee, memory: FlatArray) -> Expr:
         """Where a buffer starts. What is the same for the whole dispatch is read once."""
         row = self.row(place)
         base = _scaled(self._table(row, ".x"), "/", memory.element_bytes)
@@ -159,16 +159,16 @@ class FlatMemory:
             field = row.text.partition(" ")[0].rpartition(".")[2].removesuffix(")")
             stem = field.removesuffix("_index").removesuffix("_idx")
             if "[" in row.text or row.value is not None:
-                stem = self._out.program.name(place.root)
+                stem = self._out.symbols.name(place.root)
             name = self._out.names.new(f"{stem}_base")
             self._out.prologue.append(f"let {name} = {base.text};")
             self._bases[base.text] = Expr(name, "u32", 1, simple=True)
         return self._bases[base.text]
 
-    def _address(self, place: Place) -> tuple[_Cursor, Spot]:
+    def _address(self, place: Pointee) -> tuple[_Cursor, Spot]:
         out = self._out
         memory, row = self._resources.homes[place.root]
-        spot, terms = locate(out.program, place)
+        spot, terms = locate(out.symbols, place)
         in_bytes = any(stride % memory.element_bytes for _, stride in terms)
         unit = 1 if in_bytes else memory.element_bytes
         index = _sum(
@@ -258,7 +258,7 @@ class FlatMemory:
             self._out.line(f"{target.text} = {value.text};")
 
 
-def _read(memory: Memory, cell: _Cell) -> Expr:
+def _read(memory: FlatArray, cell: _Cell) -> Expr:
     if memory.atomic:
         return call("atomicLoad", memory.dtype, 1, unary("&", cell.reference))
     return cell.reference

@@ -14,10 +14,7 @@ from typing import NamedTuple
 from slangkit.core.findings import Location
 from slangkit.interface.model import Arena, Binding, ConstantBlock, Interface
 from slangkit.spirv.types import Type, natural_layout, round_up
-from slangkit.writers.wgsl.constants import Constants
-from slangkit.writers.wgsl.expressions import NARROW, WIDE, Expr, as_index, binary, shape, u32
-from slangkit.writers.wgsl.output import Output
-from slangkit.writers.wgsl.pointers import (
+from slangkit.writers.structured.pointers import (
     ANY_BUFFER,
     ARRAYS,
     Pointers,
@@ -25,8 +22,13 @@ from slangkit.writers.wgsl.pointers import (
     is_buffer,
     natural_offsets,
 )
-from slangkit.writers.wgsl.storage import Access, Memory
-from slangkit.writers.wgsl.tree import VOID, Body, operations
+from slangkit.writers.structured.tree import VOID, Body, operations
+from slangkit.writers.structured.uniformity import SAME, VARYING, Surroundings
+from slangkit.writers.wgsl import capacity
+from slangkit.writers.wgsl.constants import Constants
+from slangkit.writers.wgsl.draft import Draft
+from slangkit.writers.wgsl.expressions import WIDE, Expr, as_index, binary, shape, u32
+from slangkit.writers.wgsl.storage import FlatArray, Touch
 
 ARENA_VERSION = 1
 #: WebGPU's baseline: storage buffers in one stage, and 16-byte rows in one uniform buffer.
@@ -38,7 +40,7 @@ Slot = tuple[int, int]
 
 
 class Home(NamedTuple):
-    memory: Memory
+    memory: FlatArray
     #: In the arena: the table's row, to which a heap's index is added.
     row: int | None = None
 
@@ -47,31 +49,32 @@ class Resources:
     """Declares the variables. Those in flat memory get a `Home`; the rest a plain name."""
 
     def __init__(
-        self, out: Output, constants: Constants, pointers: Pointers, body: Body, source: Interface
+        self, out: Draft, constants: Constants, pointers: Pointers, body: Body, source: Interface
     ) -> None:
-        self._out, self._program, self._constants = out, out.program, constants
+        self._out, self._symbols, self._constants = out, out.symbols, constants
         self.homes: dict[int, Home] = {}
         self.named: dict[int, Expr] = {}
         self.table = ""
         self.shared_bytes = 0
         self.bound_names: list[str] = []
-        self._accesses: dict[int, list[Access]] = defaultdict(list)
+        self._accesses: dict[int, list[Touch]] = defaultdict(list)
         self._first_use: dict[int, Location | None] = {}
         for op in operations(body):
             for place, mode in pointers.accesses(op):
-                self._accesses[place.root].append(Access(place, mode, op.name))
+                self._accesses[place.root].append(Touch(place, mode, op.name))
                 self._first_use[place.root] = self._first_use.get(place.root) or op.location
         self._bound: dict[Slot, list[int]] = defaultdict(list)
-        self._push: dict[str, int] = {}
+        self._push: list[int] = []
         for root, place in pointers.places.items():
-            if root == place.root and root not in self._program.variables:
+            if root == place.root and root not in self._symbols.variables:
                 self._sort(root, place.storage, place.type)
         self._taken = {_slot(b) for b in source.bindings}
         self._taken.update(_slot(b) for b in source.constants if b.kind != "push")
-        blocks = tuple(map(self._block, source.constants))
+        pushed = self._pushed([block for block in source.constants if block.kind == "push"])
+        blocks = tuple(self._block(block, pushed) for block in source.constants)
         bindings, arena = self._buffers(source.bindings, pointers.passed_around)
         self.interface = replace(source, constants=blocks, bindings=bindings, arena=arena)
-        for root in (r for roots in (*self._bound.values(), self._push.values()) for r in roots):
+        for root in (r for roots in (*self._bound.values(), self._push) for r in roots):
             if root not in self.homes and root not in self.named and root in self._accesses:
                 out.location = self._first_use[root]
                 raise out.refuse(
@@ -79,9 +82,19 @@ class Resources:
                     "use plain buffers, and keep any counter in a buffer of its own",
                 )
 
+    def surroundings(self) -> Surroundings:
+        """How alike the threads' loads from each buffer are, for the analysis of barriers."""
+        levels = {}
+        for root, home in self.homes.items():
+            if home.memory.coherent:
+                levels[root] = VARYING
+            elif home.memory.writable:
+                levels[root] = SAME
+        return Surroundings(self.interface.workgroup_size, levels)
+
     def _sort(self, root: int, storage: str, held: Type) -> None:
         self._out.location = self._first_use.get(root)
-        marks = self._program.module.decorations.get(root, {})
+        marks = self._symbols.module.decorations.get(root, {})
         if storage == "Uniform" and held.kind in ARRAYS and not is_buffer(held.element):
             raise self._out.refuse(
                 "WebGPU has no arrays of constant buffers", "use a StructuredBuffer"
@@ -89,7 +102,7 @@ class Resources:
         if storage == "Workgroup":
             self._shared(root, held)
         elif storage == "PushConstant":
-            self._push[self._program.name(root)] = root
+            self._push.append(root)
         elif "Binding" in marks:
             self._bound[marks.get("DescriptorSet", (0,))[0], marks["Binding"][0]].append(root)
 
@@ -103,26 +116,47 @@ class Resources:
         self._out.declarations.append(f"{where} var<{space}> {name}: {of};")
         self.bound_names.append(name)
 
-    def _block(self, block: ConstantBlock) -> ConstantBlock:
+    def _pushed(self, blocks: list[ConstantBlock]) -> list[list[int]]:
+        """Each push block's variable, in order, if the code uses it.
+
+        A kernel has one place for push constants. Only if Slang gives it several blocks, which
+        all start at that place, is there nothing but their names to tell them apart.
+        """
+        if len(blocks) == 1 and len(self._push) == 1:
+            return [self._push]
+        left = {root: self._symbols.name(root) for root in sorted(self._push)}
+        found = []
+        for block in blocks:
+            roots = [root for root, name in left.items() if name == block.name][:1]
+            found.append(roots)
+            for root in roots:
+                del left[root]
+        return found
+
+    def _block(self, block: ConstantBlock, pushed: list[list[int]]) -> ConstantBlock:
         if block.kind == "push":
-            roots = [self._push[block.name]] if block.name in self._push else []
+            roots = pushed.pop(0)
             block = replace(block, kind="uniform", set=0, binding=self._free(0))
         else:
             roots = self._bound.get(_slot(block), [])
         block = replace(block, size=round_up(block.size, 16))
         name = self._out.names.new(block.name)
         held = self._held(roots[0]) if len(roots) == 1 else VOID
+        self._out.location = self._first_use.get(roots[0]) if roots else None
+        if block.size // 16 > capacity.MOST_ELEMENTS:
+            hint = "use a StructuredBuffer"
+            raise capacity.too_long(f"'{block.name}'", block.size // 16, self._out.location, hint)
         if _is_uniform_layout(Spot(held)):
             self.named[roots[0]] = Expr(name, simple=True)
             self._declare(_slot(block), "uniform", name, self._out.type_name(held))
         else:
-            memory = Memory(name, writable=False, lanes=4, count=block.size // 16)
+            memory = FlatArray(name, writable=False, lanes=4, count=block.size // 16)
             self.homes.update(dict.fromkeys(roots, Home(memory)))
             self._declare(_slot(block), "uniform", name, f"array<vec4<u32>, {memory.count}>")
         return block
 
     def _held(self, root: int) -> Type:
-        return self._program.types[self._program.module.globals[root].type].element or VOID
+        return self._symbols.types[self._symbols.module.globals[root].type].element or VOID
 
     def _buffers(
         self, bindings: tuple[Binding, ...], passed_around: set[int]
@@ -142,11 +176,12 @@ class Resources:
             # The arena is writable if any of it is, so read-only buffers gain most by staying out.
             plain.sort(key=lambda slot: any(b.writable for b in views[slot]))
             plain, packed = plain[: MOST_BUFFERS - 1], packed + plain[MOST_BUFFERS - 1 :]
-        changed = {}
+        # Bindings may share a name, so each is known by its identity.
+        changed: dict[int, Binding] = {}
         for slot in plain:
             memory = self._storage(slot, views[slot][0].name, views[slot], self._bound[slot])
             self.homes.update(dict.fromkeys(self._bound[slot], Home(memory)))
-            changed.update({b.name: replace(b, writable=memory.writable) for b in views[slot]})
+            changed.update({id(b): replace(b, writable=memory.writable) for b in views[slot]})
         arena = None
         if packed:
             arena, rows = self._arena({slot: views[slot] for slot in packed})
@@ -154,14 +189,14 @@ class Resources:
                 for b in views[slot]:
                     unbound = replace(b, set=None, binding=None)
                     first, slots = rows[slot].start, len(rows[slot])
-                    changed[b.name] = replace(unbound, arena_row=first, arena_slots=slots)
-        return tuple(changed.get(b.name, b) for b in bindings), arena
+                    changed[id(b)] = replace(unbound, arena_row=first, arena_slots=slots)
+        return tuple(changed.get(id(b), b) for b in bindings), arena
 
-    def _storage(self, slot: Slot, wish: str, views: list[Binding], roots: list[int]) -> Memory:
-        memory = Memory(self._out.names.new(wish), any(view.writable for view in views))
-        marks = (self._program.module.decorations.get(root, {}) for root in roots)
+    def _storage(self, slot: Slot, wish: str, views: list[Binding], roots: list[int]) -> FlatArray:
+        memory = FlatArray(self._out.names.new(wish), any(view.writable for view in views))
+        marks = (self._symbols.module.decorations.get(root, {}) for root in roots)
         memory.coherent = any("Coherent" in mark or "Volatile" in mark for mark in marks)
-        memory.suit(self._program, [a for root in roots for a in self._accesses.get(root, ())])
+        memory.suit(self._symbols, [a for root in roots for a in self._accesses.get(root, ())])
         space = f"storage, {'read_write' if memory.writable else 'read'}"
         self._declare(slot, space, memory.name, f"array<{memory.element}>")
         return memory
@@ -182,6 +217,9 @@ class Resources:
             rows[each] = range(total, total + fixed.get(each, unbounded))
             self.homes.update(dict.fromkeys(self._bound[each], Home(memory, total)))
             total = rows[each].stop
+        if total > capacity.MOST_ELEMENTS:
+            where = next(filter(None, map(self._first_use.get, roots)), None)
+            raise capacity.too_long("the table of heap slots", total, where, "use smaller heaps")
         self.homes[ANY_BUFFER] = Home(memory, 0)
         self.table = self._out.names.new("arena_table")
         arena = Arena(ARENA_VERSION, *slot, self._free(slot[0]), total)
@@ -193,7 +231,8 @@ class Resources:
         out, accesses = self._out, self._accesses.get(root, [])
         if not accesses:
             return
-        name = out.names.new(self._program.name(root) or "shared")
+        name = out.names.new(self._symbols.name(root) or "shared")
+        capacity.check_type(held, out.location)
         element, length, default = held, None, 1
         if held.kind == "Array":
             element = held.element or VOID
@@ -203,8 +242,8 @@ class Resources:
         if any(
             mode == "atomic" or (mode == "store" and _is_lane(p.path)) for p, mode, _ in accesses
         ):
-            memory = Memory(name, writable=True)
-            memory.suit(self._program, accesses)
+            memory = FlatArray(name, writable=True)
+            memory.suit(self._symbols, accesses)
             self.homes[root] = Home(memory)
             stride = round_up(*natural_layout(element))
             size = round_up(stride * default, memory.element_bytes)
@@ -216,8 +255,11 @@ class Resources:
             of = f"array<{memory.element}, {_count(length)}>"
         else:
             self.named[root] = Expr(name, *shape(held))
-            of, size = out.type_name(element), round_up(*_carried_layout(element)) * default
+            of, size = out.type_name(element), round_up(*capacity.carried_layout(element)) * default
             of = of if length is None else f"array<{of}, {_count(length)}>"
+        longest = max(_longest_axis(held), int(length.value or 0) if length else 0)
+        if longest > capacity.MOST_ELEMENTS:
+            raise capacity.too_long("this shared array", longest, out.location, "use a buffer")
         out.declarations.append(f"var<workgroup> {name}: {of};")
         self.shared_bytes += round_up(size, 16)
 
@@ -228,6 +270,11 @@ def _slot(resource: Binding | ConstantBlock) -> Slot:
 
 def _count(length: Expr) -> str:
     return length.within(0) if length.value is None else str(length.value)
+
+
+def _longest_axis(of: Type) -> int:
+    inner = [of.element] if of.element else [member.type for member in of.members]
+    return max([of.count, *map(_longest_axis, inner)])
 
 
 def _is_lane(path: tuple[tuple[Type, int], ...]) -> bool:
@@ -250,18 +297,3 @@ def _is_uniform_layout(spot: Spot) -> bool:
         is_natural = spot.stride() == natural and natural % 16 == 0
         return is_natural and of.count > 0 and _is_uniform_layout(spot.part(0))
     return of.dtype in ("f32", "u32", "i32") and (of.kind != "Vector" or spot.stride() == 4)
-
-
-def _carried_layout(of: Type) -> tuple[int, int]:
-    """The size and alignment of a value in WGSL, where narrow numbers take 32 bits."""
-
-    def widened(each: Type) -> Type:
-        return replace(
-            each,
-            kind="Array" if each.kind == "Vector" and each.dtype in WIDE else each.kind,
-            dtype="u32" if each.dtype in (*NARROW, "bf16") else each.dtype,
-            element=each.element and widened(each.element),
-            members=tuple(replace(m, type=widened(m.type)) for m in each.members),
-        )
-
-    return natural_layout(widened(of))

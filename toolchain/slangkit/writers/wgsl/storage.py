@@ -10,24 +10,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from slangkit.writers.structured.pointers import ARRAYS, Pointee, Spot, locate, scalar_bytes
+from slangkit.writers.structured.tree import Symbols
 from slangkit.writers.wgsl.expressions import spell
-from slangkit.writers.wgsl.pointers import ARRAYS, Place, Spot, locate, scalar_bytes
-from slangkit.writers.wgsl.tree import Program
 
 _ELEMENTS = ("f32", "u32", "i32", "f16", "f64")
 #: Offsets in the arena are multiples of this, and no element is larger.
 ALIGNMENT = 16
 
 
-class Access(NamedTuple):
-    place: Place
+class Touch(NamedTuple):
+    place: Pointee
     mode: str
     #: The operation's name.
     by: str
 
 
 @dataclass
-class Memory:
+class FlatArray:
     name: str
     writable: bool
     dtype: str = "u32"
@@ -46,7 +46,7 @@ class Memory:
     def element(self) -> str:
         return f"atomic<{self.dtype}>" if self.atomic else spell(self.dtype, self.lanes)
 
-    def suit(self, program: Program, accesses: Sequence[Access]) -> None:
+    def suit(self, symbols: Symbols, accesses: Sequence[Touch]) -> None:
         """Choose the element that serves all these accesses, an atomic only if one needs it."""
         leaves: list[tuple[Spot, str]] = []
         strides: set[int] = set()
@@ -54,7 +54,7 @@ class Memory:
             if mode == "measure":
                 strides.add(Spot(place.type.members[-1].type).stride())
                 continue
-            spot, terms = locate(program, place)
+            spot, terms = locate(symbols, place)
             leaves += [(leaf, mode) for leaf in spot.leaves()]
             strides.update(stride for _, stride in terms)
             strides.update(Spot(of).stride() for of, _ in place.path if of.kind in ARRAYS)

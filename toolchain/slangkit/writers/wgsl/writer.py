@@ -6,10 +6,15 @@ value remembers the variables that it reads, and gets its `let` just before any 
 
 from __future__ import annotations
 
+from slangkit.core.findings import Location
 from slangkit.spirv.types import Type
-from slangkit.writers.wgsl import floats, subgroups
+from slangkit.writers.structured.pointers import Pointee, Pointers
+from slangkit.writers.structured.tree import BARRIERS, Body, Construct, If, Jump, Loop, Op, Switch
+from slangkit.writers.structured.usage import Usage, variable_of
+from slangkit.writers.wgsl import capacity, floats, subgroups
 from slangkit.writers.wgsl.constants import Constants
 from slangkit.writers.wgsl.conversions import to_bits
+from slangkit.writers.wgsl.draft import Draft
 from slangkit.writers.wgsl.expressions import (
     CONSTANT,
     FIXED,
@@ -25,11 +30,7 @@ from slangkit.writers.wgsl.expressions import (
 from slangkit.writers.wgsl.integers import compare
 from slangkit.writers.wgsl.memory import FlatMemory
 from slangkit.writers.wgsl.operations import compute, element
-from slangkit.writers.wgsl.output import Output
-from slangkit.writers.wgsl.pointers import Place, Pointers
 from slangkit.writers.wgsl.resources import Resources
-from slangkit.writers.wgsl.tree import BARRIERS, Body, Construct, If, Jump, Loop, Op, Switch
-from slangkit.writers.wgsl.usage import Usage, variable_of
 
 _BUILT_INS = {
     "GlobalInvocationId": ("global_invocation_id", 3),
@@ -51,9 +52,9 @@ _NOTHING: frozenset[int] = frozenset()
 
 class Writer:
     def __init__(
-        self, out: Output, constants: Constants, pointers: Pointers, resources: Resources
+        self, out: Draft, constants: Constants, pointers: Pointers, resources: Resources
     ) -> None:
-        self._out, self._program = out, out.program
+        self._out, self._symbols = out, out.symbols
         self._constants, self._pointers, self._resources = constants, pointers, resources
         self._memory = FlatMemory(out, resources, self._value)
         self._values: dict[int, Expr] = {}
@@ -61,10 +62,18 @@ class Writer:
         self._reads: dict[int, frozenset[int]] = {}
         self._variables: dict[int, Expr] = dict(resources.named)
         self._position = 0
+        #: How deep the current statement lies, as Tint counts. `main`'s own block is the first.
+        self._levels = 1
+        #: The size of each variable, and where it is first used.
+        self._sizes: list[tuple[int, Location | None]] = []
 
     def write(self, body: Body) -> None:
         self._usage = Usage(self._pointers, body)
         self._body(body)
+        total = sum(size for size, _ in self._sizes)
+        if total > capacity.GUARANTEED_VARIABLE_BYTES:
+            _, largest = max(self._sizes, key=lambda variable: variable[0])
+            self._out.warnings.append(capacity.beyond_guarantee(total, largest))
 
     def _value(self, value: int) -> Expr:
         if value in self._values:
@@ -88,7 +97,7 @@ class Writer:
             if self._usage.last[value] <= self._position:
                 del self._reads[value]
             elif reads & written:
-                self._values[value] = self._out.bind(self._values[value], self._program.name(value))
+                self._values[value] = self._out.bind(self._values[value], self._symbols.name(value))
                 del self._reads[value]
 
     def _body(self, body: Body) -> None:
@@ -113,6 +122,13 @@ class Writer:
         self._out.line(end)
 
     def _construct(self, node: Construct) -> None:
+        levels = 2 if isinstance(node, (If, Loop)) else 3
+        self._levels += levels
+        # An operation may be written as an `if` of its own, which takes two more.
+        if self._levels + 2 > capacity.MOST_LEVELS:
+            raise self._out.refuse(
+                "loops and switches nest deeper here than WGSL allows", "merge some of the loops"
+            )
         if isinstance(node, If):
             self._if(node)
         elif isinstance(node, Switch):
@@ -124,6 +140,7 @@ class Writer:
         else:  # WGSL refuses a loop with no way out
             self._out.line("loop { if false { break; }")
             self._block("", node.arms[0])
+        self._levels -= levels
 
     def _if(self, node: If) -> None:
         condition, (then, otherwise) = self._value(node.on), node.arms
@@ -139,6 +156,9 @@ class Writer:
     def _switch(self, node: Switch) -> None:
         out, on = self._out, self._value(node.on)
         labels = [[literal(on.dtype, value) for value in values] for values in node.cases]
+        if sum(map(len, labels)) > capacity.MOST_CASES:
+            message = f"a switch may have at most {capacity.MOST_CASES:,} cases in WGSL"
+            raise out.refuse(message, "look the value up in a buffer")
         if on.dtype in WIDE:
             wide, on = out.reusable(on), out.bind(u32(0), "case", "var")
             for number, values in enumerate(labels, 1):
@@ -164,7 +184,7 @@ class Writer:
         result = self._evaluate(op)
         if result is None:
             return
-        name, uses = self._program.name(op.id), usage.count[op.id]
+        name, uses = self._symbols.name(op.id), usage.count[op.id]
         if not uses:
             out.line(f"_ = {result.text};")
         elif op.id in usage.outliving:
@@ -232,7 +252,7 @@ class Writer:
 
     def _barrier(self, op: Op) -> None:
         """WGSL has only barriers for a whole workgroup, so a weaker one is strengthened."""
-        scope, semantics = (self._program.known(arg) or 0 for arg in op.args[-2:])
+        scope, semantics = (self._symbols.known(arg) or 0 for arg in op.args[-2:])
         memories = (home.memory for home in self._resources.homes.values())
         reaches_others = scope < _WORKGROUP_SCOPE and semantics & _BUFFER_MEMORY
         if reaches_others and any(memory.coherent for memory in memories):
@@ -245,7 +265,7 @@ class Writer:
         if semantics & _SHARED_MEMORY or not semantics & _BUFFER_MEMORY:
             self._out.line("workgroupBarrier();")
 
-    def _load(self, place: Place) -> Expr:
+    def _load(self, place: Pointee) -> Expr:
         lines = len(self._out.lines)
         home = self._resources.homes.get(place.root)
         value = self._memory.load(place) if home else self._reference(place)
@@ -258,13 +278,13 @@ class Writer:
                 return value._replace(phase=FIXED)
         return value
 
-    def _store(self, place: Place, value: Expr) -> None:
+    def _store(self, place: Pointee, value: Expr) -> None:
         if place.root in self._resources.homes:
             self._memory.store(place, value)
         else:
             self._out.line(f"{self._reference(place).text} = {value.text};")
 
-    def _reference(self, place: Place) -> Expr:
+    def _reference(self, place: Pointee) -> Expr:
         if place.root not in self._variables:
             self._variables[place.root] = self._variable(place.root, place.storage)
         reference = self._variables[place.root]
@@ -273,14 +293,14 @@ class Writer:
         return reference
 
     def _variable(self, root: int, storage: str) -> Expr:
-        program = self._program
+        symbols = self._symbols
         if storage == "Input":
-            return self._input(program.built_in(root), self._pointers[root].type)
+            return self._input(symbols.built_in(root), self._pointers[root].type)
         if storage not in ("Function", "Private"):
             raise self._out.refuse(f"WGSL has no {storage} variables in a compute kernel")
-        initial = program.module.globals[root].args[1:] if storage == "Private" else ()
+        initial = symbols.module.globals[root].args[1:] if storage == "Private" else ()
         start = "".join(f" = {self._value(value).text}" for value in initial)
-        return self._declare(program.name(root), self._pointers[root].type, start)
+        return self._declare(symbols.name(root), self._pointers[root].type, start)
 
     def _input(self, built_in: str, of: Type) -> Expr:
         if built_in in _BUILT_INS:
@@ -292,6 +312,7 @@ class Writer:
         return wrap(value, of.dtype)
 
     def _declare(self, wish: str, of: Type, start: str = "") -> Expr:
+        self._sizes.append((capacity.check_value(of, self._out.location), self._out.location))
         name = self._out.names.new(wish)
         self._out.prologue.append(f"var {name}: {self._out.type_name(of)}{start};")
         return Expr(name, *shape(of), simple=True)

@@ -8,14 +8,14 @@ from __future__ import annotations
 from collections import Counter
 
 from slangkit.spirv.types import Type
-from slangkit.writers.wgsl.pointers import Place, Pointers
-from slangkit.writers.wgsl.tree import BARRIERS, Body, Construct, If, Op, Switch
+from slangkit.writers.structured.pointers import Pointee, Pointers
+from slangkit.writers.structured.tree import BARRIERS, Body, Construct, If, Op, Switch
 
 #: All buffers and shared memory as one variable: any may alias, and other threads write them.
 MEMORY = 0
 
 
-def variable_of(place: Place) -> frozenset[int]:
+def variable_of(place: Pointee) -> frozenset[int]:
     """What a store must write to change this place."""
     if place.storage in ("Function", "Private"):
         return frozenset((place.root,))
@@ -30,7 +30,7 @@ class Usage:
         self.last: dict[int, int] = {}
         #: Values used in a deeper scope than their own, where they might be evaluated often.
         self.deeper: set[int] = set()
-        #: Values used beyond the scope that makes them, which SPIR-V allows and WGSL does not.
+        #: Values used beyond the scope that makes them, which only SPIR-V allows.
         self.outliving: set[int] = set()
         #: The variables that each construct writes.
         self.writes: dict[Construct, frozenset[int]] = {}

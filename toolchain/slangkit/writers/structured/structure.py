@@ -1,6 +1,6 @@
 """SPIR-V's blocks to a tree.
 
-Every call is inlined, since WGSL cannot pass buffers to functions, and each phi becomes a
+Every call is inlined, so that each pointer leads to one known variable, and each phi becomes a
 variable. A case that falls through gets its own copy of the next, so an id may be defined twice.
 """
 
@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from slangkit.core.findings import unsupported
+from slangkit.core.findings import Location, unsupported
 from slangkit.spirv import names
 from slangkit.spirv.module import Function, Instruction
+from slangkit.spirv.operands import id_positions
 from slangkit.spirv.types import Type
-from slangkit.writers.wgsl import jumps
-from slangkit.writers.wgsl.tree import (
+from slangkit.writers.structured import jumps
+from slangkit.writers.structured.tree import (
     RETURN,
     VOID,
     Body,
@@ -21,66 +22,57 @@ from slangkit.writers.wgsl.tree import (
     Jump,
     Loop,
     Op,
-    Program,
     Switch,
+    Symbols,
     completes,
     store,
 )
 
-#: How many operands are ids, for the instructions that end in literals.
-_ID_COUNTS = {
-    "Load": 1,
-    "Store": 2,
-    "CopyMemory": 2,
-    "ArrayLength": 1,
-    "CompositeExtract": 1,
-    "CompositeInsert": 2,
-    "VectorShuffle": 2,
-    "SDot": 2,
-    "UDot": 2,
-    "SUDot": 2,
-}
-_SCANS = ("Add", "Mul", "Min", "Max", "And", "Or", "Xor", "BallotBitCount")
+#: Inlining and falling through both copy code, which can grow without bound.
+MOST_INSTRUCTIONS = 500_000
 _SILENT = ("Nop", "LoopMerge", "SelectionMerge")
 
 #: The jump that a branch to each of these blocks stands for.
 Exits = Mapping[int, Jump]
 
 
-def structure(program: Program, entry: int) -> Body:
-    body = _Call(program, program.module.functions[entry], {}, RETURN, ()).body()
+def structure(symbols: Symbols, entry: int) -> Body:
+    body = _InlinedCall(symbols, symbols.module.functions[entry], {}, RETURN, ()).body()
     return body[:-1] if body[-1:] == [RETURN] else body
 
 
 def split_operands(name: str, words: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """An instruction's ids and its literals."""
-    if name.startswith("GroupNonUniform"):
-        is_scan = name.endswith(_SCANS) and name != "GroupNonUniformShuffleXor"
-        return (words[2:], words[1:2]) if is_scan else (words[1:], ())
-    count = _ID_COUNTS.get(name, len(words))
-    return words[:count], words[count:]
+    at_ids = id_positions(name, words)
+    ids = tuple(words[at] for at in at_ids)
+    if len(ids) == len(words):
+        literals: tuple[int, ...] = ()
+    else:
+        literals = tuple(word for at, word in enumerate(words) if at not in at_ids)
+    # The scope of a subgroup operation is always the subgroup.
+    return (ids[1:] if name.startswith("GroupNonUniform") else ids), literals
 
 
-class _Call:
+class _InlinedCall:
     """One copy of a function, with ids of its own."""
 
     def __init__(
         self,
-        program: Program,
+        symbols: Symbols,
         function: Function,
         arguments: dict[int, int],
         leave: Jump,
         callers: tuple[int, ...],
     ) -> None:
-        self.program, self.function, self.leave = program, function, leave
+        self.symbols, self.function, self.leave = symbols, function, leave
         self.stack = (*callers, function.header.id)
         self.arguments = arguments
-        self.base = program.new_id()
+        self.base = symbols.new_id()
         self.result = 0
         self.phis: dict[int, int] = {}
         self.blocks = function.blocks
         # Debug records and printf do nothing here, and may stand anywhere.
-        if silent := {i for i, name in program.module.imports.items() if "NonSemantic." in name}:
+        if silent := {i for i, name in symbols.module.imports.items() if "NonSemantic." in name}:
             self.blocks = {
                 label: [i for i in block if "ExtInst" not in i.op or i.args[0] not in silent]
                 for label, block in function.blocks.items()
@@ -90,7 +82,7 @@ class _Call:
         return self._run(next(iter(self.blocks)), {})
 
     def _id(self, value: int) -> int:
-        if value in self.program.module.globals:
+        if value in self.symbols.module.globals:
             return value
         return self.arguments.get(value) or self.base + value
 
@@ -123,7 +115,7 @@ class _Call:
 
     def _loop(self, header: int, merge: Instruction, exits: Exits) -> Loop:
         after, step = merge.args[:2]
-        label, turn = self.program.new_id(), self.program.new_id()
+        label, turn = self.symbols.new_id(), self.symbols.new_id()
         again = Jump("continue", label)
         exits = {**exits, after: Jump("break", label), header: again}
         if step == header:
@@ -136,7 +128,7 @@ class _Call:
         return Loop(label, [body[:-1] if body[-1:] == [again] else body], merge.location)
 
     def _selection(self, source: int, branch: Instruction, after: int, exits: Exits) -> Body:
-        label = self.program.new_id()
+        label = self.symbols.new_id()
         leave = Jump("break", label)
         exits = {**exits, after: leave}
         if branch.op == "BranchConditional":
@@ -160,13 +152,13 @@ class _Call:
         return cases
 
     def _type_of(self, value: int) -> Type:
-        defined = self.program.module.globals.get(value) or next(
+        defined = self.symbols.module.globals.get(value) or next(
             instruction
             for block in (self.function.parameters, *self.blocks.values())
             for instruction in block
             if instruction.id == value
         )
-        return self.program.types[defined.type]
+        return self.symbols.types[defined.type]
 
     def _end(self, source: int, last: Instruction, exits: Exits) -> Body:
         if last.op == "BranchConditional":
@@ -176,7 +168,9 @@ class _Call:
             return [store(self.result, self._id(last.args[0]), last.location), self.leave]
         if last.op in ("Return", "Unreachable"):
             return [self.leave]
-        raise unsupported(f"WGSL has no equivalent of Op{last.op}", last.location)
+        raise unsupported(
+            f"{self.symbols.language} has no equivalent of Op{last.op}", last.location
+        )
 
     def _follow(self, source: int, target: int, exits: Exits) -> Body:
         return self._edge(source, target) + self._run(target, exits)
@@ -193,41 +187,59 @@ class _Call:
 
     def _phi(self, phi: Instruction) -> int:
         if phi.id not in self.phis:
-            name = self.program.name(phi.id) or "merged"
-            self.phis[phi.id] = self.program.variable(name, self.program.types[phi.type])
+            name = self.symbols.name(phi.id) or "merged"
+            self.phis[phi.id] = self.symbols.variable(name, self.symbols.types[phi.type])
         return self.phis[phi.id]
 
     def _add(self, body: Body, instruction: Instruction) -> None:
         name, type_id, result, words, location = instruction
         if name in _SILENT:
             return
-        of = self.program.types.get(type_id, VOID)
+        self._count(location)
+        of = self.symbols.types.get(type_id, VOID)
         result = result and self.base + result
         if name == "Variable":
-            self.program.variables[result] = of.element or VOID
+            self.symbols.variables[result] = of.element or VOID
             body += [store(result, self._id(value), location) for value in words[1:]]
         elif name == "Phi":
             body.append(Op("Load", of, result, (self._phi(instruction),), (), location))
         elif name == "FunctionCall":
             body += self._inline(instruction, of, result)
         else:
-            if name.startswith("ExtInst"):
-                library = self.program.module.imports[words[0]]
-                name, words = names.GLSL_STD_450.get(words[1], f"{library} {words[1]}"), words[2:]
             ids, literals = split_operands(name, words)
+            if name.startswith("ExtInst"):
+                library = self.symbols.module.imports[words[0]]
+                name = f"{library} {words[1]}"
+                if library == "GLSL.std.450":
+                    name = names.GLSL_STD_450.get(words[1], name)
+                ids, literals = words[2:], ()
             body.append(Op(name, of, result, tuple(map(self._id, ids)), literals, location))
+
+    def _count(self, location: Location | None) -> None:
+        symbols = self.symbols
+        symbols.location = location or symbols.location
+        symbols.instructions += 1
+        if symbols.instructions > MOST_INSTRUCTIONS:
+            raise unsupported(
+                f"the kernel grows past {MOST_INSTRUCTIONS:,} instructions in {symbols.language}, "
+                "where each call and each case that is fallen into is a copy",
+                symbols.location,
+                "make repeated calls in a loop, and end each case with `break`",
+            )
 
     def _inline(self, call: Instruction, of: Type, result: int) -> Body:
         if call.args[0] in self.stack:
-            raise unsupported("WGSL has no recursion", call.location, "write it as a loop")
-        function = self.program.module.functions[call.args[0]]
+            raise unsupported(
+                f"{self.symbols.language} has no recursion", call.location, "write it as a loop"
+            )
+        function = self.symbols.module.functions[call.args[0]]
         pairs = zip(function.parameters, call.args[1:], strict=True)
         arguments = {parameter.id: self._id(value) for parameter, value in pairs}
-        label = self.program.new_id()
-        callee = _Call(self.program, function, arguments, Jump("break", label), self.stack)
+        label = self.symbols.new_id()
+        callee = _InlinedCall(self.symbols, function, arguments, Jump("break", label), self.stack)
         if of.kind == "Void":
             return jumps.region(label, callee.body())
-        callee.result = self.program.variable(f"{self.program.name(call.args[0])}_result", of)
+        callee.result = self.symbols.variable(f"{self.symbols.name(call.args[0])}_result", of)
         body = jumps.region(label, callee.body())
         fetch = Op("Load", of, result, (callee.result,), (), call.location)
         return [*body, fetch] if completes(body) else body

@@ -7,11 +7,12 @@ import re
 from functools import cache
 from string import Template
 
-from slangkit.core.findings import Location, SlangkitError, unsupported
+from slangkit.core.findings import Finding, Location, SlangkitError, unsupported
 from slangkit.spirv.types import Type
+from slangkit.writers.structured.tree import VOID, Symbols
+from slangkit.writers.wgsl.capacity import WAY_OUT
 from slangkit.writers.wgsl.expressions import CONSTANT, WIDE, Expr, call, shape, spell
 from slangkit.writers.wgsl.names import Names
-from slangkit.writers.wgsl.tree import VOID, Program
 
 INDENT = "    "
 _HELPER = re.compile(r"\bsk_[a-z0-9_]*[a-z0-9]")
@@ -25,9 +26,9 @@ def _library() -> dict[str, str]:
     return {_HELPER.findall(text.partition("fn ")[2])[0]: text for text in paragraphs}
 
 
-class Output:
-    def __init__(self, program: Program) -> None:
-        self.program = program
+class Draft:
+    def __init__(self, symbols: Symbols) -> None:
+        self.symbols = symbols
         self.names = Names()
         self.structs: list[str] = []
         self.declarations: list[str] = []
@@ -38,6 +39,9 @@ class Output:
         self.prologue: list[str] = []
         self.lines: list[tuple[str, Location | None]] = []
         self.depth = 1
+        #: The source of each operation or system value that needs subgroups.
+        self.subgroup_uses: list[Location | None] = []
+        self.warnings: list[Finding] = []
         #: The source of what is being written.
         self.location: Location | None = None
         self._struct_names: dict[int, tuple[str, list[str]]] = {}
@@ -46,7 +50,7 @@ class Output:
         self.lines.append((INDENT * self.depth + text, self.location))
 
     def refuse(self, message: str, hint: str = "") -> SlangkitError:
-        return unsupported(message, self.location, hint)
+        return unsupported(message, self.location, hint or WAY_OUT)
 
     def bind(self, value: Expr, wish: str = "", keyword: str = "let") -> Expr:
         """Evaluate `value` here, once."""
@@ -69,6 +73,8 @@ class Output:
         return self.bind(value) if value.phase == CONSTANT else value
 
     def built_in(self, name: str, lanes: int = 1) -> Expr:
+        if "subgroup" in name:
+            self.subgroup_uses.append(self.location)
         if name not in self.parameters:
             self.parameters[name] = Expr(self.names.new(name), "u32", lanes, simple=True)
         return self.parameters[name]
@@ -89,8 +95,8 @@ class Output:
 
     def type_name(self, of: Type) -> str:
         dtype, lanes = shape(of)
-        if lanes > 4 or (of.kind == "Pointer" and of.storage != "StorageBuffer"):
-            raise self.refuse("WGSL has no pointers in memory, and no vectors longer than 4")
+        if of.kind == "Pointer" and of.storage != "StorageBuffer":
+            raise self.refuse("WGSL has no pointers in memory", "keep an index, not an address")
         if lanes:
             return spell(dtype, lanes)
         element = of.element or VOID
@@ -103,7 +109,7 @@ class Output:
         return f"array<{self.type_name(element)}, {self.length(of)}>"
 
     def length(self, array: Type) -> int:
-        count = self.program.known(array.args[1])
+        count = self.symbols.known(array.args[1])
         if count is None:
             raise self.refuse(
                 "WGSL lets a specialization constant size only the first axis of a shared array",
@@ -120,7 +126,7 @@ class Output:
             members = [scope.new(member.name) for member in struct.members]
             types = [self.type_name(member.type) for member in struct.members]
             rows = [f"{INDENT}{m}: {t},\n" for m, t in zip(members, types, strict=True)]
-            wish = re.sub(r"_(std140|std430|natural)$", "", self.program.name(struct.id))
+            wish = re.sub(r"_(std140|std430|natural)$", "", self.symbols.name(struct.id))
             name = self.names.new(wish or "Struct")
             self.structs.append(f"struct {name} {{\n{''.join(rows) or INDENT + 'empty: u32,'}}}")
             self._struct_names[struct.id] = name, members

@@ -1,4 +1,4 @@
-"""A kernel as one structured function, the form that every pass of the lowering works on.
+"""A kernel as one structured function, the form that every pass of a writer works on.
 
 Values keep their SPIR-V ids. Nodes never change once made, so each knows which jumps leave it
 and whether control can pass it; a pass builds new nodes.
@@ -51,6 +51,8 @@ class Construct:
         self.label, self.arms, self.location = label, tuple(arms), location
         inner: set[Jump] = set()
         self.has_barrier = False
+        #: How many constructs deep it is, counting itself.
+        self.height = 1
         for arm in arms:
             for node in arm:
                 if isinstance(node, Op):
@@ -60,6 +62,7 @@ class Construct:
                 else:
                     inner |= node.escapes
                     self.has_barrier |= node.has_barrier
+                    self.height = max(self.height, node.height + 1)
         #: The jumps within it whose targets lie outside.
         self.escapes: frozenset[Jump] = frozenset(j for j in inner if j.label != label)
         self.is_left = Jump("break", label) in inner
@@ -138,16 +141,22 @@ def rewrite(body: Body, change: Callable[[Node], Body]) -> Body:
 
 
 @dataclass
-class Program:
+class Symbols:
     """The tables that a body's ids refer to."""
 
     module: Module
+    #: The name of the language that is being written, for messages.
+    language: str
     types: dict[int, Type] = field(init=False)
     #: What each variable of the function holds.
     variables: dict[int, Type] = field(default_factory=dict)
     #: Constants that a pass made up.
     literals: dict[int, tuple[Type, int]] = field(default_factory=dict)
     _names: dict[int, str] = field(default_factory=dict)
+    #: The source of the latest instruction that was read.
+    location: Location | None = None
+    #: How many instructions were read, counting a function's again for each call.
+    instructions: int = 0
     _last_id: int = 0
 
     def __post_init__(self) -> None:

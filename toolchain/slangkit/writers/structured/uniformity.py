@@ -1,18 +1,17 @@
-"""Which branches keep WGSL from seeing that a whole workgroup reaches a barrier.
+"""Which branches keep a compiler from seeing that a whole workgroup reaches a barrier.
 
-This follows the uniformity analysis of WGSL's specification, and errs toward doubt. It adds one
-level: what is loaded from one address of writable memory is the same for every thread unless
-there is a race, though WGSL does not take it to be.
+This follows the strictest analysis that a target has, the one in WGSL's specification, and errs
+toward doubt. It adds one level: what is loaded from one address of writable memory is the same
+for every thread unless there is a race, though that cannot be proved.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from slangkit.writers.wgsl.pointers import Place, Pointers
-from slangkit.writers.wgsl.resources import Resources
-from slangkit.writers.wgsl.tree import (
+from slangkit.writers.structured.pointers import Pointee, Pointers
+from slangkit.writers.structured.tree import (
     BARRIERS,
     Body,
     Construct,
@@ -20,8 +19,8 @@ from slangkit.writers.wgsl.tree import (
     Jump,
     Loop,
     Op,
-    Program,
     Switch,
+    Symbols,
 )
 
 PROVED, SAME, VARYING = range(3)
@@ -35,6 +34,14 @@ _THREAD_IDS = ("GlobalInvocationId", "LocalInvocationId")
 
 #: The branches that decide whether a thread gets to some point.
 Flow = frozenset[Construct]
+
+
+class Surroundings(NamedTuple):
+    """What the analysis must be told of how the kernel is run."""
+
+    workgroup_size: Sequence[int]
+    #: The level of what is loaded from each buffer, by its root. One that is missing is `PROVED`.
+    buffers: Mapping[int, int]
 
 
 class _State(NamedTuple):
@@ -54,24 +61,24 @@ def _join(states: Iterable[_State]) -> _State:
 
 
 def doubts(
-    program: Program, body: Body, pointers: Pointers, resources: Resources
+    symbols: Symbols, body: Body, pointers: Pointers, around: Surroundings
 ) -> dict[Construct, int]:
-    """Each branch that a barrier depends on and WGSL cannot prove uniform, with its level."""
-    analysis = _Analysis(program, pointers, resources)
+    """Each branch that a barrier depends on and that is not proved uniform, with its level."""
+    analysis = _Analysis(symbols, pointers, around)
     analysis.run(body, _State(frozenset(), {}))
     return {branch: analysis.branches[branch] for branch in analysis.before_barriers}
 
 
 class _Analysis:
-    def __init__(self, program: Program, pointers: Pointers, resources: Resources) -> None:
-        self._program, self._pointers, self._resources = program, pointers, resources
+    def __init__(self, symbols: Symbols, pointers: Pointers, around: Surroundings) -> None:
+        self._symbols, self._pointers, self._buffers = symbols, pointers, around.buffers
         self.branches: dict[Construct, int] = {}
         self.before_barriers: set[Construct] = set()
         self._values: dict[int, int] = {}
         self._thread_ids: set[int] = set()
         # Along these axes a workgroup is one thread wide, whatever is specialized.
-        is_fixed = all(mode.op == "ExecutionMode" for mode in program.module.execution_modes)
-        sizes = resources.interface.workgroup_size if is_fixed else ()
+        is_fixed = all(mode.op == "ExecutionMode" for mode in symbols.module.execution_modes)
+        sizes = around.workgroup_size if is_fixed else ()
         self._flat_axes = {axis for axis, size in enumerate(sizes) if size == 1}
         self._jumps: list[tuple[Jump, _State]] = []
         #: Values that were made under a doubtful branch, which shows in them once it is left.
@@ -132,7 +139,7 @@ class _Analysis:
         for place, mode in accesses:
             if mode == "load":
                 level = max(level, self._held(place, state))
-                if place.storage == "Input" and self._program.built_in(place.root) in _THREAD_IDS:
+                if place.storage == "Input" and self._symbols.built_in(place.root) in _THREAD_IDS:
                     self._thread_ids.add(op.id)
         if op.name == "CompositeExtract" and op.args[0] in self._thread_ids:
             level = SAME if op.literals[0] in self._flat_axes else level
@@ -150,12 +157,11 @@ class _Analysis:
             if doubt:
                 self._made.append((op.id, doubt))
 
-    def _held(self, place: Place, state: _State) -> int:
+    def _held(self, place: Pointee, state: _State) -> int:
         if place.storage in ("Function", "Private"):
             return state.variables.get(place.root, PROVED)
         if place.storage == "Input":
-            return _BUILT_INS.get(self._program.built_in(place.root), VARYING)
-        home = self._resources.homes.get(place.root)
-        if home and home.memory.coherent:
-            return VARYING
-        return SAME if place.storage == "Workgroup" or (home and home.memory.writable) else PROVED
+            return _BUILT_INS.get(self._symbols.built_in(place.root), VARYING)
+        if place.storage == "Workgroup":
+            return SAME
+        return self._buffers.get(place.root, PROVED)

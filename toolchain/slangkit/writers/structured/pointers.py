@@ -1,7 +1,7 @@
-"""Pointers, resolved while lowering to a variable and a path into it.
+"""Pointers, resolved while writing to a variable and a path into it.
 
-The only pointer that can be a run-time value is one to a whole buffer. It is then that
-buffer's row in the arena's table.
+The only pointer that can be a run-time value is one to a whole buffer. It is then a
+number that the writer gives that buffer, such as its row in WGSL's arena.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from slangkit.core import dtypes
 from slangkit.core.findings import Location, SlangkitError, compile_error, unsupported
 from slangkit.spirv.names import OPCODES
 from slangkit.spirv.types import Type, natural_layout, round_up
-from slangkit.writers.wgsl.tree import VOID, Body, Op, Program, operations
+from slangkit.writers.structured.tree import VOID, Body, Op, Symbols, operations
 
 #: The root of a pointer whose buffer is chosen at run time.
 ANY_BUFFER = -1
@@ -30,7 +30,7 @@ _ACCESSES: dict[str, tuple[tuple[int, str], ...]] = {
 }
 
 
-class Place(NamedTuple):
+class Pointee(NamedTuple):
     root: int
     storage: str
     type: Type
@@ -94,11 +94,11 @@ def natural_offsets(struct: Type) -> list[int]:
     return offsets
 
 
-def locate(program: Program, place: Place) -> tuple[Spot, list[tuple[int, int]]]:
+def locate(symbols: Symbols, place: Pointee) -> tuple[Spot, list[tuple[int, int]]]:
     """Where a place lies: a fixed part, and the run-time indices with their strides in bytes."""
     spot, terms = Spot(place.path[0][0] if place.path else place.type), []
     for _, index in place.path:
-        known = program.known(index)
+        known = symbols.known(index)
         if known is None or known < 0:
             terms.append((index, spot.stride()))
             known = 0
@@ -106,42 +106,38 @@ def locate(program: Program, place: Place) -> tuple[Spot, list[tuple[int, int]]]
     return spot, terms
 
 
-def no_pointers(location: Location | None) -> SlangkitError:
-    hint = "pass a buffer and an index, not an address"
-    return unsupported("WGSL has no pointers that are run-time values", location, hint)
-
-
 class Pointers:
     """The place that each pointer in a body stands for."""
 
-    def __init__(self, program: Program, body: Body) -> None:
-        self._program = program
-        self.places: dict[int, Place] = {}
+    def __init__(self, symbols: Symbols, body: Body) -> None:
+        self._symbols = symbols
+        self.places: dict[int, Pointee] = {}
         #: Buffers that are assigned to variables or chosen between.
         self.passed_around: set[int] = set()
         for op in operations(body):
+            symbols.location = op.location or symbols.location
             self._visit(op)
 
-    def get(self, value: int) -> Place | None:
+    def get(self, value: int) -> Pointee | None:
         if value in self.places:
             return self.places[value]
-        if value in self._program.variables:
-            place = Place(value, "Function", self._program.variables[value])
+        if value in self._symbols.variables:
+            place = Pointee(value, "Function", self._symbols.variables[value])
         else:
-            declared = self._program.module.globals.get(value)
+            declared = self._symbols.module.globals.get(value)
             if declared is None or declared.op != "Variable":
                 return None
-            pointer = self._program.types[declared.type]
+            pointer = self._symbols.types[declared.type]
             held = pointer.element or VOID
             is_heap = held.kind in ARRAYS and pointer.storage in ("StorageBuffer", "Uniform")
-            place = Place(value, pointer.storage, held, is_heap=is_heap)
+            place = Pointee(value, pointer.storage, held, is_heap=is_heap)
         self.places[value] = place
         return place
 
-    def __getitem__(self, pointer: int) -> Place:
+    def __getitem__(self, pointer: int) -> Pointee:
         place = self.get(pointer)
         if place is None:
-            raise no_pointers(None)
+            raise self._no_pointers(self._symbols.location)
         return place
 
     def is_alias(self, op: Op) -> bool:
@@ -158,7 +154,7 @@ class Pointers:
             values += place.indices() if place else [value]
         return values
 
-    def accesses(self, op: Op) -> list[tuple[Place, str]]:
+    def accesses(self, op: Op) -> list[tuple[Pointee, str]]:
         """The places that `op` touches, and how: "load", "store", "atomic" or "measure"."""
         touched = _ACCESSES.get(op.name)
         return [(self[op.args[at]], mode) for at, mode in touched] if touched else []
@@ -170,18 +166,23 @@ class Pointers:
             elif op.name == "CopyObject":
                 self.places[op.id] = self[op.args[0]]
             elif op.name in ("Load", "Select") and is_buffer(op.type.element):
-                self.places[op.id] = Place(
+                self.places[op.id] = Pointee(
                     ANY_BUFFER, "StorageBuffer", op.type.element or VOID, op.id
                 )
             else:
-                raise no_pointers(op.location)
+                raise self._no_pointers(op.location)
+        self.accesses(op)  # A pointer that is a constant is refused here, at its line.
         if op.name in ("Store", "Select"):
             for place in filter(None, map(self.get, op.args[1:])):
                 if place.path or not is_buffer(place.type):
-                    raise no_pointers(op.location)
+                    raise self._no_pointers(op.location)
                 self.passed_around.add(place.root)
 
-    def _step(self, chain: Op) -> Place:
+    def _no_pointers(self, location: Location | None) -> SlangkitError:
+        message = f"{self._symbols.language} has no pointers that are run-time values"
+        return unsupported(message, location, "pass a buffer and an index, not an address")
+
+    def _step(self, chain: Op) -> Pointee:
         root, storage, of, slot, path, is_heap = self[chain.args[0]]
         for index in chain.args[1:]:
             if is_heap and slot is None:
@@ -189,7 +190,7 @@ class Pointers:
             else:
                 path += ((of, index),)
             if of.kind == "Struct":
-                of = of.members[self._program.known(index) or 0].type
+                of = of.members[self._symbols.known(index) or 0].type
             else:
                 of = of.element or VOID
         if of is not chain.type.element:
@@ -198,7 +199,7 @@ class Pointers:
                 chain.location,
                 "index the heap at each access",
             )
-        return Place(root, storage, of, slot, path, is_heap)
+        return Pointee(root, storage, of, slot, path, is_heap)
 
 
 def is_buffer(of: Type | None) -> bool:

@@ -1,17 +1,19 @@
-"""Barriers in control flow that WGSL cannot prove uniform.
+"""Barriers in control flow that cannot be proved uniform.
 
 If every doubtful branch is known to go the same way in all threads, thread 0 decides it for
 them. Otherwise nothing is assumed: all threads run every barrier, and one that has branched
 away waits, doing nothing, until the others get to where it went. A barrier that truly diverges
 therefore changes no thread's path.
+
+The writer supplies two operations: `Agree` gives thread 0's value, and `Vote` tells whether any
+thread's is true.
 """
 
 from __future__ import annotations
 
-from slangkit.writers.wgsl import jumps
-from slangkit.writers.wgsl.pointers import Pointers
-from slangkit.writers.wgsl.resources import Resources
-from slangkit.writers.wgsl.tree import (
+from slangkit.writers.structured import jumps
+from slangkit.writers.structured.pointers import Pointers
+from slangkit.writers.structured.tree import (
     BARRIERS,
     BOOL,
     U32,
@@ -22,28 +24,28 @@ from slangkit.writers.wgsl.tree import (
     Loop,
     Node,
     Op,
-    Program,
     Switch,
+    Symbols,
     completes,
     rewrite,
     store,
 )
-from slangkit.writers.wgsl.uniformity import VARYING, doubts
+from slangkit.writers.structured.uniformity import VARYING, Surroundings, doubts
 
 _RUNNING = 0
 
 
-def make_uniform(program: Program, body: Body, pointers: Pointers, resources: Resources) -> Body:
+def make_uniform(symbols: Symbols, body: Body, pointers: Pointers, around: Surroundings) -> Body:
     if not any(map(_has_barrier, body)):
         return body
-    doubtful = doubts(program, body, pointers, resources)
+    doubtful = doubts(symbols, body, pointers, around)
     if VARYING in doubtful.values():
-        return jumps.legalize(program, _Lockstep(program).body(body))
+        return jumps.legalize(symbols, _Lockstep(symbols).body(body))
 
     def agree(node: Node) -> Body:
         if not isinstance(node, (If, Switch)) or node not in doubtful:
             return [node]
-        agreed = Op("Agree", U32, program.new_id(), (node.on,), (), node.location)
+        agreed = Op("Agree", U32, symbols.new_id(), (node.on,), (), node.location)
         if isinstance(node, If):
             return [agreed, If(agreed.id, node.arms, node.location)]
         return [agreed, Switch(node.label, agreed.id, node.cases, node.arms, node.location)]
@@ -60,9 +62,9 @@ def _has_barrier(node: Node) -> bool:
 class _Lockstep:
     """A variable holds the point that a thread waits for, or `_RUNNING`."""
 
-    def __init__(self, program: Program) -> None:
-        self._program = program
-        self._waiting_for = program.variable("waiting_for", U32)
+    def __init__(self, symbols: Symbols) -> None:
+        self._symbols = symbols
+        self._waiting_for = symbols.variable("waiting_for", U32)
         self._points: dict[object, int] = {}
 
     def body(self, nodes: Body) -> Body:
@@ -81,12 +83,12 @@ class _Lockstep:
         return self._points.setdefault(key, len(self._points) + 1)
 
     def _set(self, point: int) -> Op:
-        return store(self._waiting_for, self._program.literal(U32, point))
+        return store(self._waiting_for, self._symbols.literal(U32, point))
 
     def _is_at(self, body: Body, point: int) -> int:
-        current = self._program.compute(body, "Load", U32, self._waiting_for)
-        return self._program.compute(
-            body, "IEqual", BOOL, current, self._program.literal(U32, point)
+        current = self._symbols.compute(body, "Load", U32, self._waiting_for)
+        return self._symbols.compute(
+            body, "IEqual", BOOL, current, self._symbols.literal(U32, point)
         )
 
     def _at(self, point: int, then: Body) -> Body:
@@ -101,7 +103,7 @@ class _Lockstep:
         """Code without barriers, for running threads only. A jump out of it starts a wait."""
         if not run:
             return []
-        label = self._program.new_id()
+        label = self._symbols.new_id()
         leaving = If(0, [run]).escapes
 
         def wait(nodes: Body) -> Body:
@@ -121,7 +123,7 @@ class _Lockstep:
         body = self._choice(node) if isinstance(node, (If, Switch)) else self.body(node.arms[0])
         if isinstance(node, Loop):
             body += self._resume(Jump("continue", node.label))
-            any_running = self._program.compute(body, "Vote", BOOL, self._is_at(body, _RUNNING))
+            any_running = self._symbols.compute(body, "Vote", BOOL, self._is_at(body, _RUNNING))
             body.append(If(any_running, [[], [Jump("break", node.label)]], node.location))
             body = [node.with_arms([body])]
         return body + self._resume(Jump("break", node.label))

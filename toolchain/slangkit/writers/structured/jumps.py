@@ -1,8 +1,8 @@
-"""Jumps that WGSL can spell: `break` and `continue` reach only the innermost construct."""
+"""Jumps as languages have them: `break` and `continue` reach only the innermost construct."""
 
 from __future__ import annotations
 
-from slangkit.writers.wgsl.tree import (
+from slangkit.writers.structured.tree import (
     BOOL,
     RETURN,
     Body,
@@ -10,13 +10,13 @@ from slangkit.writers.wgsl.tree import (
     If,
     Jump,
     Loop,
-    Program,
     Region,
+    Symbols,
     completes,
     store,
 )
 
-# Each early exit that becomes an `else` nests the rest deeper, and WGSL allows 127 levels.
+# Each early exit that becomes an `else` nests the rest deeper, and compilers limit that.
 _MOST_ELSES = 6
 
 
@@ -48,7 +48,7 @@ def _without(leave: Jump, body: Body, elses: int) -> Body | None:
     return body
 
 
-def legalize(program: Program, body: Body) -> Body:
+def legalize(symbols: Symbols, body: Body) -> Body:
     """Carry each jump that goes further in a flag, which is tested after every level it leaves."""
     flags: dict[Jump, int] = {}
 
@@ -60,9 +60,9 @@ def legalize(program: Program, body: Body) -> Body:
                     result.append(node)
                     continue
                 if node not in flags:
-                    flags[node] = program.variable("leaving", BOOL)
+                    flags[node] = symbols.variable("leaving", BOOL)
                 carried[node] = None
-                result += [store(flags[node], program.literal(BOOL, 1)), Jump("break", innermost)]
+                result += [store(flags[node], symbols.literal(BOOL, 1)), Jump("break", innermost)]
             elif isinstance(node, If):
                 arms = [visit(arm, innermost, loop, carried) for arm in node.arms]
                 result.append(node.with_arms(arms))
@@ -70,10 +70,10 @@ def legalize(program: Program, body: Body) -> Body:
                 inner: dict[Jump, None] = {}
                 inner_loop = node.label if isinstance(node, Loop) else loop
                 arms = [visit(arm, node.label, inner_loop, inner) for arm in node.arms]
-                result += [store(flags[jump], program.literal(BOOL, 0)) for jump in inner]
+                result += [store(flags[jump], symbols.literal(BOOL, 0)) for jump in inner]
                 result.append(node.with_arms(arms))
                 for jump in inner:
-                    taken = program.compute(result, "Load", BOOL, flags[jump])
+                    taken = symbols.compute(result, "Load", BOOL, flags[jump])
                     result.append(If(taken, [visit([jump], innermost, loop, carried), []]))
             else:
                 result.append(node)
