@@ -1,15 +1,19 @@
-"""Finds the plain reads that are meant to overlap other threads' atomic writes.
+"""Finds the accesses that mean something other than what their instructions say.
 
-Two idioms do that and are correct. A compare-and-swap loop starts from a plain read, which may
-be stale since the swap checks it. And packed storage reads a whole word to use one part, while
-neighbours replace the other parts atomically.
+Two idioms read a word while other threads write it atomically, and are correct. A
+compare-and-swap loop starts from a plain read, which may be stale since the swap checks it. And
+packed storage reads a whole word to use one part, while neighbours replace the other parts.
+
+Where slangkit's own `storage` module does the packing, the part is known to be an element, so its
+loads and stores can also be checked as those of any other element are.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import NamedTuple
 
-from slangkit.spirv.module import Module
+from slangkit.spirv.module import Instruction, Module
 from slangkit.spirv.types import Type
 
 _COPIES = {"Bitcast", "CopyObject", "CompositeExtract"}
@@ -50,9 +54,46 @@ def lenient_results(module: Module, type_of: dict[int, Type]) -> set[int]:
             elif op == "ExtInst" and args[1] == _UNPACK_HALF:
                 narrowed += args[2:3]
             replaces_parts |= op.startswith(("AtomicCompareExchange", "AtomicAnd"))
-    found, queue = set(), compared + narrowed * replaces_parts
+    found, queue = set(), compared
+    if replaces_parts:
+        queue += narrowed
     while queue:
         if (result := queue.pop()) not in found:
             found.add(result)
             queue += sources.get(result, ())
     return found
+
+
+class Part(NamedTuple):
+    """The ids in `(*pointer >> shift) & mask`. The optimiser removes a shift by zero."""
+
+    pointer: int
+    shift: int | None
+    mask: int
+
+
+class NarrowElements:
+    """Where the `storage` module loads and stores elements that are narrower than a word."""
+
+    def __init__(self, module: Module, library: str) -> None:
+        self._file = f"{library}storage.slang"
+        self._definitions = {i.id: i for i in module.instructions() if i.id}
+
+    def stores(self, instruction: Instruction) -> bool:
+        """Whether this is the And that clears an element, or the Or that then sets it."""
+        return instruction.op in ("AtomicAnd", "AtomicOr") and self._is_in_module(instruction)
+
+    def part(self, instruction: Instruction) -> Part | None:
+        """What an instruction cuts from a word that the module loaded, if it does that."""
+        if instruction.op != "BitwiseAnd":
+            return None
+        for word, mask in (instruction.args, instruction.args[::-1]):
+            source, shift = self._definitions.get(word), None
+            if source and source.op == "ShiftRightLogical":
+                source, shift = self._definitions.get(source.args[0]), source.args[1]
+            if source and source.op == "Load" and self._is_in_module(source):
+                return Part(source.args[0], shift, mask)
+        return None
+
+    def _is_in_module(self, instruction: Instruction) -> bool:
+        return instruction.location is not None and instruction.location.file == self._file

@@ -51,6 +51,10 @@ def _control_barrier(builder: Builder, instruction: Instruction) -> None:
     _emit_barrier(builder, _barrier(waits, semantics))
 
 
+def announce_part(builder: Builder, instruction: Instruction) -> None:
+    """If an instruction cuts a narrow element from its word, tell the observers which."""
+
+
 @handles("MemoryBarrier")
 def _memory_barrier(builder: Builder, instruction: Instruction) -> None:
     _emit_barrier(builder, _barrier("", builder.integer(instruction.args[1])))
