@@ -10,8 +10,9 @@ import textwrap
 import time
 
 from slangkit.compiler import translate
-from slangkit.compiler.sources import files_in
+from slangkit.compiler.snapshot import Snapshot
 from slangkit.compiler.unit import Unit
+from slangkit.core.disk import Disk
 from slangkit.core.findings import SlangkitError, errors
 from slangkit.devices.protocol import Program
 
@@ -38,9 +39,9 @@ def program(path, target="spirv", flags=(), defines=()):
     product = entry.products[target]
     if not product.sha256:
         raise SlangkitError(*product.findings)
-    code = product.lines if target == "spirv" else product.code
-    files = files_in(compiled.inputs)
-    return Program(code, product.interface, unit, entry.name, files, entry.attributes)
+    source = Snapshot.take(unit, entry.name, compiled.inputs, Disk())
+    lines = product.lines if target == "spirv" else b""
+    return Program(product.code, product.interface, source, lines)
 
 
 def slangkit(*arguments, cwd, env=None):

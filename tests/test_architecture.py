@@ -1,6 +1,7 @@
 """Imports point down the list of packages, and start-up stays light."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -38,6 +39,13 @@ def test_imports_point_down():
         for name in upward_imports(Path(path.relative_to(ROOT).parts[0]).stem, path.read_text())
     }
     assert found == set()
+
+
+def test_the_rooms_of_verify_import_one_way():
+    later = {"cases": "judging|running", "judging": "running"}
+    for room, rooms in later.items():
+        for path in (ROOT / "verify" / room).glob("*.py"):
+            assert not re.search(rf"slangkit\.verify\.({rooms})", path.read_text()), path
 
 
 def test_an_upward_import_would_be_seen():

@@ -16,6 +16,7 @@ sys.path.insert(0, str(pathlib.Path(__file__).parent.parent))
 
 from lowering.harness import job
 from slangkit.devices import catalog
+from slangkit.verify.running.job import run, time
 from support import program
 
 LIMIT, ROUNDS, REPEATS = 1.15, 3, 15
@@ -95,13 +96,13 @@ def measure(device, sources, n, groups, folder):
         jobs.append(
             job(program(folder / name, "wgsl"), buffers, groups=groups, constants=constants)
         )
-    lowered, plain = (device.run(each).buffers["c"].view(np.float32) for each in jobs)
+    lowered, plain = (run(device, each).buffers["c"].view(np.float32) for each in jobs)
     if not np.allclose(lowered, plain, rtol=1e-4) or np.array_equal(plain, buffers["c"].ravel()):
         sys.exit("the two kernels disagree, or wrote nothing")
     times = [[], []]
     for _ in range(ROUNDS):
         for seconds, each in zip(times, jobs, strict=True):
-            seconds += device.time(each, REPEATS)[2:]
+            seconds += time(device, each, REPEATS)[2:]
     return [statistics.median(seconds) for seconds in times]
 
 

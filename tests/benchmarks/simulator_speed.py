@@ -133,7 +133,7 @@ def simulator_alone(rows):
     job = rig.job(SLANG, arrays, roles=roles, groups=groups, constants={"size": SIZE})
     sim._decoded.cache_clear()
     started = time.process_time()
-    outcome = sim.Simulator().run(job)
+    outcome = rig.simulate(job)
     seconds = time.process_time() - started
     assert outcome.findings == ()
     np.testing.assert_array_equal(rig.arrays_of(outcome, arrays)["c"], a @ b)

@@ -2,8 +2,8 @@ import struct
 
 import numpy as np
 
-from slangkit.devices.nvrtc.parameters import Memory, lay_out
-from slangkit.devices.protocol import Launch
+from slangkit.devices.nvrtc.parameters import DeviceMemory, lay_out
+from slangkit.interface.packing import pack
 from support import kinds, program, results_of, write
 
 EVERY_KIND = """
@@ -56,15 +56,18 @@ def test_parameters_lie_where_the_emitted_struct_has_them(tmp_path):
         "push": {"slot": np.uint32(1), "gain": np.float32(2)},
         "entryPointParams": {"shift": np.uint32(100)},
     }
-    launch = Launch(built, (1, 1, 1), {"pairs": ("p",), "heap": ("a", "b")}, constants)
+    blocks = {block.name: pack(block, constants[block.name]) for block in built.interface.constants}
     memory = {}
 
     def upload(data):
         memory[address := 0x9000 + len(memory)] = data
-        return Memory(address, len(data))
+        return DeviceMemory(address, len(data))
 
-    buffers = {"p": Memory(0x1000, 32), "a": Memory(0x2000, 8), "b": Memory(0x3000, 16)}
-    laid = lay_out(launch, buffers, upload)
+    buffers = {
+        "pairs": [DeviceMemory(0x1000, 32)],
+        "heap": [DeviceMemory(0x2000, 8), DeviceMemory(0x3000, 16)],
+    }
+    laid = lay_out(built.interface, buffers, blocks, {}, upload)
     push, pairs, count, bias, heap, slots = struct.unpack("<3Qi4x2Q", laid.constant)
     assert (pairs, count, slots, bias) == (0x1000, 4, 2, 7)
     assert memory[push] == struct.pack("<If", 1, 2)

@@ -8,8 +8,8 @@ from lowering.harness import Device, job, kernel, program, zeros
 from slangkit.core.findings import SlangkitError
 from slangkit.core.workers import Worker
 from slangkit.devices import catalog
-from slangkit.devices.protocol import Job
 from slangkit.devices.webgpu import naga
+from slangkit.verify.running.job import Job
 
 OUTPUT = "@group(1) @binding(3) var<storage, read_write> y: array<u32>;\n"
 MAIN = "@compute @workgroup_size(8) fn run(@builtin(local_invocation_index) i: u32)"

@@ -10,11 +10,13 @@ import pytest
 
 from slangkit.compiler import tint
 from slangkit.core import dtypes
-from slangkit.core.findings import Finding, SlangkitError
+from slangkit.core.findings import Finding
 from slangkit.core.targets import DEVICE_TARGETS
 from slangkit.core.workers import Worker
 from slangkit.devices import catalog
-from slangkit.devices.protocol import Job, Launch
+from slangkit.verify.cases.launch import Launch
+from slangkit.verify.running import job as jobs
+from slangkit.verify.running.job import Job
 from snippets import buffer, compiled
 from snippets import kernel as kernel
 
@@ -49,7 +51,7 @@ def _open(name):
 
 
 def _call(name, method, *arguments):
-    return getattr(catalog.open_device(name), method)(*arguments)
+    return getattr(jobs, method)(catalog.open_device(name), *arguments)
 
 
 def job(built, buffers, *, groups=1, heaps=None, bind=None, constants=None, specialize=None):
@@ -72,13 +74,12 @@ def job(built, buffers, *, groups=1, heaps=None, bind=None, constants=None, spec
 
 
 class Device:
-    """Skips the test if the device, or a feature that the kernel needs, is missing."""
+    """A test skips where an adapter lacks a feature. A refusal for any other reason fails it."""
 
     def __init__(self, name):
         self.name = name
         self._worker, self.info = _open(name)
-        if isinstance(self.info, Finding):
-            pytest.skip(f"no {name} device: {self.info.message}")
+        assert not isinstance(self.info, Finding), f"ask `need` for {name}: {self.info.message}"
 
     def call(self, method, *arguments):
         return self._worker.call(_call, self.name, method, *arguments, timeout=120)
@@ -87,15 +88,11 @@ class Device:
         """Every buffer after one dispatch. WGSL must also please Tint."""
         built = program(source, DEVICE_TARGETS[self.name], flags, suffix)
         if missing := set(built.interface.features) - set(self.info.features):
+            assert not catalog.TRAITS[self.name].is_simulated, f"the simulator lacks {missing}"
             pytest.skip(f"{self.name} lacks {', '.join(sorted(missing))}")
         if self.name == "webgpu" and "f64" not in built.interface.features:
             assert tint_findings(built.code.decode()) == []
-        try:
-            outcome = self.call("run", job(built, buffers, **launch))
-        except SlangkitError as error:
-            if self.name == "webgpu" or error.findings[0].kind != "unsupported":
-                raise
-            pytest.skip(str(error))
+        outcome = self.call("run", job(built, buffers, **launch))
         assert outcome.findings == ()
         return {
             name: outcome.buffers[name][: array.nbytes].view(array.dtype).reshape(array.shape)

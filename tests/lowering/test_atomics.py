@@ -73,7 +73,7 @@ def test_each_thread_gets_the_value_before_its_own_update(device):
 
 
 def test_an_exchange_passes_each_value_on_once(device):
-    if device.name == "vulkan" and "llvmpipe" in device.info.adapter:
+    if device.name in ("vulkan", "slangpy") and "llvmpipe" in device.info.adapter:
         pytest.skip("for lavapipe slangpy picks a profile in which Slang crashes on an exchange")
     source = kernel(
         "RWByteAddressBuffer cell; RWStructuredBuffer<uint> seen;",

@@ -3,8 +3,10 @@
 import numpy as np
 
 from slangkit.core import dtypes
-from slangkit.devices.protocol import Job, Launch
-from slangkit.devices.sim import Simulator
+from slangkit.devices.catalog import open_device
+from slangkit.verify.cases.launch import Launch
+from slangkit.verify.running.job import Job
+from slangkit.verify.running.second_look import run_with_exact_calls
 from snippets import buffer as buffer
 from snippets import compiled
 from snippets import kernel as kernel
@@ -49,12 +51,16 @@ def arrays_of(outcome, like):
     }
 
 
+def simulate(given):
+    return run_with_exact_calls(open_device("sim"), given)
+
+
 def findings(sources, arrays, **options):
-    return Simulator().run(job(sources, arrays, **options)).findings
+    return simulate(job(sources, arrays, **options)).findings
 
 
 def run(sources, arrays, **options):
     """Every buffer after a run that must be clean."""
-    outcome = Simulator().run(job(sources, arrays, **options))
+    outcome = simulate(job(sources, arrays, **options))
     assert outcome.findings == (), outcome.findings
     return arrays_of(outcome, arrays)

@@ -3,7 +3,6 @@
 SLANGKIT_FUZZ=FIRST:END picks other seeds.
 """
 
-import operator
 import os
 
 import numpy as np
@@ -14,6 +13,7 @@ from simulator import rig
 from simulator.generator import GROUPS, THREADS, WORDS, Generator
 from slangkit.core.workers import Worker
 from slangkit.devices.catalog import open_device
+from slangkit.verify.running import job as jobs
 
 SEEDS = range(*map(int, os.environ.get("SLANGKIT_FUZZ", "0:20").split(":")))
 #: Without the optimiser there are calls, and with more of it, phis.
@@ -34,7 +34,7 @@ def vulkan(need):
 
     def run(source, arrays, **options):
         job = rig.job(source, arrays, **options)
-        outcome = worker.call(operator.methodcaller("run", job), OnVulkan(), timeout=120)
+        outcome = worker.call(jobs.run, OnVulkan(), job, timeout=120)
         return rig.arrays_of(outcome, arrays)["output"]
 
     yield run

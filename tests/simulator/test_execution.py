@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from simulator import rig
 from slangkit.core.findings import SlangkitError
-from slangkit.devices.sim import Simulator
 from slangkit.simulator.decoder import decode
 
 LANES = np.arange(64)
@@ -283,7 +282,7 @@ def test_a_vendors_type_is_unsupported_by_name():
 def test_an_image_is_unsupported_at_its_line():
     source = rig.kernel("RWTexture2D<float> picture;", "if (i > 1000)\npicture[id.xy] = 1;")
     with pytest.raises(SlangkitError, match="OpTypeImage") as caught:
-        decode(rig.program(source).code)
+        decode(rig.program(source).code_with_lines)
     (finding,) = caught.value.findings
     assert (finding.kind, finding.location.line) == ("unsupported", 6)
 
@@ -294,13 +293,14 @@ def test_a_missing_instruction_is_unsupported_by_name(opcode, name):
     job = rig.job(source, {"output": np.zeros(64, "f4")})
     (launch,) = job.launches
     negate, other = (struct.pack("<HH", number, 4) for number in (127, opcode))
-    program = replace(launch.program, code=launch.program.code.replace(negate, other))
+    code = launch.program.code_with_lines.replace(negate, other)
+    program = replace(launch.program, code_with_lines=code)
     with pytest.raises(SlangkitError, match=f"the simulator lacks {name}"):
-        Simulator().run(replace(job, launches=(replace(launch, program=program),)))
+        rig.simulate(replace(job, launches=(replace(launch, program=program),)))
 
 
 def test_too_much_work_without_a_loop_is_a_timeout():
     source = rig.kernel("RWStructuredBuffer<uint> output;", "output[0] = 1;")
     job = rig.job(source, {"output": np.zeros(1, "u4")}, groups=10**7, timeout=0.05)
-    outcome = Simulator().run(job)
+    outcome = rig.simulate(job)
     assert ([finding.kind for finding in outcome.findings], outcome.buffers) == (["timeout"], {})

@@ -41,7 +41,9 @@ def test_the_fault_is_found_at_its_line(name, level):
     found = findings(source, level, timeout=0.5 if marked(source, "timeout") else 60)
     expected = [(kind, line) for kind in KINDS for line in marked(source, kind)]
     assert sorted((f.kind, f.location.line) for f in found) == expected
-    assert {f.location.file for f in found} == {rig.program(source, rig.LEVELS[level]).unit.source}
+    assert {f.location.file for f in found} == {
+        rig.program(source, rig.LEVELS[level]).source.unit.source
+    }
     for race in (f for f in found if f.kind == "race"):
         sides = [note.location.line for note in race.notes if note.message.endswith("it here")]
         assert sides == (marked(source, "other side") or [race.location.line])

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 
 from slangkit.core.findings import SlangkitError
-from slangkit.devices.protocol import Buffer, Job, Launch
+from slangkit.devices.protocol import Buffer
 from slangkit.tuning.baseline import compare
 from slangkit.tuning.bench import Measurement
 from slangkit.tuning.ceilings import Ceilings
 from slangkit.tuning.timing import COLD_BYTES, Pace, Timing, rotated, sample
+from slangkit.verify.cases.launch import Launch
+from slangkit.verify.running.job import Job
 
 
 def test_a_clock_that_starts_slow_does_not_show():

@@ -65,7 +65,7 @@ def test_each_fault_is_found_and_named(tmp_path, device):
     evidence = by_name["right"]
     assert (evidence["case"], evidence["seed"], len(evidence["hash"])) == ({"n": 20}, 0, 64)
     assert evidence["driver"]
-    assert ("slangpy" in evidence["form"]) == (device in ("vulkan", "cuda"))
+    assert ("slangpy" in evidence["form"]) == (device in ("vulkan", "slangpy", "cuda"))
 
 
 def test_storage_carries_every_dtype_through_a_heap(tmp_path, device):

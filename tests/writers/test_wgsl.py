@@ -42,7 +42,7 @@ fn main(@builtin(global_invocation_id) global_invocation_id: vec3<u32>) {
 
 def lowered(source):
     built = program(source, "spirv")
-    return lower(Module(built.code), built.interface)
+    return lower(Module(built.code_with_lines), built.interface)
 
 
 def test_the_text_reads_like_its_source_and_knows_its_lines():

@@ -15,7 +15,7 @@ from slangkit.compiler.validators import Validators
 from slangkit.core.disk import Disk
 from slangkit.core.findings import SlangkitError, errors, suggest, unsupported, usage_error
 from slangkit.core.targets import DEVICES, TARGETS
-from slangkit.devices.catalog import naga
+from slangkit.devices.catalog import SIMULATOR, naga
 from slangkit.manifest.model import Pattern, Settings
 from slangkit.manifest.paths import default_paths
 from slangkit.registry import kernel as inner
@@ -128,7 +128,7 @@ class Kernel:
         groups: int | Sequence[int] | None = None,
         constants: Mapping[str, ArrayLike] | None = None,
         specialize: Mapping[str, float] | None = None,
-        device: str = "sim",
+        device: str = SIMULATOR,
         timeout: float = 60.0,
     ) -> dict[str, NDArray[Any]]:
         """Dispatch it once in a worker, and return a new array for each `Out` and `InOut`.

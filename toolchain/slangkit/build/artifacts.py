@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from slangkit.compiler.products import Compiled, Product
+from slangkit.compiler.snapshot import Snapshot
 from slangkit.compiler.sources import files_in
 from slangkit.compiler.unit import Unit
 from slangkit.compiler.validators import HOW_TO_GET
+from slangkit.core.disk import Disk
 from slangkit.core.findings import Finding, errors
 from slangkit.interface.model import Field, Interface
 from slangkit.registry.kernel import Kernel, default_targets
@@ -28,6 +31,8 @@ class Artifact:
     findings: tuple[Finding, ...]
     #: The name and version of the validator that checked it; None if none could.
     validator: str | None
+    #: The project's view of its files, as they were when it was built.
+    disk: Disk
 
     @property
     def exists(self) -> bool:
@@ -45,6 +50,10 @@ class Artifact:
     @property
     def files(self) -> tuple[str, ...]:
         return files_in(self.compiled.inputs)
+
+    @cached_property
+    def source(self) -> Snapshot:
+        return Snapshot.take(self.kernel.unit, self.kernel.entry, self.compiled.inputs, self.disk)
 
 
 def foreseen_targets(recipe: Recipe, targets: Sequence[str] = ()) -> list[str]:
@@ -89,7 +98,7 @@ def _artifact(
         hint = HOW_TO_GET.get(target, f"slangkit has no validator for {target}; drop --strict")
         findings.append(Finding("compile", f"no validator checked the {target}", hint=hint))
     located = tuple(f if f.location else replace(f, location=kernel.location) for f in findings)
-    return Artifact(kernel, target, product, compiled, located, validator)
+    return Artifact(kernel, target, product, compiled, located, validator, project.disk)
 
 
 def layout_warnings(artifacts: Sequence[Artifact]) -> list[Finding]:

@@ -13,11 +13,11 @@ from slangkit.manifest import document, values
 from slangkit.manifest.model import Values
 from slangkit.report.results import ResultPrinter
 from slangkit.verify.cases.draws import Space
+from slangkit.verify.cases.reserved import HARD, SEED
 from slangkit.verify.cases.subjects import Subject
 from slangkit.verify.results import Result
 from slangkit.verify.running.explore import as_yaml, explore
 from slangkit.verify.running.runner import Options, Runner
-from slangkit.verify.running.trial import HARD, SEED
 
 
 @dataclass

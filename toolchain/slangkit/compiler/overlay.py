@@ -36,6 +36,8 @@ class Overlay:
     renames: Mapping[str, str] = field(default_factory=dict)
     #: Spell out the layout of structured buffers, for a runtime whose default is another.
     std430: bool = False
+    #: Make plain functions of the entry points of other stages.
+    compute_only: bool = False
 
     def __call__(self, text: str) -> str:
         tokens = lex(text)
@@ -91,8 +93,16 @@ class Overlay:
                 yield *blank, "static " if "const" in words else "static const "
             if value:
                 yield tokens[equals].end, tokens[end].start, f" {value}"
-        elif self.unbind and names & _PLACES:
+        elif (self.unbind and names & _PLACES) or (
+            self.compute_only and _is_other_stage(tokens[first:body])
+        ):
             yield *blank, ""
+
+
+def _is_other_stage(attributes: Sequence[Token]) -> bool:
+    words = [token.text for token in attributes]
+    stages = (words[i + 2] for i in range(len(words) - 2) if words[i : i + 2] == ["shader", "("])
+    return any(stage.startswith('"') and stage != '"compute"' for stage in stages)
 
 
 def _std430(tokens: Sequence[Token]) -> Iterator[Edit]:

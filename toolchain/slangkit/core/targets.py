@@ -11,10 +11,11 @@ EXTENSIONS = {
 }
 TARGETS = tuple(EXTENSIONS)
 DEFAULT_TARGETS = ("spirv", "wgsl", "cuda")
-#: The target whose artifact each device runs.
+#: The target whose artifact each device runs. slangpy's two are bound by its Interface.
 DEVICE_TARGETS = {
     "sim": "spirv",
     "vulkan": "spirv",
+    "slangpy": "spirv",
     "webgpu": "wgsl",
     "cuda": "cuda",
     "nvrtc": "cuda",

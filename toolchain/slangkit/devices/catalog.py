@@ -7,10 +7,11 @@ import glob
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import wait
+from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from slangkit.compiler.validators import Naga
 from slangkit.core.findings import Finding, SlangkitError, unsupported
@@ -20,24 +21,48 @@ if TYPE_CHECKING:
     from slangkit.core.disk import Disk
     from slangkit.devices.protocol import Device, DeviceInfo, Program
 
-_CLASSES = {
-    "sim": "sim.Simulator",
-    "vulkan": "slangpy.device.Vulkan",
-    "webgpu": "webgpu.device.WebGpu",
-    "cuda": "slangpy.device.Cuda",
-    "nvrtc": "nvrtc.device.Nvrtc",
-}
+
+@dataclass(frozen=True)
+class Traits:
+    """What is known of a device without opening it."""
+
+    #: Its module in this package, and its class there.
+    path: str
+    how_to_get: str
+    needs_vulkan: bool = False
+    #: It computes on the CPU in one thread, so several workers share its cases.
+    is_simulated: bool = False
+    #: `bench` and `tune` use it when no device is named.
+    is_timed_by_default: bool = True
+    #: A function in its module that does the slow part of `load`, and needs no device.
+    prepare: str = ""
+
+
 _GET_VULKAN = (
     "install your GPU's Vulkan driver; with no GPU, run "
     "`conda install -c conda-forge mesa-lavapipe libvulkan-loader` and keep that environment active"
 )
-HOW_TO_GET = {
-    "sim": "reinstall slangkit",
-    "vulkan": _GET_VULKAN,
-    "webgpu": _GET_VULKAN,
-    "cuda": "it needs an NVIDIA GPU, its driver, and NVRTC (the CUDA toolkit)",
-    "nvrtc": "it needs an NVIDIA GPU, its driver, and the extra `slangkit[cuda]`",
+TRAITS = {
+    "sim": Traits(
+        "sim.Simulator", "reinstall slangkit", is_simulated=True, is_timed_by_default=False
+    ),
+    "vulkan": Traits("vulkan.device.Vulkan", _GET_VULKAN, needs_vulkan=True),
+    # Its times are of slangpy's build, and `vulkan` gives those of the shipped one.
+    "slangpy": Traits(
+        "slangpy.device.Slangpy", _GET_VULKAN, needs_vulkan=True, is_timed_by_default=False
+    ),
+    "webgpu": Traits("webgpu.device.WebGpu", _GET_VULKAN, needs_vulkan=True),
+    "cuda": Traits(
+        "slangpy.device.Cuda", "it needs an NVIDIA GPU, its driver, and NVRTC (the CUDA toolkit)"
+    ),
+    "nvrtc": Traits(
+        "nvrtc.device.Nvrtc",
+        "it needs an NVIDIA GPU, its driver, and the extra `slangkit[cuda]`",
+        prepare="prepare",
+    ),
 }
+#: The device that is always there, and that a test can name as its reference.
+SIMULATOR = "sim"
 OPEN_TIME_LIMIT = 120.0
 
 
@@ -59,16 +84,19 @@ def _find_vulkan() -> None:
             return
 
 
+def _member(name: str, member: str = "") -> Any:
+    """The device's class, or another member of its module."""
+    module, _, class_name = TRAITS[name].path.rpartition(".")
+    return getattr(importlib.import_module(f"slangkit.devices.{module}"), member or class_name)
+
+
 @cache
-def open_device(name: str) -> Device:
+def open_device(name: str) -> Device[Any, Any]:
     """This process's device of that name. Raises `unsupported` if it is missing."""
-    if name in ("vulkan", "webgpu"):
+    if TRAITS[name].needs_vulkan:
         _find_vulkan()
-    module, _, class_name = _CLASSES[name].rpartition(".")
     try:
-        device: Device = getattr(
-            importlib.import_module(f"slangkit.devices.{module}"), class_name
-        )()
+        device: Device[Any, Any] = _member(name)()
     except (ImportError, OSError) as error:
         raise unsupported(f"a library that it needs did not load: {error}") from None
     return device
@@ -84,21 +112,20 @@ def probe(name: str, worker: Worker) -> DeviceInfo | Finding:
         return worker.call(_info, name, timeout=OPEN_TIME_LIMIT)
     except SlangkitError as error:
         why = error.findings[0]
-        cause = f"{why.message} ({why.hint})" if isinstance(error, WorkerLost) else why.message
-        hint = HOW_TO_GET[name] if isinstance(error, WorkerLost) else why.hint or HOW_TO_GET[name]
-        return Finding("unsupported", cause, hint=hint)
+        if isinstance(error, WorkerLost):
+            why = Finding(why.kind, f"{why.message} ({why.hint})")
+        return Finding("unsupported", why.message, hint=why.hint or TRAITS[name].how_to_get)
 
 
-def _compile_for_nvrtc(program: Program, info: DeviceInfo) -> None:
-    from slangkit.devices.nvrtc.device import machine_code
-
-    machine_code(program, info.compute_capability or 0)
+def _prepare(name: str, program: Program, info: DeviceInfo) -> None:
+    _member(name, TRAITS[name].prepare)(program, info)
 
 
-def compile_ahead(programs: Sequence[Program], info: DeviceInfo, jobs: int) -> None:
-    """Fill the cache for the `nvrtc` device in parallel. It reports the failures itself."""
-    with Pool("NVRTC worker", jobs) as pool:
-        wait([pool.submit(_compile_for_nvrtc, p, info, timeout=OPEN_TIME_LIMIT) for p in programs])
+def prepare_ahead(name: str, programs: Iterable[Program], info: DeviceInfo, jobs: int) -> None:
+    """Fill a device's cache in parallel, if it has one. `load` reports the failures."""
+    if TRAITS[name].prepare:
+        with Pool(f"{name} compiler", jobs) as pool:
+            wait([pool.submit(_prepare, name, p, info, timeout=OPEN_TIME_LIMIT) for p in programs])
 
 
 def _check_with_naga(text: str) -> Sequence[Finding] | None:

@@ -1,17 +1,18 @@
-"""What every device is given and gives back. Devices fill buffers; they never judge them.
+"""The runtime that every device offers: allocate, load, dispatch, wait, read and time.
 
-A device lives in a worker process. It says that it lacks something by raising
-`findings.unsupported`, and that it refuses the code by raising `findings.compile_error`.
+A device is given an artifact's bytes and its Interface. It fills buffers and never judges them.
+It says that it lacks something by raising `findings.unsupported`, and that it refuses the code
+by raising `findings.compile_error`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Generic, Literal, Protocol, TypeVar
 
-from slangkit.compiler.unit import Unit
-from slangkit.core.findings import Finding
+from slangkit.compiler.snapshot import Snapshot
+from slangkit.core.findings import Finding, SlangkitError
 from slangkit.interface.model import Interface
 
 if TYPE_CHECKING:
@@ -25,68 +26,74 @@ if TYPE_CHECKING:
 class Program:
     """One kernel, built for the device's target."""
 
-    #: The shipped artifact. SPIR-V still has its source lines, named as `unit` names files.
+    #: The shipped artifact, byte for byte.
     code: bytes
     interface: Interface
-    #: The source and its entry point, for a device that compiles for itself.
-    unit: Unit
-    entry: str
-    #: The files that the compiler read, named as `unit` names them.
-    files: tuple[str, ...] = ()
-    attributes: Mapping[str, Any] = field(default_factory=dict)
+    #: What it was built from. Only slangpy's devices compile that; the rest only name its files.
+    source: Snapshot
+    #: For SPIR-V, the same code with its source lines, from which the simulator places findings.
+    code_with_lines: bytes = b""
 
 
 @dataclass(frozen=True)
 class Buffer:
+    """What an allocation starts with. Only a device that checks accesses needs more than `data`."""
+
     name: str
     dtype: str
     shape: tuple[int, ...]
     role: Literal["in", "out", "inout", "scratch"]
-    #: The elements, padded to four bytes, then a guard band. Bind all of it.
+    #: Whole words, all of which are bound. The caller leaves them alone until the next `wait`.
     data: Bytes
-    #: How many of those bytes are elements.
+    #: How many of those bytes are elements, which a kernel may touch.
     size: int
 
 
 @dataclass(frozen=True)
-class Launch:
-    """One dispatch."""
+class LoadOptions:
+    """What is fixed when a program is loaded."""
 
-    program: Program
-    groups: tuple[int, int, int]
-    #: The buffer for each used `buffer` binding, and the buffers by slot for each used `heap`.
-    #: One buffer may stand in several places.
-    bindings: Mapping[str, tuple[str, ...]]
-    #: Every constant by block, then by field, in the field's dtype and shape.
-    constants: Mapping[str, Mapping[str, NDArray[Any]]]
-    #: Only the specialization constants that leave their defaults.
+    #: The specialization constants that leave their defaults, by name.
     specialize: Mapping[str, int | float] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Job:
-    """Dispatches in order over shared buffers. Each sees all that the one before wrote."""
-
-    buffers: Mapping[str, Buffer]
-    launches: tuple[Launch, ...]
-    #: Seconds after which a device that can stop itself should, and say where it was.
-    timeout: float = 60.0
+    #: For the simulator, where the Interface requires no size. Hardware keeps its own.
     subgroup_size: int = 32
 
 
-@dataclass(frozen=True)
-class Outcome:
-    #: Every buffer's `data` after the last dispatch. Empty if the run could not finish.
-    buffers: Mapping[str, Bytes]
-    #: What the device saw on the way, with absolute file names.
-    findings: tuple[Finding, ...] = ()
-    #: Empty if the shipped artifact ran as it is; else the form that ran, and that form's hash.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pipeline:
+    """A loaded program. Each device adds its own handles in a subclass."""
+
+    program: Program
+    #: Empty if the shipped bytes run as they are; else the form that runs, and that form's hash.
     form: str = ""
     hash: str = ""
 
 
+#: A device's own types: for memory that stays on it, and for a loaded program.
+Allocation = TypeVar("Allocation")
+Loaded = TypeVar("Loaded", bound=Pipeline)
+
+
+@dataclass(frozen=True)
+class Dispatch(Generic[Allocation, Loaded]):
+    pipeline: Loaded
+    #: At least one workgroup on each axis.
+    groups: tuple[int, int, int]
+    #: By name: one allocation for each used buffer, and one for each slot of each used heap.
+    #: An allocation may stand in several places.
+    bindings: Mapping[str, Sequence[Allocation]]
+    #: By name: each constant block, packed as the Interface lays it out.
+    constants: Mapping[str, bytes]
+
+
+class Stopped(SlangkitError):
+    """A dispatch could not finish, so the allocations hold nothing worth reading."""
+
+
 @dataclass(frozen=True)
 class Limits:
+    """The limits that every kind of device has."""
+
     groups: tuple[int, ...]
     workgroup_size: tuple[int, ...]
     workgroup_threads: int
@@ -102,11 +109,35 @@ class DeviceInfo:
     limits: Limits
     #: A CUDA device's compute capability, as 90 for sm_90.
     compute_capability: int | None = None
+    #: The adapter's limits by the names in `Interface.limits`. One that is absent does not bind.
+    target_limits: dict[str, int] = field(default_factory=dict)
 
 
-class Device(Protocol):
+class Device(Protocol[Allocation, Loaded]):
     """Constructing one opens it; a missing one raises `unsupported` with how to get it."""
 
     info: DeviceInfo
 
-    def run(self, job: Job) -> Outcome: ...
+    def allocate(self, buffer: Buffer) -> Allocation: ...
+
+    def load(self, program: Program, options: LoadOptions) -> Loaded: ...
+
+    def dispatch(self, dispatch: Dispatch[Allocation, Loaded]) -> None:
+        """Queue it. Each dispatch sees all that the ones before it wrote."""
+
+    def wait(self, timeout: float) -> Sequence[Finding]:
+        """Finish what is queued, and give what the device saw, with absolute file names.
+
+        A device that can stop itself does so after `timeout` seconds, and raises `Stopped`.
+        """
+
+    def read(self, allocation: Allocation) -> Bytes:
+        """All of its bytes, as the last `wait` left them."""
+
+    def time(self, dispatches: Sequence[Dispatch[Allocation, Loaded]], repeats: int) -> list[float]:
+        """Run them all `repeats` times, and give each repeat's seconds by the device's clock."""
+
+    def free(self, allocation: Allocation) -> None:
+        """Also safe after a failed dispatch, and with work still queued, which may be dropped."""
+
+    def unload(self, pipeline: Loaded) -> None: ...

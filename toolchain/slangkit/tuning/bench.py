@@ -7,14 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from slangkit.core.findings import Finding, errors, suggest, usage_error
-from slangkit.core.targets import DEVICES
+from slangkit.devices.catalog import TRAITS
 from slangkit.manifest.model import Value, Values
 from slangkit.tuning.timing import Pace, Timing, measure
 from slangkit.verify.cases.subjects import Subject
 from slangkit.verify.running.runner import Runner
-
-#: The simulator's pace says nothing about a kernel.
-TIMED_DEVICES = tuple(name for name in DEVICES if name != "sim")
 
 
 @dataclass(frozen=True)
@@ -42,12 +39,14 @@ class Measurement:
 
 
 def open_devices(runner: Runner, names: Sequence[str]) -> None:
-    """Those devices, or every one that is there and has a clock."""
-    if "sim" in names:
-        raise usage_error("the simulator cannot be timed", hint=suggest("", TIMED_DEVICES))
-    runner.open(names or TIMED_DEVICES, required=bool(names))
+    """Those devices, or every one that is there and is timed by default."""
+    timed = [name for name, traits in TRAITS.items() if not traits.is_simulated]
+    if not set(names) <= set(timed):
+        raise usage_error("the simulator cannot be timed", hint=suggest("", timed))
+    defaults = [name for name in timed if TRAITS[name].is_timed_by_default]
+    runner.open(names or defaults, required=bool(names))
     if not runner.devices:
-        raise usage_error("there is no device to time on", hint=runner.missing["vulkan"].hint)
+        raise usage_error("there is no device to time on", hint=runner.missing[defaults[0]].hint)
 
 
 def timed_cases(subjects: Sequence[Subject], changes: Values) -> list[tuple[Subject, Values]]:

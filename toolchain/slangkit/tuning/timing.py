@@ -14,7 +14,9 @@ from typing import TYPE_CHECKING, Any
 from slangkit.core.findings import Finding, SlangkitError, UsageError, unsupported
 from slangkit.core.workers import Worker, announce
 from slangkit.devices import catalog
-from slangkit.devices.protocol import Buffer, Job
+from slangkit.devices.protocol import Buffer
+from slangkit.verify.running import job as jobs
+from slangkit.verify.running.job import Job
 
 if TYPE_CHECKING:
     from slangkit.verify.running.trial import Trial
@@ -104,7 +106,7 @@ def draw_ahead(trial: Trial) -> None:
 
 
 def _measure(trial: Trial, pace: Pace) -> Timing:
-    device: Any = catalog.open_device(trial.device)
+    device = catalog.open_device(trial.device)
     announce("making the inputs")
     launches = tuple(launch for launch in trial.bound.launches if all(launch.groups))
     job = Job(_buffers(trial), launches, trial.timeout)
@@ -113,7 +115,7 @@ def _measure(trial: Trial, pace: Pace) -> Timing:
 
     def time(copies: int, repeats: int) -> list[float]:
         announce(f"timing the kernel on {trial.device}")
-        return list(device.time(rotated(job, copies), repeats))
+        return jobs.time(device, rotated(job, copies), repeats)
 
     return sample(time, sum(buffer.size for buffer in job.buffers.values()), pace)
 

@@ -1,23 +1,31 @@
 """The `nvrtc` device: the shipped CUDA source, compiled for the card and launched by its driver.
 
-Three attributes of an entry point shape its launch: `dynamic_shared_bytes`, `cluster_size` and
-`max_registers`. A kernel that faults ruins CUDA for its whole process, so the worker then ends.
+A kernel that faults ruins CUDA for its whole process, so the worker then ends.
 """
 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from slangkit.compiler import nvrtc
-from slangkit.core.findings import SlangkitError, unsupported
+from slangkit.core.findings import Finding, SlangkitError, unsupported
 from slangkit.devices import native
-from slangkit.devices.nvrtc.parameters import Memory, lay_out
-from slangkit.devices.protocol import DeviceInfo, Job, Launch, Limits, Outcome, Program
+from slangkit.devices.nvrtc.parameters import DeviceMemory, lay_out
+from slangkit.devices.protocol import (
+    Buffer,
+    DeviceInfo,
+    Dispatch,
+    Limits,
+    LoadOptions,
+    Pipeline,
+    Program,
+)
 from slangkit.interface.features import FEATURES
 
 _CONSTANT = b"SLANG_globalParams"
@@ -26,18 +34,31 @@ _REFUSALS = ("OUT_OF_MEMORY", "OUT_OF_RESOURCES", "INVALID_VALUE", "INVALID_CLUS
 _REGISTERS_PER_GROUP = 65536
 
 
-def machine_code(program: Program, capability: int) -> bytes:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NvrtcPipeline(Pipeline):
+    machine_code: bytes
+    module: Any
+    #: On CUDA these are plain parameters.
+    specialize: Mapping[str, int | float]
+
+
+NvrtcDispatch = Dispatch[DeviceMemory, NvrtcPipeline]
+
+
+def prepare(program: Program, info: DeviceInfo) -> bytes:
     """The cubin for a card, cached. It needs no GPU, so other processes can make it ahead."""
-    threads = -(-int(np.prod(program.interface.workgroup_size)) // 128) * 128
+    interface, capability = program.interface, info.compute_capability or 0
+    threads = -(-int(np.prod(interface.workgroup_size)) // 128) * 128
     # Slang states no launch bounds, and NVRTC might take more registers than a group can have.
     fitting = _REGISTERS_PER_GROUP // threads // 8 * 8
-    registers = int(program.attributes.get("max_registers") or fitting)
+    registers = interface.max_registers or fitting
     options = [f"--maxrregcount={registers}"] if registers < 255 else []
-    exact = nvrtc.architecture_for(program.attributes) == f"compute_{capability}a"
+    exact = interface.architecture == f"compute_{capability}a"
     try:
         return nvrtc.compile_cached(program.code.decode(), f"sm_{capability}{'a' * exact}", options)
     except SlangkitError as error:
-        raise SlangkitError(*(f.relocated(program.unit.path_of) for f in error.findings)) from None
+        findings = (finding.relocated(program.source.unit.path_of) for finding in error.findings)
+        raise SlangkitError(*findings) from None
 
 
 def _checked(result: tuple[Any, ...], doing: str) -> Any:
@@ -63,6 +84,8 @@ class Nvrtc:
         context = _checked(driver.cuDevicePrimaryCtxRetain(self._card), "open the GPU")
         _checked(driver.cuCtxSetCurrent(context), "open the GPU")
         self._stream = _checked(driver.cuStreamCreate(0), "make a stream")
+        #: Frees what queued dispatches alone use.
+        self._temporary = ExitStack()
         self.info = self._describe()
 
     def _describe(self) -> DeviceInfo:
@@ -88,20 +111,48 @@ class Nvrtc:
             facts.compute_capability,
         )
 
-    def run(self, job: Job) -> Outcome:
-        with ExitStack() as held:
-            buffers = {name: self._upload(b.data, held) for name, b in job.buffers.items()}
-            for launch in job.launches:
-                self._prepare(launch, buffers, held)()
-            self._wait()
-            return Outcome({name: self._download(memory) for name, memory in buffers.items()})
+    def allocate(self, buffer: Buffer) -> DeviceMemory:
+        return self._upload(buffer.data)
 
-    def time(self, job: Job, repeats: int) -> list[float]:
-        """Seconds for each repeat of the job's launches, between the device's own events."""
+    def load(self, program: Program, options: LoadOptions) -> NvrtcPipeline:
+        code = prepare(program, self.info)
+        module = _checked(self._driver.cuModuleLoadData(code), "load the kernel")
+        return NvrtcPipeline(
+            program=program, machine_code=code, module=module, specialize=options.specialize
+        )
+
+    def dispatch(self, dispatch: NvrtcDispatch) -> None:
+        self._launcher(dispatch, dispatch.pipeline.module, self._temporary)()
+
+    def wait(self, timeout: float) -> Sequence[Finding]:
+        self._wait()
+        self._temporary.close()
+        return ()
+
+    def read(self, allocation: DeviceMemory) -> Any:
+        address, size = allocation
+        data = np.empty(size, np.uint8)
+        _checked(self._driver.cuMemcpyDtoH(data, address, size), "read a buffer")
+        return data
+
+    def free(self, allocation: DeviceMemory) -> None:
+        self._driver.cuMemFree(allocation.address)
+
+    def unload(self, pipeline: NvrtcPipeline) -> None:
+        self._driver.cuModuleUnload(pipeline.module)
+
+    def time(self, dispatches: Sequence[NvrtcDispatch], repeats: int) -> list[float]:
         driver = self._driver
         with ExitStack() as held:
-            buffers = {name: self._upload(b.data, held) for name, b in job.buffers.items()}
-            graph = self._capture([self._prepare(one, buffers, held) for one in job.launches], held)
+            launches = []
+            for dispatch in dispatches:
+                # Parameters are a module's constant. With a module for each dispatch, no copy of
+                # them stands between two kernels that are timed.
+                code = dispatch.pipeline.machine_code
+                module = _checked(driver.cuModuleLoadData(code), "load the kernel")
+                held.callback(driver.cuModuleUnload, module)
+                launches.append(self._launcher(dispatch, module, held))
+            graph = self._capture(launches, held)
             events = [_checked(driver.cuEventCreate(0), "time") for _ in range(repeats + 1)]
             for index, event in enumerate(events):
                 held.callback(driver.cuEventDestroy, event)
@@ -130,31 +181,27 @@ class Nvrtc:
     def _wait(self) -> None:
         _checked(self._driver.cuStreamSynchronize(self._stream), "finish the kernel")
 
-    def _upload(self, data: Any, held: ExitStack) -> Memory:
+    def _upload(self, data: Any) -> DeviceMemory:
         pointer = _checked(self._driver.cuMemAlloc(max(len(data), 1)), "allocate a buffer")
-        held.callback(self._driver.cuMemFree, pointer)
         _checked(self._driver.cuMemcpyHtoD(pointer, data, len(data)), "fill a buffer")
-        return Memory(int(pointer), len(data))
+        return DeviceMemory(int(pointer), len(data))
 
-    def _download(self, memory: Memory) -> Any:
-        data = np.empty(memory.size, np.uint8)
-        _checked(self._driver.cuMemcpyDtoH(data, memory.address, memory.size), "read a buffer")
-        return data
-
-    def _prepare(
-        self, launch: Launch, buffers: Mapping[str, Memory], held: ExitStack
+    def _launcher(
+        self, dispatch: NvrtcDispatch, module: Any, held: ExitStack
     ) -> Callable[[], None]:
-        """Each launch loads a module of its own, since its parameters are a module's constant."""
-        driver, program = self._driver, launch.program
-        if 0 in launch.groups:
-            return lambda: None
-        code = machine_code(program, self.info.compute_capability or 0)
-        module = _checked(driver.cuModuleLoadData(code), "load the kernel")
-        held.callback(driver.cuModuleUnload, module)
-        entry = program.interface.entry.encode()
+        """Set the module's parameters once earlier work is done, and give the call to launch it."""
+        driver, pipeline = self._driver, dispatch.pipeline
+        interface = pipeline.program.interface
+        entry = interface.entry.encode()
         function = _checked(driver.cuModuleGetFunction(module, entry), "find the entry point")
 
-        parameters = lay_out(launch, buffers, lambda data: self._upload(data, held))
+        def upload(data: bytes) -> DeviceMemory:
+            held.callback(self.free, memory := self._upload(data))
+            return memory
+
+        parameters = lay_out(
+            interface, dispatch.bindings, dispatch.constants, pipeline.specialize, upload
+        )
         status, address, size = driver.cuModuleGetGlobal(module, _CONSTANT)
         if status == 0:
             data = parameters.constant.ljust(size, b"\0")
@@ -162,7 +209,7 @@ class Nvrtc:
         arguments = self._arguments(function, parameters.arguments)
         pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
         held.callback(arguments.clear)  # `pointers` alone would not keep them alive
-        shape = self._shape(launch, function)
+        shape = self._shape(dispatch, function)
         return lambda: _checked(
             driver.cuLaunchKernelEx(shape, function, ctypes.addressof(pointers), 0),
             "launch the kernel",
@@ -176,13 +223,13 @@ class Nvrtc:
             blocks.append(ctypes.create_string_buffer(given.get(len(blocks), b"")[:size], size))
         return blocks
 
-    def _shape(self, launch: Launch, function: Any) -> Any:
-        driver, attributes = self._driver, launch.program.attributes
+    def _shape(self, dispatch: NvrtcDispatch, function: Any) -> Any:
+        driver, interface = self._driver, dispatch.pipeline.program.interface
         shape = driver.CUlaunchConfig()
         shape.hStream = self._stream
-        shape.gridDimX, shape.gridDimY, shape.gridDimZ = launch.groups
-        shape.blockDimX, shape.blockDimY, shape.blockDimZ = launch.program.interface.workgroup_size
-        if size := int(attributes.get("dynamic_shared_bytes", 0)):
+        shape.gridDimX, shape.gridDimY, shape.gridDimZ = dispatch.groups
+        shape.blockDimX, shape.blockDimY, shape.blockDimZ = interface.workgroup_size
+        if size := interface.dynamic_shared_bytes:
             if size > (limit := self._dynamic_limit):
                 raise unsupported(
                     f"it needs {size:,} bytes of shared memory; the limit is {limit:,}"
@@ -190,9 +237,9 @@ class Nvrtc:
             which = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             _checked(driver.cuFuncSetAttribute(function, which, size), "reserve shared memory")
             shape.sharedMemBytes = size
-        if (size := int(attributes.get("cluster_size", 1))) > 1:
-            if launch.groups[0] % size:
-                raise unsupported(f"{launch.groups[0]} groups do not make clusters of {size}")
+        if (size := interface.cluster_size or 1) > 1:
+            if dispatch.groups[0] % size:
+                raise unsupported(f"{dispatch.groups[0]} groups do not make clusters of {size}")
             cluster = driver.CUlaunchAttribute()
             cluster.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
             cluster.value.clusterDim.x = size

@@ -1,4 +1,4 @@
-"""A launch's buffers and constants, laid out as the CUDA source that Slang emits reads them.
+"""A dispatch's buffers and constants, laid out as the CUDA source that Slang emits reads them.
 
 A buffer is a pointer and a length: in elements if it is structured, else in bytes. A heap of fixed
 size is an array of those; one with no bound is a pointer to such an array, and a count. A
@@ -9,21 +9,19 @@ from __future__ import annotations
 
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from slangkit.core import dtypes
 from slangkit.core.findings import unsupported
-from slangkit.devices.protocol import Launch
-from slangkit.interface.model import Binding, ConstantBlock
-from slangkit.interface.packing import pack
+from slangkit.interface.model import Binding, ConstantBlock, Interface
 
 _PAIR = struct.Struct("<QQ")
 
 
-class Memory(NamedTuple):
+class DeviceMemory(NamedTuple):
     address: int
     size: int
 
@@ -36,10 +34,13 @@ class Parameters(NamedTuple):
 
 
 def lay_out(
-    launch: Launch, buffers: Mapping[str, Memory], upload: Callable[[bytes], Memory]
+    interface: Interface,
+    bindings: Mapping[str, Sequence[DeviceMemory]],
+    constants: Mapping[str, bytes],
+    specialize: Mapping[str, int | float],
+    upload: Callable[[bytes], DeviceMemory],
 ) -> Parameters:
     """`upload` puts what is reached through a pointer into device memory."""
-    interface = launch.program.interface
     # By a block's name, an argument's position, or None for the constant.
     areas: dict[str | int | None, bytearray] = defaultdict(bytearray)
 
@@ -49,19 +50,19 @@ def lay_out(
         areas[area][start : start + len(data)] = data
 
     for block in interface.constants:
-        data = pack(block, launch.constants[block.name])
+        data = constants[block.name]
         if block.kind == "inline":
             put(block.argument, block.offset, data)
         else:
             put(block.name, 0, data)
     for constant in interface.specialization:
-        value = launch.specialize.get(constant.name, constant.default or 0)
+        value = specialize.get(constant.name, constant.default or 0)
         put(
             None, constant.offset, np.array(value).astype(dtypes.to_numpy(constant.dtype)).tobytes()
         )
     for binding in interface.bindings:
-        if names := launch.bindings.get(binding.name):
-            data = _resource(binding, [buffers[name] for name in names], upload)
+        if slots := bindings.get(binding.name):
+            data = _resource(binding, slots, upload)
             put(binding.block or binding.argument, binding.offset, data)
         elif binding.used and binding.kind not in ("buffer", "heap"):
             raise unsupported(f"'{binding.name}' is a {binding.kind}, and only buffers are bound")
@@ -80,7 +81,9 @@ def _home(block: ConstantBlock, blocks: list[ConstantBlock]) -> str | int | None
     return max(around, key=len) if around else block.argument
 
 
-def _resource(binding: Binding, slots: list[Memory], upload: Callable[[bytes], Memory]) -> bytes:
+def _resource(
+    binding: Binding, slots: Sequence[DeviceMemory], upload: Callable[[bytes], DeviceMemory]
+) -> bytes:
     pairs = b"".join(_PAIR.pack(m.address, m.size // (binding.stride or 1)) for m in slots)
     if binding.count == 0:
         return _PAIR.pack(upload(pairs).address, len(slots))

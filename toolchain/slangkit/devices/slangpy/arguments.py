@@ -1,37 +1,37 @@
-"""A launch's buffers and constants, written by name into a slangpy pipeline.
+"""A dispatch's buffers and constants, written by name into a slangpy pipeline.
 
 slangpy lays constants out in its own way, so they go in field by field.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slangkit.compiler.overlay import Overlay
+from slangkit.core import dtypes
 from slangkit.core.findings import unsupported
-from slangkit.devices.protocol import Launch
+from slangkit.devices.protocol import Dispatch
 from slangkit.interface.model import Binding, Field
 
 _LOOSE_BLOCKS = ("globalParams", "entryPointParams")
 
 
-class _Place(NamedTuple):
+class _Cursor(NamedTuple):
     """A cursor does not tell its type, so the type's layout walks beside it."""
 
     cursor: Any
     layout: Any
 
-    def member(self, name: str) -> _Place:
+    def member(self, name: str) -> _Cursor:
         cursor, layout = self
         if layout.kind.name in ("constant_buffer", "parameter_block"):
             cursor, layout = cursor.dereference(), layout.element_type_layout
         if not name:
-            return _Place(cursor, layout)
-        return _Place(cursor[name], next(f.type_layout for f in layout.fields if f.name == name))
+            return _Cursor(cursor, layout)
+        return _Cursor(cursor[name], next(f.type_layout for f in layout.fields if f.name == name))
 
 
 class Arguments:
@@ -40,9 +40,9 @@ class Arguments:
         own = {p.name: (root.find_entry_point(0), p) for p in layout.entry_points[0].parameters}
         self._variables = own | {p.name: (root, p) for p in layout.parameters}
 
-    def _find(self, first: str, *rest: str) -> _Place:
+    def _find(self, first: str, *rest: str) -> _Cursor:
         owner, variable = self._variables[first]
-        place = _Place(owner[first], variable.type_layout)
+        place = _Cursor(owner[first], variable.type_layout)
         for name in rest:
             place = place.member(name)
         return place
@@ -54,26 +54,31 @@ class Arguments:
             pair = np.array([buffer.device_address, buffer.size // binding.stride], np.uint64)
             cursor.set_data(pair.view(np.uint8))
 
-    def write(self, launch: Launch, buffers: Mapping[str, Any], overlay: Overlay) -> None:
-        interface = launch.program.interface
+    def write(self, dispatch: Dispatch[Any, Any], overlay: Overlay) -> None:
+        interface = dispatch.pipeline.program.interface
         for binding in interface.bindings:
-            if not (names := launch.bindings.get(binding.name)):
+            if not (buffers := dispatch.bindings.get(binding.name)):
                 continue
             cursor, layout = self._find(*binding.name.split("."))
             # Slang's code follows a layout that is spelt out, but its reflection does not.
             if binding.stride and not self._is_cuda and not overlay.std430:
                 _check_stride(binding, layout.unwrap_array().element_type_layout.stride)
             if binding.count is None:
-                self._bind(cursor, buffers[names[0]], binding)
+                self._bind(cursor, buffers[0], binding)
                 continue
             for slot in range(binding.count or overlay.lengths[binding.name]):
-                self._bind(cursor[slot], buffers[names[min(slot, len(names) - 1)]], binding)
+                self._bind(cursor[slot], buffers[min(slot, len(buffers) - 1)], binding)
         for block in interface.constants:
             outer = [] if block.name in _LOOSE_BLOCKS else block.name.split(".")
             for field in block.fields:
                 first, *rest = field.name.split(".")
-                value = launch.constants[block.name][field.name]
+                value = _unpacked(field, dispatch.constants[block.name])
                 _write(self._find(*outer, first), rest, value, field)
+
+
+def _unpacked(field: Field, data: bytes) -> NDArray[Any]:
+    dtype = dtypes.to_numpy(field.dtype)
+    return np.ndarray(field.shape, dtype, data, field.offset, field.strides or None)
 
 
 def _check_stride(binding: Binding, stride: int) -> None:
@@ -82,15 +87,15 @@ def _check_stride(binding: Binding, stride: int) -> None:
         raise unsupported(
             f"slangpy gives an element of '{binding.name}' {stride} bytes, "
             f"and the shipped SPIR-V {binding.stride}",
-            hint="test it on sim and webgpu",
+            hint="test it on a device that runs the shipped file",
         )
 
 
-def _write(place: _Place, path: list[str], value: NDArray[Any], field: Field) -> None:
+def _write(place: _Cursor, path: list[str], value: NDArray[Any], field: Field) -> None:
     cursor, layout = place
     if layout.kind.name == "array":
         for index, element in enumerate(value):
-            _write(_Place(cursor[index], layout.element_type_layout), path, element, field)
+            _write(_Cursor(cursor[index], layout.element_type_layout), path, element, field)
     elif path:
         _write(place.member(path[0]), path[1:], value, field)
     else:

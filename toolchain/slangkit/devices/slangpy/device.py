@@ -1,18 +1,32 @@
-"""The `vulkan` and `cuda` devices, through slangpy."""
+"""The devices that compile the source through slangpy: `slangpy` and `cuda`."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import slangpy
 
-from slangkit.core.disk import digest
-from slangkit.core.findings import unsupported
+from slangkit.compiler import diagnostics
+from slangkit.compiler.overlay import Overlay
+from slangkit.core.cache import key_of
+from slangkit.core.findings import Finding, SlangkitError, errors, unsupported
 from slangkit.devices import native
-from slangkit.devices.protocol import DeviceInfo, Job, Launch, Limits, Outcome
+from slangkit.devices.protocol import (
+    Buffer,
+    DeviceInfo,
+    Dispatch,
+    Limits,
+    LoadOptions,
+    Pipeline,
+    Program,
+)
+from slangkit.devices.slangpy import faults, flags
 from slangkit.devices.slangpy.arguments import Arguments
-from slangkit.devices.slangpy.program import Pipeline, make_pipeline, overlay_for
+from slangkit.devices.slangpy.program import link, overlay_for
 from slangkit.interface.features import FEATURES
 
 FORM = "compiled by slangpy, with constant buffers for push constants and heaps of fixed size"
@@ -29,32 +43,28 @@ _FEATURES = {
     "cooperative_matrix": ("cooperative-matrix",),
     "pointer": ("pointers",),
 }
-_KEPT_PIPELINES = 64
+_PLATFORM_APIS = {"win32": "d3d12", "darwin": "metal"}
+#: slangpy does not tell these of Direct3D and Metal, and both promise this much.
+_LEAST_SHARED_BYTES, _LEAST_BUFFER_BYTES = 32 << 10, 1 << 31
 
 
-class _SlangpyDevice:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SlangpyPipeline(Pipeline):
+    specialize: Mapping[str, int | float]
+    #: A heap's length is compiled in, so there is a pipeline and a layout for each overlay.
+    compiled: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+
+
+#: An allocation is one of slangpy's buffers.
+SlangpyDispatch = Dispatch[Any, SlangpyPipeline]
+
+
+class _ThroughSlangpy:
     info: DeviceInfo
 
-    def __init__(self, kind: str) -> None:
-        import slangpy
-
-        self._slangpy = slangpy
-        self._pipelines: dict[str, Pipeline] = {}
-        self._device = self._open(getattr(slangpy.DeviceType, kind))
-
-    def _open(self, kind: Any) -> Any:
-        """The default adapter, or else the first that works: an old driver may stand first."""
-        reason = ""
-        try:
-            choices = [None, *(a.luid for a in self._slangpy.Device.enumerate_adapters(kind))]
-        except RuntimeError:
-            choices = [None]
-        for luid in choices:
-            try:
-                return self._slangpy.Device(kind, adapter_luid=luid, enable_hot_reload=False)
-            except RuntimeError as error:
-                reason = str(error).strip().partition("\n")[0]
-        raise unsupported(f"slangpy found no adapter that it can use ({reason})")
+    def __init__(self, api: str) -> None:
+        self._api = api
+        self._device = _open(getattr(slangpy.DeviceType, api))
 
     def _describe(self, features: set[str], facts: native.Native) -> DeviceInfo:
         limits = self._device.info.limits
@@ -72,66 +82,118 @@ class _SlangpyDevice:
             facts.compute_capability,
         )
 
-    def run(self, job: Job) -> Outcome:
-        buffers = self._upload(job)
-        encoder = self._device.create_command_encoder()
-        hashes = [self._dispatch(encoder, launch, buffers) for launch in job.launches]
-        self._device.submit_command_buffer(encoder.finish())
-        self._device.wait()
-        after = {name: buffer.to_numpy().view(np.uint8) for name, buffer in buffers.items()}
-        return Outcome(after, form=FORM, hash=digest("".join(hashes).encode()))
+    def allocate(self, buffer: Buffer) -> Any:
+        usage = slangpy.BufferUsage.shader_resource | slangpy.BufferUsage.unordered_access
+        return self._device.create_buffer(usage=usage, data=buffer.data)
 
-    def time(self, job: Job, repeats: int) -> list[float]:
-        """Seconds for each repeat of the job's launches, by the device's timestamps."""
-        buffers = self._upload(job)
-        stamps = self._device.create_query_pool(self._slangpy.QueryType.timestamp, 2 * repeats)
+    def load(self, program: Program, options: LoadOptions) -> SlangpyPipeline:
+        source, unit = program.source, program.source.unit
+        flags.options_for(unit)
+        faults.refuse_known(program, self._api)
+        settings = (unit.defines, unit.flags, unit.replace, source.entry, dict(options.specialize))
+        return SlangpyPipeline(
+            program=program,
+            form=FORM,
+            hash=key_of(source.inputs, settings),
+            specialize=options.specialize,
+        )
+
+    def dispatch(self, dispatch: SlangpyDispatch) -> None:
+        encoder = self._device.create_command_encoder()
+        self._record(encoder, dispatch)
+        self._device.submit_command_buffer(encoder.finish())
+
+    def wait(self, timeout: float) -> Sequence[Finding]:
+        self._device.wait()
+        return ()
+
+    def read(self, allocation: Any) -> Any:
+        return allocation.to_numpy().view(np.uint8)
+
+    def time(self, dispatches: Sequence[SlangpyDispatch], repeats: int) -> list[float]:
+        stamps = self._device.create_query_pool(slangpy.QueryType.timestamp, 2 * repeats)
         encoder = self._device.create_command_encoder()
         for repeat in range(repeats):
             encoder.write_timestamp(stamps, 2 * repeat)
-            for launch in job.launches:
-                self._dispatch(encoder, launch, buffers)
+            for dispatch in dispatches:
+                self._record(encoder, dispatch)
             encoder.write_timestamp(stamps, 2 * repeat + 1)
         self._device.submit_command_buffer(encoder.finish())
         self._device.wait()
         times = stamps.get_timestamp_results(0, 2 * repeats)
         return [end - start for start, end in zip(times[::2], times[1::2], strict=True)]
 
-    def _upload(self, job: Job) -> dict[str, Any]:
-        usage = (
-            self._slangpy.BufferUsage.shader_resource | self._slangpy.BufferUsage.unordered_access
-        )
-        return {
-            name: self._device.create_buffer(usage=usage, data=buffer.data)
-            for name, buffer in job.buffers.items()
-        }
+    def free(self, allocation: Any) -> None:
+        """slangpy lets a buffer go with its last reference."""
 
-    def _dispatch(self, encoder: Any, launch: Launch, buffers: Mapping[str, Any]) -> str:
-        overlay, program = overlay_for(launch), launch.program
-        key = repr((digest(program.code), program.unit, program.entry, overlay))
-        if key not in self._pipelines:
-            if len(self._pipelines) >= _KEPT_PIPELINES:
-                del self._pipelines[next(iter(self._pipelines))]
-            self._pipelines[key] = make_pipeline(self._device, launch, overlay)
-        compiled = self._pipelines[key]
+    def unload(self, pipeline: SlangpyPipeline) -> None:
+        pipeline.compiled.clear()
+
+    def _record(self, encoder: Any, dispatch: SlangpyDispatch) -> None:
+        pipeline = dispatch.pipeline
+        overlay = overlay_for(pipeline.program, pipeline.specialize, dispatch.bindings)
+        if (key := repr(overlay)) not in pipeline.compiled:
+            pipeline.compiled[key] = self._compile(pipeline.program, overlay)
+        compiled, layout = pipeline.compiled[key]
         with encoder.begin_compute_pass() as compute:
-            root = self._slangpy.ShaderCursor(compute.bind_pipeline(compiled.pipeline))
-            is_cuda = self.info.compute_capability is not None
-            Arguments(root, compiled.layout, is_cuda).write(launch, buffers, overlay)
-            compute.dispatch_compute(launch.groups)
+            root = slangpy.ShaderCursor(compute.bind_pipeline(compiled))
+            Arguments(root, layout, self._api == "cuda").write(dispatch, overlay)
+            compute.dispatch_compute(dispatch.groups)
         encoder.global_barrier()
-        return compiled.hash
+
+    def _compile(self, program: Program, overlay: Overlay) -> tuple[Any, Any]:
+        try:
+            linked = link(self._device, program.source, overlay)
+            return self._device.create_compute_pipeline(linked), linked.layout
+        except (RuntimeError, slangpy.SlangCompileError) as error:
+            reason = str(error).strip().partition("\n")[0]
+            found = errors(diagnostics.parse(str(error)))
+        found = found or [Finding("compile", f"slangpy could not make a pipeline: {reason}")]
+        raise self._refusal([f.relocated(program.source.unit.path_of) for f in found])
+
+    def _refusal(self, found: Sequence[Finding]) -> SlangkitError:
+        return SlangkitError(*found)
 
 
-class Vulkan(_SlangpyDevice):
+def _open(api: Any) -> Any:
+    """The default adapter, or else the first that works: an old driver may stand first."""
+    reason = ""
+    try:
+        choices = [None, *(adapter.luid for adapter in slangpy.Device.enumerate_adapters(api))]
+    except RuntimeError:
+        choices = [None]
+    for luid in choices:
+        try:
+            return slangpy.Device(api, adapter_luid=luid, enable_hot_reload=False)
+        except RuntimeError as error:
+            reason = str(error).strip().partition("\n")[0]
+    raise unsupported(f"slangpy found no adapter that it can use ({reason})")
+
+
+class Slangpy(_ThroughSlangpy):
+    """On the platform's own API: Direct3D 12 on Windows, Metal on macOS, and else Vulkan."""
+
     def __init__(self) -> None:
-        native.vulkan_loader()
-        super().__init__("vulkan")
+        api = _PLATFORM_APIS.get(sys.platform, "vulkan")
+        if api == "vulkan":
+            native.vulkan_loader()
+        super().__init__(api)
         features = {ours for f in self._device.features for ours in _FEATURES.get(f.name, ())}
-        handles = {handle.type.name: handle.value for handle in self._device.native_handles}
-        self.info = self._describe(features, native.of_vulkan(handles["VkPhysicalDevice"]))
+        if api == "vulkan":
+            handles = {handle.type.name: handle.value for handle in self._device.native_handles}
+            facts = native.of_vulkan(handles["VkPhysicalDevice"])
+        else:
+            name = self._device.info.api_name
+            facts = native.Native(name, _LEAST_SHARED_BYTES, _LEAST_BUFFER_BYTES)
+        self.info = self._describe(features, facts)
+
+    def _refusal(self, found: Sequence[Finding]) -> SlangkitError:
+        """The same sources built valid SPIR-V, so what stops here is slangpy's own lack."""
+        message = f"slangpy cannot compile it for {self._api}: {found[0].message}"
+        return unsupported(message, found[0].location, faults.HINT)
 
 
-class Cuda(_SlangpyDevice):
+class Cuda(_ThroughSlangpy):
     def __init__(self) -> None:
         native.cuda_driver()
         super().__init__("cuda")

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import wgpu
 
+from slangkit.core.disk import digest
 from slangkit.core.findings import Finding, Location, SlangkitError, unsupported
-from slangkit.devices.protocol import DeviceInfo, Job, Launch, Limits, Outcome, Program
+from slangkit.devices.protocol import (
+    Buffer,
+    DeviceInfo,
+    Dispatch,
+    Limits,
+    LoadOptions,
+    Pipeline,
+    Program,
+)
 from slangkit.devices.webgpu import naga
-from slangkit.devices.webgpu.binding import STORAGE_USAGE, Bound, bind
+from slangkit.devices.webgpu.binding import STORAGE_USAGE, Entries, bind, layout_of
 from slangkit.interface.wgsl.reflect import features_of
 
 #: slangkit's name for each feature, and wgpu's.
@@ -26,14 +34,30 @@ _FEATURES = {
     "subgroups": "subgroup",
 }
 _TIMESTAMPS = "timestamp-query"
-_KEPT_PIPELINES = 64
 
 
-class _Dispatch(NamedTuple):
-    pipeline: Any
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WebGpuPipeline(Pipeline):
+    compiled: Any
+    group_layouts: Sequence[Any]
+
+
+#: An allocation is one of wgpu's buffers.
+WebGpuDispatch = Dispatch[Any, WebGpuPipeline]
+
+
+class _Pass(NamedTuple):
+    dispatch: WebGpuDispatch
     bind_groups: list[Any]
-    groups: tuple[int, int, int]
-    bound: Bound
+    entries: Entries
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except wgpu.GPUError as error:
+        raise unsupported(f"wgpu refused: {naga.summary(str(error))}") from None
 
 
 @cache
@@ -68,7 +92,8 @@ def check_wgsl(text: str) -> list[Finding] | None:
 class WebGpu:
     def __init__(self) -> None:
         self._device = device = _open()
-        self._pipelines: dict[object, tuple[Any, list[Any]]] = {}
+        #: The buffers that queued dispatches alone use.
+        self._temporary: list[Any] = []
         about, limits = device.adapter.info, device.limits
         self.info = DeviceInfo(
             adapter=about["device"],
@@ -83,21 +108,71 @@ class WebGpu:
                     limits["max-storage-buffer-binding-size"], limits["max-buffer-size"]
                 ),
             ),
+            target_limits={_camel_case(name): value for name, value in limits.items()},
         )
 
-    def run(self, job: Job) -> Outcome:
-        with self._prepared(job) as (buffers, dispatches):
-            self._submit(dispatches)
-            results = {name: self._read(buffer, np.uint8) for name, buffer in buffers.items()}
-        shipped = [launch.program.code.decode() for launch in job.launches]
-        ran = [naga.adapt(text) for text in shipped]
-        if ran == shipped:
-            return Outcome(results)
-        digest = hashlib.sha256("".join(ran).encode()).hexdigest()
-        return Outcome(results, form=naga.ADAPTED, hash=digest)
+    @_refusals()
+    def allocate(self, buffer: Buffer) -> Any:
+        data = buffer.data
+        made = self._device.create_buffer(label=buffer.name, size=data.nbytes, usage=STORAGE_USAGE)
+        if data.nbytes:
+            self._device.queue.write_buffer(made, 0, data)
+        return made
 
-    def time(self, job: Job, repeats: int) -> list[float]:
-        """Seconds in the dispatches of each repeat. Copies to and from an arena do not count."""
+    @_refusals()
+    def load(self, program: Program, options: LoadOptions) -> WebGpuPipeline:
+        device, types = self._device, layout_of(program.interface)
+        group_layouts = [
+            device.create_bind_group_layout(
+                entries=[
+                    {"binding": binding, "visibility": "COMPUTE", "buffer": {"type": kind}}
+                    for (group, binding), kind in types.items()
+                    if group == index
+                ]
+            )
+            for index in range(max((group + 1 for group, _ in types), default=0))
+        ]
+        layout = device.create_pipeline_layout(bind_group_layouts=group_layouts)
+        text = naga.adapt(program.code.decode())
+        compiled = self._compile(program, text, layout, options)
+        pipeline = WebGpuPipeline(program=program, compiled=compiled, group_layouts=group_layouts)
+        if text.encode() == program.code:
+            return pipeline
+        return replace(pipeline, form=naga.ADAPTED, hash=digest(text.encode()))
+
+    def _compile(self, program: Program, text: str, layout: Any, options: LoadOptions) -> Any:
+        interface, unit = program.interface, program.source.unit
+        keys = {s.name: s.name if s.id is None else str(s.id) for s in interface.specialization}
+        constants = {keys[name]: float(value) for name, value in options.specialize.items()}
+        try:
+            module = self._device.create_shader_module(code=text)
+            stage = {"module": module, "entry_point": interface.entry, "constants": constants}
+            return self._device.create_compute_pipeline(layout=layout, compute=stage)
+        except wgpu.GPUError as error:
+            found = naga.finding(str(error))
+        place = replace(found.location or Location(""), file=unit.source)
+        if not unit.is_wgsl:
+            where = f"line {place.line} of the WGSL" if place.line else "the WGSL"
+            found, place = replace(found, message=f"{where}: {found.message}"), Location(place.file)
+        raise SlangkitError(replace(found, location=place))
+
+    @_refusals()
+    def dispatch(self, dispatch: WebGpuDispatch) -> None:
+        self._submit([self._pass(dispatch)])
+
+    def wait(self, timeout: float) -> Sequence[Finding]:
+        self._device.queue.on_submitted_work_done_sync()
+        self._destroy_temporary()
+        return ()
+
+    @_refusals()
+    def read(self, allocation: Any) -> Any:
+        data = self._device.queue.read_buffer(allocation) if allocation.size else b""
+        return np.frombuffer(data, np.uint8)
+
+    @_refusals()
+    def time(self, dispatches: Sequence[WebGpuDispatch], repeats: int) -> list[float]:
+        """Copies to and from an arena do not count."""
         from wgpu.backends.wgpu_native._ffi import lib
 
         device = self._device
@@ -105,108 +180,51 @@ class WebGpu:
             raise unsupported("this adapter has no timestamp queries")
         # wgpu-py leaves timestamps in ticks, and has no call for their length.
         tick = lib.wgpuQueueGetTimestampPeriod(device.queue._internal) * 1e-9
-        with self._prepared(job) as (_, dispatches):
-            queries = device.create_query_set(type="timestamp", count=2 * len(dispatches))
-            stamps = device.create_buffer(size=8 * queries.count, usage="QUERY_RESOLVE|COPY_SRC")
-            seconds = []
-            for repeat in range(repeats):
-                # Copying before every repeat would leave the arena in the GPU's cache.
-                self._submit(dispatches, queries, stamps, copies=not repeat or len(dispatches) > 1)
-                ticks = self._read(stamps, np.uint64)
-                seconds.append(float((ticks[1::2] - ticks[::2]).sum()) * tick)
+        passes = [self._pass(dispatch) for dispatch in dispatches]
+        queries = device.create_query_set(type="timestamp", count=2 * len(passes))
+        stamps = device.create_buffer(size=8 * queries.count, usage="QUERY_RESOLVE|COPY_SRC")
+        seconds = []
+        for repeat in range(repeats):
+            # Copying before every repeat would leave the arena in the GPU's cache.
+            self._submit(passes, queries, stamps, copies=not repeat or len(passes) > 1)
+            ticks = self.read(stamps).view(np.uint64)
+            seconds.append(float((ticks[1::2] - ticks[::2]).sum()) * tick)
+        self._destroy_temporary()
         return seconds
 
-    @contextmanager
-    def _prepared(self, job: Job) -> Iterator[tuple[dict[str, Any], list[_Dispatch]]]:
-        buffers: dict[str, Any] = {}
-        dispatches: list[_Dispatch] = []
-        try:
-            for name, buffer in job.buffers.items():
-                buffers[name] = self._upload(buffer.data)
-            dispatches += (self._dispatch(launch, buffers) for launch in job.launches)
-            yield buffers, dispatches
-        except wgpu.GPUError as error:
-            raise unsupported(f"wgpu refused: {naga.summary(str(error))}") from None
-        finally:
-            for made in (*buffers.values(), *(b for d in dispatches for b in d.bound.owned)):
-                made.destroy()
+    def free(self, allocation: Any) -> None:
+        allocation.destroy()
 
-    def _upload(self, data: Any) -> Any:
-        buffer = self._device.create_buffer(size=data.nbytes, usage=STORAGE_USAGE)
-        if data.nbytes:
-            self._device.queue.write_buffer(buffer, 0, data)
-        return buffer
+    def unload(self, pipeline: WebGpuPipeline) -> None:
+        """wgpu lets a pipeline go with its last reference."""
 
-    def _read(self, buffer: Any, dtype: Any) -> Any:
-        return np.frombuffer(self._device.queue.read_buffer(buffer) if buffer.size else b"", dtype)
+    def _destroy_temporary(self) -> None:
+        while self._temporary:
+            self._temporary.pop().destroy()
 
-    def _dispatch(self, launch: Launch, buffers: Mapping[str, Any]) -> _Dispatch:
-        bound = bind(self._device, launch, buffers)
-        pipeline, layouts = self._pipeline(launch, bound)
+    def _pass(self, dispatch: WebGpuDispatch) -> _Pass:
+        interface = dispatch.pipeline.program.interface
+        entries = bind(self._device, interface, dispatch.bindings, dispatch.constants)
+        self._temporary += entries.owned
         bind_groups = [
             self._device.create_bind_group(
                 layout=layout,
                 entries=[
                     {"binding": binding, "resource": {"buffer": buffer}}
-                    for (group, binding), (buffer, _) in bound.entries.items()
+                    for (group, binding), buffer in entries.buffers.items()
                     if group == index
                 ],
             )
-            for index, layout in enumerate(layouts)
+            for index, layout in enumerate(dispatch.pipeline.group_layouts)
         ]
-        return _Dispatch(pipeline, bind_groups, launch.groups, bound)
-
-    def _pipeline(self, launch: Launch, bound: Bound) -> tuple[Any, list[Any]]:
-        device, program = self._device, launch.program
-        keys = {
-            s.name: s.name if s.id is None else str(s.id) for s in program.interface.specialization
-        }
-        constants = {keys[name]: float(value) for name, value in launch.specialize.items()}
-        key = (program.code, program.interface.entry, repr(constants))
-        if key not in self._pipelines:
-            if len(self._pipelines) == _KEPT_PIPELINES:
-                del self._pipelines[next(iter(self._pipelines))]
-            layouts = [
-                device.create_bind_group_layout(
-                    entries=[
-                        {"binding": binding, "visibility": "COMPUTE", "buffer": {"type": kind}}
-                        for (group, binding), (_, kind) in bound.entries.items()
-                        if group == index
-                    ]
-                )
-                for index in range(max((group + 1 for group, _ in bound.entries), default=0))
-            ]
-            layout = device.create_pipeline_layout(bind_group_layouts=layouts)
-            self._pipelines[key] = self._compile(program, layout, constants), layouts
-        return self._pipelines[key]
-
-    def _compile(self, program: Program, layout: Any, constants: dict[str, float]) -> Any:
-        try:
-            module = self._device.create_shader_module(code=naga.adapt(program.code.decode()))
-            stage = {
-                "module": module,
-                "entry_point": program.interface.entry,
-                "constants": constants,
-            }
-            return self._device.create_compute_pipeline(layout=layout, compute=stage)
-        except wgpu.GPUError as error:
-            found = naga.finding(str(error))
-        place = replace(found.location or Location(""), file=program.unit.source)
-        if not program.unit.is_wgsl:
-            where = f"line {place.line} of the WGSL" if place.line else "the WGSL"
-            found, place = replace(found, message=f"{where}: {found.message}"), Location(place.file)
-        raise SlangkitError(replace(found, location=place))
+        return _Pass(dispatch, bind_groups, entries)
 
     def _submit(
-        self,
-        dispatches: list[_Dispatch],
-        queries: Any = None,
-        stamps: Any = None,
-        copies: bool = True,
+        self, passes: Sequence[_Pass], queries: Any = None, stamps: Any = None, copies: bool = True
     ) -> None:
         encoder = self._device.create_command_encoder()
-        for number, dispatch in enumerate(dispatches):
-            for copy in dispatch.bound.before if copies else ():
+        for number, (dispatch, bind_groups, entries) in enumerate(passes):
+            for copy in entries.before if copies else ():
                 encoder.copy_buffer_to_buffer(*copy)
             writes = queries and {
                 "query_set": queries,
@@ -214,13 +232,19 @@ class WebGpu:
                 "end_of_pass_write_index": 2 * number + 1,
             }
             compute = encoder.begin_compute_pass(timestamp_writes=writes)
-            compute.set_pipeline(dispatch.pipeline)
-            for index, group in enumerate(dispatch.bind_groups):
+            compute.set_pipeline(dispatch.pipeline.compiled)
+            for index, group in enumerate(bind_groups):
                 compute.set_bind_group(index, group)
             compute.dispatch_workgroups(*dispatch.groups)
             compute.end()
-            for copy in dispatch.bound.after if copies else ():
+            for copy in entries.after if copies else ():
                 encoder.copy_buffer_to_buffer(*copy)
         if queries:
             encoder.resolve_query_set(queries, 0, queries.count, stamps, 0)
         self._device.queue.submit([encoder.finish()])
+
+
+def _camel_case(name: str) -> str:
+    """wgpu's `max-bind-groups` is WebGPU's `maxBindGroups`."""
+    first, *rest = name.split("-")
+    return first + "".join(part.upper() if part[0].isdigit() else part.title() for part in rest)

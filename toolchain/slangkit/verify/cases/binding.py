@@ -12,15 +12,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from slangkit.build.artifacts import Artifact
+from slangkit.compiler.cuda_launch import with_launch
 from slangkit.core import dtypes
 from slangkit.core.findings import Finding, suggest, usage_error
-from slangkit.devices.protocol import Launch, Program
+from slangkit.devices.protocol import Program
 from slangkit.interface.model import Binding, ConstantBlock, Interface
 from slangkit.manifest import limits
 from slangkit.manifest.expressions import slot_name
 from slangkit.manifest.model import BufferSpec, Step, Test, Values
 from slangkit.registry.kernel import Kernel
 from slangkit.verify.cases.constants import constants_for, specialization_for, spellings
+from slangkit.verify.cases.launch import Launch
 
 #: The small input that fills a heap's unused slots.
 EMPTY_SLOT = "(empty slot)"
@@ -54,10 +56,11 @@ class Bound:
 
 def program_of(artifact: Artifact) -> Program:
     kernel, product = artifact.kernel, artifact.product
-    code = product.lines if artifact.target == "spirv" else product.code
-    return Program(
-        code, product.interface, kernel.unit, kernel.entry, artifact.files, kernel.attributes
-    )
+    interface = product.interface
+    if interface.architecture:  # a manifest's row may shape a CUDA launch too
+        interface = with_launch(interface, kernel.attributes, kernel.location)
+    lines = product.lines if artifact.target == "spirv" else b""
+    return Program(product.code, interface, artifact.source, lines)
 
 
 def values_for(kernel: Kernel, case: Values) -> dict[str, Any]:
@@ -65,6 +68,15 @@ def values_for(kernel: Kernel, case: Values) -> dict[str, Any]:
     dtype = str(case.get("dtype", kernel.dtype))
     known = {"dtype": dtype, "dtype_bytes": dtypes.size(dtype)}
     return {**known, **{f"workgroup_{axis}": n for axis, n in sizes}, **kernel.parameters, **case}
+
+
+def broken_condition(kernel: Kernel, case: Values) -> Finding | None:
+    """The first condition in the kernel's `requires` that the case does not meet."""
+    values = values_for(kernel, case) if kernel.needs.conditions else {}
+    for condition in kernel.needs.conditions:
+        if not condition.evaluate(values):
+            return Finding("unsupported", f"it requires {condition.text}", kernel.location)
+    return None
 
 
 def bind(test: Test, kernel: Kernel, artifacts: Sequence[Artifact], case: Values) -> Bound:

@@ -13,10 +13,9 @@ from collections.abc import Iterator
 from slangkit.core import dtypes
 from slangkit.core.findings import UsageError
 from slangkit.manifest.model import BufferSpec, Tolerance, Value, Values
-from slangkit.verify.cases.binding import values_for
+from slangkit.verify.cases.binding import broken_condition, values_for
+from slangkit.verify.cases.reserved import HARD, SEED
 from slangkit.verify.cases.subjects import Subject
-from slangkit.verify.running import fit
-from slangkit.verify.running.trial import HARD, SEED
 
 _PRIMES = (2, 3, 5, 7, 11, 13, 17, 31, 37, 61, 67, 97, 127, 131, 251, 257, 509, 521, 1021, 4099)
 #: A value that the listed cases keep below this is taken for a count (a batch, a k), not a length.
@@ -65,7 +64,7 @@ class Space:
         if not all(condition.evaluate(values) for condition in subject.test.where):
             return False
         try:
-            if any(fit.case_misfit(kernel, case) for kernel in subject.steps):
+            if any(broken_condition(kernel, case) for kernel in subject.steps):
                 return False
             # The user's own ranges may ask for more than we would.
             is_chosen = self.ranges.keys() <= subject.test.ranges.keys()

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from slangkit.core import dtypes
 from slangkit.manifest.model import Values
 from slangkit.verify.cases.binding import BufferPlan
-from slangkit.verify.running.trial import HARD_KINDS
+from slangkit.verify.cases.reserved import HARD_KINDS
 
 #: A fault may need one such value, or a row that holds little else.
 _SHARES = (0.02, 0.2, 0.6, 0.95, 1.0)

@@ -12,14 +12,18 @@ from numpy.typing import NDArray
 from slangkit.core import dtypes
 from slangkit.core.findings import Finding, SlangkitError, UsageError, errors, suggest
 from slangkit.core.workers import announce
-from slangkit.devices.catalog import open_device
-from slangkit.devices.protocol import Buffer, Job, Launch, Outcome
+from slangkit.devices.catalog import SIMULATOR, open_device
+from slangkit.devices.protocol import Buffer
 from slangkit.manifest.model import Function
 from slangkit.verify.cases import inputs, user_code
 from slangkit.verify.cases.binding import BufferPlan
+from slangkit.verify.cases.launch import Launch
+from slangkit.verify.cases.reserved import SEED
 from slangkit.verify.judging import compare, judge, rounding
 from slangkit.verify.results import WrongMap
-from slangkit.verify.running.trial import SEED, Evidence, Trial
+from slangkit.verify.running.job import Job, Outcome
+from slangkit.verify.running.second_look import run_with_exact_calls
+from slangkit.verify.running.trial import Evidence, Trial
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -40,11 +44,8 @@ def run_on(
     device: str, trial: Trial, buffers: Mapping[str, Buffer], launches: tuple[Launch, ...]
 ) -> Outcome:
     announce(f"running the kernel on {device}")
-    # A dispatch of no workgroups does nothing, and some drivers refuse it.
-    real = tuple(launch for launch in launches if all(launch.groups))
-    if not real:
-        return Outcome({name: buffer.data for name, buffer in buffers.items()})
-    return open_device(device).run(Job(buffers, real, trial.timeout, trial.subgroup_size))
+    job = Job(buffers, launches, trial.timeout, trial.subgroup_size)
+    return run_with_exact_calls(open_device(device), job)
 
 
 def _execute(trial: Trial) -> Evidence:
@@ -55,10 +56,10 @@ def _execute(trial: Trial) -> Evidence:
     expected = _expected(trial, inputs.offered(buffers, trial.bound.values))
     outcome = run_on(trial.device, trial, buffers, trial.bound.launches)
     findings = list(outcome.findings)
-    if trial.test.reference == "sim" and outcome.buffers:
-        simulated = (
-            outcome if trial.device == "sim" else run_on("sim", trial, buffers, trial.simulated)
-        )
+    if trial.simulated and outcome.buffers:
+        simulated = outcome
+        if trial.device != SIMULATOR:
+            simulated = run_on(SIMULATOR, trial, buffers, trial.simulated)
         findings += simulated.findings
         if not simulated.buffers:
             return Evidence(tuple(dict.fromkeys(findings)))

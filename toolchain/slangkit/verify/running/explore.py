@@ -16,10 +16,10 @@ from slangkit.core.findings import UsageError, errors
 from slangkit.core.workers import Worker
 from slangkit.manifest.model import Value, Values
 from slangkit.verify.cases.draws import Space
+from slangkit.verify.cases.reserved import HARD, SEED
 from slangkit.verify.cases.subjects import Subject
 from slangkit.verify.results import Result
 from slangkit.verify.running.runner import Prepared, Runner, conclude, gather
-from slangkit.verify.running.trial import HARD, SEED
 
 _BATCH = 8
 #: How many trials shrinking may take. A crash restarts a worker, and a timeout is waited out.

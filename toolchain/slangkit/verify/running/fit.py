@@ -10,9 +10,8 @@ from slangkit.core.findings import Finding
 from slangkit.core.targets import DEVICE_TARGETS
 from slangkit.devices.protocol import DeviceInfo
 from slangkit.interface.features import FEATURES
-from slangkit.manifest.model import Values
 from slangkit.registry.kernel import Kernel
-from slangkit.verify.cases.binding import Bound, values_for
+from slangkit.verify.cases.binding import Bound
 
 
 def _refusal(reasons: Iterator[str], kernel: Kernel) -> Finding | None:
@@ -43,12 +42,6 @@ def kernel_misfit(kernel: Kernel, device: str, info: DeviceInfo) -> Finding | No
     return _refusal(reasons(), kernel)
 
 
-def case_misfit(kernel: Kernel, case: Values) -> Finding | None:
-    values = values_for(kernel, case) if kernel.needs.conditions else {}
-    broken = (c for c in kernel.needs.conditions if not c.evaluate(values))
-    return _refusal((f"it requires {condition.text}" for condition in broken), kernel)
-
-
 def artifact_misfit(artifact: Artifact, device: str, info: DeviceInfo) -> Finding | None:
     def reasons() -> Iterator[str]:
         interface, limits = artifact.interface, info.limits
@@ -69,6 +62,9 @@ def artifact_misfit(artifact: Artifact, device: str, info: DeviceInfo) -> Findin
         ):
             if wanted > limit:
                 yield f"it needs {wanted:,} {what}, and {device} allows {limit:,}"
+        for name, wanted in interface.limits.items():
+            if wanted > (limit := info.target_limits.get(name, wanted)):
+                yield f"it needs {name} of {wanted:,}, and {device} has {limit:,}"
 
     return _refusal(reasons(), artifact.kernel)
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from slangkit.build.artifacts import Artifact, build_pairs
-from slangkit.core.disk import digest
 from slangkit.core.findings import Finding, Location, UsageError, errors, suggest, usage_error
 from slangkit.core.targets import DEVICE_TARGETS, DEVICES
 from slangkit.core.workers import Pool, Worker, WorkerLost, cores
@@ -17,14 +16,16 @@ from slangkit.devices.protocol import DeviceInfo
 from slangkit.manifest.model import Values
 from slangkit.registry.kernel import Kernel
 from slangkit.registry.project import Project
-from slangkit.verify.cases.binding import bind, clash, program_of
+from slangkit.verify.cases.binding import bind, broken_condition, clash, program_of
+from slangkit.verify.cases.reserved import HARD, HARD_KINDS, SEED
 from slangkit.verify.cases.subjects import Subject
 from slangkit.verify.results import Result
 from slangkit.verify.running import fit
-from slangkit.verify.running.trial import HARD, HARD_KINDS, SEED, Evidence, Trial, attempt
+from slangkit.verify.running.job import joint_hash
+from slangkit.verify.running.trial import Evidence, Trial
 
-#: A device that keeps time itself gets this much longer, so that it can say where it was.
-_GRACE = {"sim": 10.0}
+#: The simulator keeps time itself, and gets this much longer so that it can say where it was.
+_GRACE = 10.0
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -59,7 +60,7 @@ class Runner:
         """Those devices, or every one that is there. One that is named must be there."""
         probes = {}
         for name in dict.fromkeys(names or DEVICES):
-            size = (self.options.jobs or cores()) if name == "sim" else 1
+            size = (self.options.jobs or cores()) if catalog.TRAITS[name].is_simulated else 1
             self.pools[name] = Pool(f"{name} worker", size, _ONE_THREAD if size > 1 else None)
             probes[name] = self.pools[name].run(partial(catalog.probe, name))
         for name, probe in probes.items():
@@ -86,9 +87,9 @@ class Runner:
                     pairs |= {(kernel, t): None for kernel in subject.steps for t in targets}
         built = build_pairs(self.project, [pair for pair in pairs if pair not in self._artifacts])
         self._artifacts |= {(artifact.kernel, artifact.target): artifact for artifact in built}
-        if card := self.devices.get("nvrtc"):
-            programs = [program_of(one) for one in built if one.target == "cuda" and one.ok]
-            catalog.compile_ahead(programs, card, self.options.jobs or cores())
+        for device, info in self.devices.items():
+            own = (one for one in built if one.target == DEVICE_TARGETS[device] and one.ok)
+            catalog.prepare_ahead(device, map(program_of, own), info, self.options.jobs or cores())
 
     @property
     def artifacts(self) -> list[Artifact]:
@@ -97,7 +98,9 @@ class Runner:
 
     @staticmethod
     def _reference_target(subject: Subject) -> set[str]:
-        return {"spirv"} if subject.test.reference == "sim" else set()
+        if subject.test.reference == catalog.SIMULATOR:
+            return {DEVICE_TARGETS[catalog.SIMULATOR]}
+        return set()
 
     def prepare(self, subject: Subject, device: str, case: Values) -> Prepared:
         """Bind one case of a built subject. Raises `UsageError` for a bad manifest."""
@@ -110,7 +113,7 @@ class Runner:
             return Prepared(replace(result, findings=tuple(dict.fromkeys(findings))))
 
         for step in subject.steps:
-            if why := fit.kernel_misfit(step, device, info) or fit.case_misfit(step, case):
+            if why := fit.kernel_misfit(step, device, info) or broken_condition(step, case):
                 return ended(why)
         artifacts = [self._artifacts[step, DEVICE_TARGETS[device]] for step in subject.steps]
         simulated = [
@@ -128,8 +131,7 @@ class Runner:
                 return ended(replace(why, location=step.location))
         if why := fit.dispatch_misfit(bound, kernel, device, info):
             return ended(*objections, why)
-        hashes = list(dict.fromkeys(artifact.product.sha256 for artifact in artifacts))
-        shipped = hashes[0] if len(hashes) == 1 else digest("".join(hashes).encode())
+        shipped = joint_hash([artifact.product.sha256 for artifact in artifacts])
         trial = Trial(
             replace(test, cases=()),
             bound,
@@ -183,7 +185,15 @@ def _inputs_of(case: Values, seed: int, place: Location) -> tuple[int, tuple[str
 
 
 def time_limit(trial: Trial) -> float:
-    return trial.timeout + _GRACE.get("sim" if trial.simulated else trial.device, 0.0)
+    is_simulated = trial.simulated or catalog.TRAITS[trial.device].is_simulated
+    return trial.timeout + (_GRACE if is_simulated else 0.0)
+
+
+def _attempt(trial: Trial) -> Evidence:
+    """The workers' task. NumPy is imported there, and not by whoever sends it."""
+    from slangkit.verify.running.execute import execute
+
+    return execute(trial)
 
 
 def gather(trial: Trial, worker: Worker) -> Evidence:
@@ -191,7 +201,7 @@ def gather(trial: Trial, worker: Worker) -> Evidence:
         # A worker that replaces a lost one opens its device on time of its own.
         if isinstance(why := catalog.probe(trial.device, worker), Finding):
             return Evidence((replace(why, kind="crash", location=trial.location),))
-        return worker.call(attempt, trial, timeout=time_limit(trial))
+        return worker.call(_attempt, trial, timeout=time_limit(trial))
     except WorkerLost as lost:
         return Evidence((replace(lost.findings[0], location=trial.location),))
 

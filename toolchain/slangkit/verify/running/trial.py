@@ -5,15 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from slangkit.core.findings import Finding, Location
-from slangkit.devices.protocol import Launch
 from slangkit.manifest.model import Test
 from slangkit.verify.cases.binding import Bound
+from slangkit.verify.cases.launch import Launch
 from slangkit.verify.results import WrongMap
-
-#: Values of a case that choose its inputs: the seed, and kinds of hard input joined by "+".
-SEED, HARD = "_seed", "_hard"
-#: `extremes` go into `normal` fills alone; `nan` into any drawn fill of floats.
-HARD_KINDS = ("ties", "zeros", "extremes", "nan")
 
 
 @dataclass(frozen=True)
@@ -40,10 +35,3 @@ class Evidence:
     seconds: float = 0.0
     #: False if the user's fill or reference raised, or gave something that does not fit.
     answered: bool = True
-
-
-def attempt(trial: Trial) -> Evidence:
-    """The workers' task. NumPy is imported here, and not by whoever sends it."""
-    from slangkit.verify.running.execute import execute
-
-    return execute(trial)

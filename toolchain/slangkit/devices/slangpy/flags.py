@@ -1,0 +1,86 @@
+"""A kernel's flags as slangpy's compiler options. Any other is refused by name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from slangkit.compiler.unit import Unit
+from slangkit.core.findings import unsupported
+
+#: The option, and the name of its value in the enumeration that `_ENUMERATIONS` gives.
+_CHOICES = {
+    "-matrix-layout-row-major": ("matrix_layout", "row_major"),
+    "-matrix-layout-column-major": ("matrix_layout", "column_major"),
+    "-O0": ("optimization", "none"),
+    "-O": ("optimization", "default"),
+    "-O1": ("optimization", "default"),
+    "-O2": ("optimization", "high"),
+    "-O3": ("optimization", "maximal"),
+    "-fp-mode precise": ("floating_point_mode", "precise"),
+    "-fp-mode fast": ("floating_point_mode", "fast"),
+    "-floating-point-mode precise": ("floating_point_mode", "precise"),
+    "-floating-point-mode fast": ("floating_point_mode", "fast"),
+}
+_ENUMERATIONS = {
+    "matrix_layout": "SlangMatrixLayout",
+    "optimization": "SlangOptimizationLevel",
+    "floating_point_mode": "SlangFloatingPointMode",
+    "debug_info": "SlangDebugInfoLevel",
+}
+_TAKES_A_VALUE = re.compile(
+    r"-[DIU]|-fp-mode|-floating-point-mode|-warnings-(disable|as-errors)|-line-directive-mode"
+    r"|-profile|-capability|-denorm-mode-fp\d+|-X\w+"
+)
+#: Layouts are checked buffer by buffer as they are bound.
+LAYOUT = re.compile(r"-fvk-use-(scalar|dx|c|gl)-layout|-force-glsl-scalar-layout")
+#: These choose diagnostics, names and debug records, and change nothing that a kernel computes.
+_WITHOUT_EFFECT = re.compile(
+    r"-W.*|-warnings-\S+ .*|-g\d?|-obfuscate|-line-directive-mode .*|-fvk-use-entrypoint-name"
+    r"|-emit-spirv-directly|-skip-spirv-validation|-verbose-paths"
+)
+
+
+def options_for(unit: Unit) -> dict[str, Any]:
+    """All of slangpy's options but the search paths, of which `include_folders` has the flags'."""
+    import slangpy
+
+    # Our own builds have these too. Without lines, Slang's CUDA can move a read past a store.
+    chosen = {"matrix_layout": "column_major", "debug_info": "minimal"}
+    defines = dict(unit.defines)
+    for flag in _whole_flags(unit.flags):
+        if flag in _CHOICES:
+            chosen.update([_CHOICES[flag]])
+        elif flag.startswith("-D"):
+            name, _, value = flag[2:].lstrip().partition("=")
+            defines[name] = value
+        elif not (
+            flag.startswith("-I") or LAYOUT.fullmatch(flag) or _WITHOUT_EFFECT.fullmatch(flag)
+        ):
+            raise unsupported(
+                f"slangpy cannot be given the flag {flag}",
+                hint="test it on a device that runs the shipped file",
+            )
+    options = {
+        option: getattr(getattr(slangpy, _ENUMERATIONS[option]), value)
+        for option, value in chosen.items()
+    }
+    return options | {"defines": defines}
+
+
+def include_folders(unit: Unit) -> list[str]:
+    """The search path, by the compiler's names for the folders."""
+    flagged = [flag[2:].lstrip() for flag in _whole_flags(unit.flags) if flag.startswith("-I")]
+    return [unit.name_of(folder) for folder in (*unit.include, *map(unit.path_of, flagged))]
+
+
+def _whole_flags(words: Sequence[str]) -> list[str]:
+    """Each flag joined with its value."""
+    flags: list[str] = []
+    for word in words:
+        if flags and _TAKES_A_VALUE.fullmatch(flags[-1]):
+            flags[-1] += " " + word
+        else:
+            flags.append(word)
+    return flags

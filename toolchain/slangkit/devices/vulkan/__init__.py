@@ -1,0 +1,1 @@
+"""The `vulkan` device: the shipped SPIR-V, on Vulkan itself."""

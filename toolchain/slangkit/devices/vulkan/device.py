@@ -1,0 +1,7 @@
+"""The `vulkan` device."""
+
+from slangkit.devices.slangpy.device import Slangpy
+
+
+class Vulkan(Slangpy):
+    pass
