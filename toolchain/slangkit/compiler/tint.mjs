@@ -1,23 +1,59 @@
 // Validates WGSL with Tint, on Dawn's null backend, which needs no driver.
-// The argument is the entry file of the npm package `webgpu`. Each line of input is a shader as
-// a JSON string; each line of output is its messages.
+// The argument is the entry file of the npm package `webgpu`. Each line of input is a request in
+// JSON, as tint.py writes it, and each line of output is the answer.
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
 
-const { create } = await import(pathToFileURL(process.argv[2]));
+const { create, globals } = await import(pathToFileURL(process.argv[2]));
 // Dawn crashes if this is collected while its device lives.
 globalThis.gpu = create(["backend=null"]);
-const adapter = await globalThis.gpu.requestAdapter();
-const device = await adapter.requestDevice({ requiredFeatures: [...adapter.features] });
+const offered = await globalThis.gpu.requestAdapter();
+const devices = new Map();
 
-for await (const line of createInterface({ input: process.stdin })) {
+// A device with just these features and limits, as far as the adapter has them.
+async function deviceWith(features, limits) {
+  const descriptor = {
+    requiredFeatures: features.filter((name) => offered.features.has(name)),
+    requiredLimits: Object.fromEntries(limits.filter(([name, n]) => n <= offered.limits[name])),
+  };
+  const key = JSON.stringify(descriptor);
+  if (!devices.has(key)) {
+    // An adapter gives only one device.
+    const adapter = await globalThis.gpu.requestAdapter();
+    devices.set(key, await adapter.requestDevice(descriptor));
+  }
+  return devices.get(key);
+}
+
+function layoutOf(device, groups) {
+  if (!groups) return "auto";
+  const visibility = globals.GPUShaderStage.COMPUTE;
+  const bindGroupLayouts = groups.map((entries) =>
+    device.createBindGroupLayout({ entries: entries.map((entry) => ({ ...entry, visibility })) }),
+  );
+  return device.createPipelineLayout({ bindGroupLayouts });
+}
+
+async function answer({ code, pipeline }) {
+  const limits = Object.entries(pipeline?.limits ?? {});
+  const device = await deviceWith(pipeline?.features ?? [...offered.features], limits);
   device.pushErrorScope("validation");
-  const module = device.createShaderModule({ code: JSON.parse(line) });
+  const module = device.createShaderModule({ code });
+  if (pipeline) {
+    const compute = { module, entryPoint: pipeline.entry, constants: pipeline.constants };
+    device.createComputePipeline({ layout: layoutOf(device, pipeline.groups), compute });
+  }
   const [info, error] = await Promise.all([module.getCompilationInfo(), device.popErrorScope()]);
   const messages = [...info.messages].map((m) => [m.type, m.message, m.lineNum, m.linePos]);
-  if (error && !messages.some(([type]) => type === "error")) {
-    messages.push(["error", error.message, 0, 0]);
-  }
-  process.stdout.write(`tint:${JSON.stringify(messages)}\n`);
+  const lacking = limits.filter(([name, n]) => n > offered.limits[name]);
+  return {
+    messages,
+    refusal: messages.some(([type]) => type === "error") ? null : (error?.message ?? null),
+    lacking: Object.fromEntries(lacking.map(([name]) => [name, offered.limits[name]])),
+  };
+}
+
+for await (const line of createInterface({ input: process.stdin })) {
+  process.stdout.write(`tint:${JSON.stringify(await answer(JSON.parse(line)))}\n`);
 }
 process.exit(0);

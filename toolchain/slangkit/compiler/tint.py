@@ -1,22 +1,36 @@
-"""Tint, the WGSL compiler of Chrome, through node and the npm package `webgpu`."""
+"""Tint, the WGSL compiler of Chrome, through node and the npm package `webgpu`.
+
+A compute kernel must make a pipeline in Dawn, on a device with just the features and limits that
+its Interface lists, and with a layout made from that Interface. Any other stage is checked as a
+module. Dawn's null adapter has only WebGPU's baseline limits, so it refuses a kernel that lists
+more. That refusal is then read for Dawn's own count, which must lie within the listed limit.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from slangkit.core.findings import Finding, Location, Note, unsupported
+from slangkit.core.findings import Finding, Location, Note, errors, unsupported
 from slangkit.core.workers import WorkerLost
+from slangkit.interface.model import Interface
+from slangkit.interface.wgsl.features import WEBGPU_NAMES
 
 _SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "tint.mjs")
 _REPLY = b"tint:"
+_WORKGROUP_SIZE = re.compile(r"@workgroup_size\([^()]*\)")
+#: Within the baseline, and a multiple of every subgroup size.
+_SMALL_WORKGROUP = "@workgroup_size(128)"
+#: Dawn counts a layout's groups before all else, so more than this would tell nothing new.
+_MOST_GROUPS = 64
 TIME_LIMIT = 60.0
 HOW_TO_INSTALL = "install node, then run `npm install webgpu` in the project"
 
@@ -71,15 +85,36 @@ class Tint:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = self._start()
 
-    def check(self, text: str) -> list[Finding]:
-        """Tint's errors and warnings. Raises `WorkerLost` if a fresh process cannot answer."""
-        request = json.dumps(text).encode() + b"\n"
+    def check(self, text: str, interface: Interface | None = None) -> list[Finding]:
+        """The errors and warnings. Raises `WorkerLost` if a fresh process cannot answer."""
+        if interface is None or interface.stage != "compute":
+            return self._judge(text, None)
+        pipeline = _pipeline(interface)
+        findings = self._judge(text, pipeline)
+        has_large_workgroup = any("Storage" not in n and "Compute" in n for n in interface.limits)
+        if has_large_workgroup and not errors(findings):
+            # Dawn stops at its first objection. A smaller workgroup lets it go on to the rest.
+            findings += errors(self._judge(_WORKGROUP_SIZE.sub(_SMALL_WORKGROUP, text), pipeline))
+        return findings
+
+    def _judge(self, text: str, pipeline: dict[str, Any] | None) -> list[Finding]:
+        answer = self._answer({"code": text, "pipeline": pipeline})
+        findings, refusal = _findings(answer["messages"]), answer["refusal"]
+        listed = pipeline["limits"] if pipeline else {}
+        if refusal and not _is_within(listed, answer["lacking"], refusal):
+            # The lines that start with a dash only retrace Dawn's calls.
+            reason = " ".join(refusal.partition("\n - While")[0].split())
+            findings.append(Finding("compile", f"Dawn refuses it: {reason}"))
+        return findings
+
+    def _answer(self, question: dict[str, Any]) -> Any:
+        request = json.dumps(question).encode() + b"\n"
         with self._lock:
             for _ in range(2):
                 self._process = self._process or self._start()
-                messages, last_words = _ask(self._process, request)
-                if messages is not None:
-                    return _findings(messages)
+                answer, last_words = _ask(self._process, request)
+                if answer is not None:
+                    return answer
                 self._stop()
         hint = f"its last output: {last_words}" if last_words else HOW_TO_INSTALL
         raise WorkerLost(Finding("crash", "Tint gave no answer", hint=hint))
@@ -99,6 +134,58 @@ class Tint:
             with contextlib.suppress(OSError):
                 process.__exit__(None, None, None)
             process.wait()
+
+
+def _pipeline(interface: Interface) -> dict[str, Any]:
+    """What a host would ask of WebGPU, knowing only the Interface."""
+    unset = [constant for constant in interface.specialization if constant.default is None]
+    return {
+        "entry": interface.entry,
+        "features": [WEBGPU_NAMES.get(feature, feature) for feature in interface.features],
+        "limits": interface.limits,
+        "constants": {each.name if each.id is None else each.id: 1 for each in unset},
+        "groups": _bind_groups(interface),
+    }
+
+
+def _bind_groups(interface: Interface) -> list[list[dict[str, Any]]] | None:
+    """Each group's layout entries. None leaves it to Dawn, where there is more than buffers."""
+    used = [binding for binding in interface.bindings if binding.used]
+    if any(binding.kind not in ("buffer", "heap") for binding in used):
+        return None
+    if any(block.kind != "uniform" for block in interface.constants):
+        return None
+
+    def storage(writable: bool) -> dict[str, Any]:
+        return {"type": "storage" if writable else "read-only-storage"}
+
+    def uniform(size: int) -> dict[str, Any]:
+        return {"type": "uniform", "minBindingSize": size}
+
+    buffers = {
+        (b.set or 0, b.binding or 0): storage(b.writable) for b in used if b.arena_row is None
+    }
+    buffers |= {(b.set or 0, b.binding or 0): uniform(b.size) for b in interface.constants}
+    if arena := interface.arena:
+        is_writable = any(b.writable for b in used if b.arena_row is not None)
+        buffers[arena.set, arena.binding] = storage(is_writable)
+        buffers[arena.set, arena.table_binding] = uniform(16 * arena.rows)
+    count = max((group + 1 for group, _ in buffers), default=0)
+    return [
+        [{"binding": n, "buffer": buffer} for (at, n), buffer in buffers.items() if at == group]
+        for group in range(min(count, _MOST_GROUPS))
+    ]
+
+
+def _is_within(listed: Mapping[str, int], lacking: Mapping[str, int], refusal: str) -> bool:
+    """Whether Dawn objects only to an amount that a listed limit covers.
+
+    Such a refusal opens with the adapter's limit and the amount that Dawn counted. Only those
+    numbers are read, since the words around them change between Dawn's releases.
+    """
+    numbers = [int(number) for number in re.findall(r"\b\d+\b", refusal.partition("\n")[0])]
+    covered = [listed[name] for name, offered in lacking.items() if offered in numbers]
+    return bool(covered) and max(numbers) <= max(covered)
 
 
 def _ask(process: subprocess.Popen[bytes], request: bytes) -> tuple[Any, str]:

@@ -1,8 +1,10 @@
 """Which validator judges which product, and running those that are due.
 
 SPIR-V is validated as it is built. WGSL answers to Tint, since browsers use it, and to naga
-where Tint is missing or the code needs a native-only feature. CUDA answers to NVRTC. A verdict
-is kept under its validator's version, so a new version checks again and compiles nothing.
+where Tint is missing or the code needs a native-only feature. Both make a compute kernel's
+pipeline. CUDA answers to NVRTC.
+
+A verdict is kept under its validator's version, so a new version checks again and compiles nothing.
 """
 
 from __future__ import annotations
@@ -31,6 +33,8 @@ HOW_TO_GET = {
 }
 _TIME_LIMIT = 300.0
 _NATIVE_ONLY = {"f64", "i64"}
+#: Follows Tint's name where its adapter is too small to make the pipeline.
+NO_PIPELINE = "(limits counted, no pipeline made)"
 
 
 class Naga(NamedTuple):
@@ -72,8 +76,10 @@ class Validators:
             return self._nvrtc_name
         if target != "wgsl":
             return next(iter(product.checks), None)
-        features = (product.interface_data or {}).get("features", ())
-        if self._tint_name and _NATIVE_ONLY.isdisjoint(features):
+        interface = product.interface_data or {}
+        if self._tint_name and _NATIVE_ONLY.isdisjoint(interface.get("features", ())):
+            if interface.get("stage") == "compute" and interface.get("limits"):
+                return f"{self._tint_name} {NO_PIPELINE}"
             return self._tint_name
         return f"naga {self._naga.version}" if self._naga else None
 
@@ -101,7 +107,7 @@ class Validators:
         for entry, target, judge in self.pending(compiled, targets):
             product = entry.products[target]
             try:
-                found = self._run(judge, product.code.decode(), entry, worker)
+                found = self._run(judge, product, entry, worker)
             except WorkerLost as lost:
                 product.findings += tuple(
                     replace(f, location=entry.location()) for f in lost.findings
@@ -110,11 +116,14 @@ class Validators:
             if found is not None:
                 product.checks[judge] = tuple(_located(f, unit, entry, product) for f in found)
 
-    def _run(self, judge: str, text: str, entry: Entry, worker: Worker) -> Sequence[Finding] | None:
+    def _run(
+        self, judge: str, product: Product, entry: Entry, worker: Worker
+    ) -> Sequence[Finding] | None:
+        text = product.code.decode()
         if judge.startswith("nvrtc"):
             return worker.call(_check_cuda, text, entry.attributes, timeout=_TIME_LIMIT)
         if judge.startswith("tint") and self._tint:
-            return self._tint.check(text)
+            return self._tint.check(text, product.interface)
         return self._naga.check(worker, text) if self._naga else None
 
     def close(self) -> None:

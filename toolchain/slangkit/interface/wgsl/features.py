@@ -1,7 +1,7 @@
 """The optional features that WGSL text calls for.
 
-The standard's features must each be enabled by a directive, so the directives tell them all.
-naga's own 64-bit numbers have none, and neither do its subgroups: those show only in the names
+The standard's features must each be enabled by a directive, but for a storage texture's
+format. naga's 64-bit numbers and its subgroups have no directive either, and show only in the names
 and literals that use them. A name that the file declares itself is no sign of anything.
 """
 
@@ -25,6 +25,9 @@ _SUBGROUP_FUNCTION = re.compile(
     r"|Max|Min|Or|Xor|Shuffle(Down|Up|Xor)?)|quad(Broadcast|Swap(X|Y|Diagonal))"
 )
 _SUBGROUP_VALUES = ("subgroup_size", "subgroup_invocation_id", "subgroup_id", "num_subgroups")
+#: The storage texture formats of WebGPU's core, and those of them that can be `read_write` there.
+_CORE_FORMAT = re.compile(r"rgba8\w+|rgba16(uint|sint|float)|(r|rg|rgba)32\w+")
+_CORE_READ_WRITE = ("r32float", "r32uint", "r32sint")
 _DECLARERS = ("fn", "struct", "alias", "let", "var", "const", "override")
 
 
@@ -56,4 +59,18 @@ def features_among(tokens: Sequence[Token]) -> tuple[str, ...]:
     enabled.update(number_features(words))
     if any(map(_SUBGROUP_FUNCTION.fullmatch, words)):
         enabled.add("subgroups")
+    for at, text in enumerate(texts):
+        if text.startswith("texture_storage_") and texts[at + 1 : at + 4 : 2] == ["<", ","]:
+            enabled.update(_texture_features(texts[at + 2], texts[at + 4]))
     return tuple(sorted(enabled))
+
+
+def _texture_features(texel_format: str, access: str) -> list[str]:
+    features = []
+    if texel_format == "bgra8unorm":
+        features.append("bgra8unorm-storage")
+    elif not _CORE_FORMAT.fullmatch(texel_format):
+        features.append("texture-formats-tier1")
+    if access == "read_write" and texel_format not in _CORE_READ_WRITE:
+        features.append("texture-formats-tier2")
+    return features
