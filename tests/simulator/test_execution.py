@@ -56,7 +56,7 @@ def test_float_functions(of, dtype, tolerance):
         assert_allclose(got, expected[text], rtol=tolerance, atol=tolerance, err_msg=text)
 
 
-def test_results_that_spirv_leaves_undefined_are_what_gpus_give():
+def test_results_that_spirv_leaves_undefined_are_reported_and_are_what_gpus_give():
     expected = {
         "x / y": 2**32 - 1,
         "1u << x": 2,
@@ -64,8 +64,19 @@ def test_results_that_spirv_leaves_undefined_are_what_gpus_give():
         "uint(int(asfloat(y) + 1e20))": 2**31 - 1,
         "uint(int(asfloat(y | 0x7fc00000)))": 0,
     }
-    got = evaluate("uint", "u4", list(expected), [[33] * 64, [0] * 64])
-    assert {text: values[5] for text, values in got.items()} == expected
+    stores = [f"output[{n}] = {text};" for n, text in enumerate(expected)]
+    body = "\n".join(["uint x = input[0], y = input[1];", *stores])
+    source = rig.kernel("RWStructuredBuffer<uint> input, output;", body, threads=1)
+    arrays = {"input": np.array([33, 0], "u4"), "output": np.zeros(len(expected), "u4")}
+    outcome = rig.simulate(rig.job(source, arrays))
+    assert rig.arrays_of(outcome, arrays)["output"].tolist() == list(expected.values())
+    assert [finding.message.partition(" has no")[0] for finding in outcome.findings] == [
+        "an integer division by zero",
+        "a shift by 33",
+        "converting -5 to uint32",
+        "converting 1e+20 to int32",
+        "converting nan to int32",
+    ]
 
 
 def test_signed_integers():

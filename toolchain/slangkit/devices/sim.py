@@ -30,7 +30,7 @@ from slangkit.simulator import checkers, runner
 from slangkit.simulator.decoder import decode
 from slangkit.simulator.machine import Clock, Stalled
 from slangkit.simulator.memory import BufferMemory, Memory
-from slangkit.simulator.program import Kernel
+from slangkit.simulator.program import DecodedKernel
 
 if TYPE_CHECKING:
     from slangkit.devices.protocol import Bytes
@@ -52,7 +52,7 @@ class SimAllocation:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SimPipeline(Pipeline):
-    kernel: Kernel
+    kernel: DecodedKernel
 
 
 SimDispatch = Dispatch[SimAllocation, SimPipeline]
@@ -74,7 +74,7 @@ class Simulator:
         code = program.code_with_lines or program.code
         subgroup_size = program.interface.subgroup_size or options.subgroup_size
         try:
-            kernel = decode(code, values, subgroup_size, SHIPPED + "/")
+            kernel = decode(code, values, subgroup_size, SHIPPED + "/", _byte_addressed(program))
         except SlangkitError as error:
             findings = (f.relocated(program.source.unit.path_of) for f in error.findings)
             raise type(error)(*findings) from None
@@ -104,6 +104,17 @@ class Simulator:
         pass
 
 
+def _byte_addressed(program: Program) -> set[tuple[int, int]]:
+    """The sets and bindings at which every buffer that is declared is a byte-address buffer."""
+    by_bytes: set[tuple[int, int]] = set()
+    by_elements: set[tuple[int, int]] = set()
+    for binding in program.interface.bindings:
+        if binding.kind in ("buffer", "heap") and binding.binding is not None:
+            places = by_bytes if binding.stride is None else by_elements
+            places.add((binding.set or 0, binding.binding))
+    return by_bytes - by_elements
+
+
 def _allocations(dispatch: SimDispatch) -> list[SimAllocation]:
     return [allocation for slots in dispatch.bindings.values() for allocation in slots]
 
@@ -129,15 +140,14 @@ def _simulate(queue: Sequence[SimDispatch], clock: Clock, apart: bool) -> tuple[
 
 
 def _memory(buffer: Buffer) -> Memory:
-    memory = BufferMemory(buffer.name, buffer.role, buffer.size, buffer.dtype, buffer.shape)
-    memory.bytes[: memory.limit] = buffer.data[: memory.limit]
-    return memory
+    return BufferMemory(
+        buffer.name, buffer.role, buffer.size, buffer.dtype, buffer.shape, buffer.data
+    )
 
 
 def _after(buffer: Buffer, memory: Memory) -> Buffer:
     """The buffer as the batch left it. Later batches take all of its elements for set."""
-    data = np.concatenate([memory.bytes[: memory.limit], buffer.data[memory.limit :]])
-    return replace(buffer, data=data, role="in" if buffer.role == "in" else "inout")
+    return replace(buffer, data=memory.data, role="in" if buffer.role == "in" else "inout")
 
 
 def _bound(

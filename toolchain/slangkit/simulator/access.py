@@ -19,6 +19,7 @@ from slangkit.simulator.values import (
     blend,
     distinct,
     plain,
+    unset_bits,
     unsigned,
     view,
     within,
@@ -43,6 +44,8 @@ def accesses(
         if memory is None:
             stray_slot(machine, site, number, lanes)
             continue
+        if memory.borrowed and site.verb.endswith("writes"):
+            memory.own()
         if stray is not NOT_STRAY and (bad := within(lanes, stray != 0)).any():
             for observer in machine.observers:
                 observer.stray_index(site, memory.name, stray & LOW, stray >> 32, bad)
@@ -59,10 +62,30 @@ def accesses(
 
 
 def stray_slot(machine: Machine, site: Site, space: int, mask: Mask) -> None:
+    if space < 0:
+        # The pointer was never set, which has a finding of its own.
+        return
     name = machine.kernel.variables[space >> 32].name
     slots = np.int64(sum(other >> 32 == space >> 32 for other in machine.spaces))
     for observer in machine.observers:
         observer.stray_index(site, name, np.int64(space & LOW), slots, within(mask, np.True_))
+
+
+def check_alignment(
+    machine: Machine, site: Site, space: Value, what: str, value: Value, alignment: int
+) -> None:
+    """Tell the observers of the lanes in which `value` is no multiple of `alignment`."""
+    data = plain(value)
+    is_power_of_two = alignment & (alignment - 1) == 0
+    excess = data & (alignment - 1) if is_power_of_two else data % alignment
+    if not np.count_nonzero(excess):
+        return
+    # An unset address has a finding of its own.
+    lanes = within(machine.mask, (excess != 0) & (unset_bits(value) == 0))
+    for number in distinct(space, lanes) if lanes.any() else ():
+        if memory := machine.spaces.get(number):
+            for observer in machine.observers:
+                observer.misaligned(site, memory, what, data, alignment, lanes & (space == number))
 
 
 def gather(units: Value, access: Access) -> Value:

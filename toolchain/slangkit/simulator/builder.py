@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from slangkit.core.findings import Location, Note, SlangkitError, unsupported
+from slangkit.core.findings import Location, Note, SlangkitError
+from slangkit.simulator.causes import Cause
+from slangkit.simulator.coherence import Coherence
 from slangkit.simulator.events import IN_MODULE, Site, Verb
-from slangkit.simulator.idioms import lenient_results
+from slangkit.simulator.gaps import lacking
+from slangkit.simulator.idioms import NarrowElements, lenient_results
 from slangkit.simulator.memory import Layout, lay_out
 from slangkit.simulator.program import Block, Registers, Step, Variable
 from slangkit.simulator.propagation import Rule, guarded, mixing
-from slangkit.simulator.values import Function, Unset, Value, dtype_of, each
+from slangkit.simulator.values import Function, Unset, Value, dtype_of, each, plain
 from slangkit.spirv.module import Instruction, Module
 from slangkit.spirv.names import LOCAL_SIZE, LOCAL_SIZE_ID
 from slangkit.spirv.types import Type, read_types
@@ -37,18 +40,31 @@ def handles(*ops: str) -> Callable[[Handler], Handler]:
 
 
 @dataclass(frozen=True)
-class Place:
+class LocalPointer:
     """A pointer into a thread's own variable, which lives in a register."""
 
     name: str
     register: int
+    #: The origin of the variable's bits until they are first set or read.
+    unread: Value = None
     #: The register of each index, and how many elements it chooses from.
     path: tuple[tuple[int, int], ...] = ()
 
 
 class Builder:
-    def __init__(self, module: Module, subgroup_size: int, library: str) -> None:
+    def __init__(
+        self,
+        module: Module,
+        subgroup_size: int,
+        library: str,
+        byte_addressed: Collection[tuple[int, int]],
+    ) -> None:
         self.module, self.subgroup_size, self._library = module, subgroup_size, library
+        #: The descriptor sets and bindings of byte-address buffers, and their arrays' layouts.
+        self.byte_addressed = byte_addressed
+        self.byte_arrays: set[Layout] = set()
+        #: For a register that holds a quotient by a constant: its dividend's, and that constant.
+        self.quotients: dict[int, tuple[int, int]] = {}
         self.types = read_types(module)
         body = list(module.instructions())
         parameters = [p for function in module.functions.values() for p in function.parameters]
@@ -57,15 +73,19 @@ class Builder:
         #: Every word that is an operand, so an id that is not among them is unused.
         self.operands = {word for instruction in body for word in instruction.args}
         self._lenient = lenient_results(module, self.type_of)
+        self._coherence = Coherence(module, self.type_of)
+        self.narrow = NarrowElements(module, library)
 
         #: The register of each id, in the call that is being inlined.
         self.ids: dict[int, int] = {}
         self.registers: Registers = []
         self.constants: set[int] = set()
-        self.places: dict[int, Place] = {}
+        self.places: dict[int, LocalPointer] = {}
         self.layouts: dict[int, Layout] = {}
         self.built_ins: dict[int, str] = {}
         self.variables: list[Variable] = []
+        self.causes: list[Cause] = []
+        self.sources: dict[Step, tuple[str, Site]] = {}
         #: Scalars that a lane's registers can hold at once, and whether lanes may contend.
         self.scalars = 0
         self.contends = False
@@ -73,6 +93,8 @@ class Builder:
         self.whole_subgroups: Site | None = None
 
         self.block = Block()
+        #: The instruction that is being translated.
+        self.instruction = Instruction("", 0, 0, (), None)
         self.location: Location | None = None
         self.calls: tuple[Note, ...] = ()
 
@@ -127,10 +149,16 @@ class Builder:
     def integer(self, operand: int) -> int:
         if (value := self.known(operand)) is None:
             raise self.lacks("a variable operand where a constant is usual")
-        return int(value)
+        return int(plain(value))
 
     def emit(self, step: Step) -> None:
         self.block.steps.append(step)
+        self.sources[step] = self.instruction.op, self.site()
+
+    def undefined(self, describe: Callable[[int], str], hint: str, name: str = "") -> Cause:
+        """A way in which the current instruction makes an undefined value."""
+        self.causes.append(Cause("undefined", self.site(), describe, hint, name))
+        return self.causes[-1]
 
     def copy(self, target: int, source: int) -> None:
         self.read(source)
@@ -211,6 +239,8 @@ class Builder:
             return scalar(dtype_of(of))
         if of.kind == "Struct":
             return tuple(self.filled(member.type, scalar) for member in of.members)
+        if of.kind == "Pointer" and of.storage != "PhysicalStorageBuffer":
+            return scalar(np.dtype(np.int64)), np.int64(0), np.int64(0)
         if of.kind == "Pointer" or not of.element:
             raise self.lacks(f"OpType{of.kind} in a variable")
         return (self.filled(of.element, scalar),) * self.count(of)
@@ -232,7 +262,8 @@ class Builder:
         first, *notes = own or chain or [Note("")]
         if chain and chain[0] is not first:
             notes.append(chain[0])
-        return Site(first.location, tuple(notes), verb, result in self._lenient)
+        coherent = self._coherence.covers(self.instruction, verb == "writes")
+        return Site(first.location, tuple(notes), verb, result in self._lenient, coherent)
 
     def _describe(self, declared: int) -> str:
         of = self.type_of[declared]
@@ -244,5 +275,4 @@ class Builder:
         return f"OpType{of.kind} in {self.type_of[declared].storage} variables such as '{name}'"
 
     def lacks(self, what: str) -> SlangkitError:
-        hint = "run this kernel on another device"
-        return unsupported(f"the simulator lacks {what}", self.site().location, hint)
+        return lacking(what, self.site())

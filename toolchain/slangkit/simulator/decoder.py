@@ -1,4 +1,4 @@
-"""Turns a SPIR-V module into a `Kernel`, once for all the dispatches that use it.
+"""Turns a SPIR-V module into a `DecodedKernel`, once for all the dispatches that use it.
 
 SPIR-V has no recursion, so every call is inlined. Each instruction then knows its callers, and
 the machine needs no stack.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,12 +16,12 @@ import numpy as np
 
 from slangkit.core import dtypes
 from slangkit.core.findings import Location, Note, unsupported, usage_error
-from slangkit.simulator import instructions, schedule
+from slangkit.simulator import gaps, instructions, schedule
 from slangkit.simulator.builder import Builder
 from slangkit.simulator.events import CALLED, INLINED
-from slangkit.simulator.program import Block, Kernel, Registers
+from slangkit.simulator.program import Block, DecodedKernel, Registers
 from slangkit.simulator.values import dtype_of
-from slangkit.spirv.module import Function, Instruction, Module, malformed
+from slangkit.spirv.module import Function, Instruction, Module, distrusting, malformed
 
 SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
 #: Wide enough to amortise NumPy's cost per call, narrow enough to stay in the cache.
@@ -37,11 +37,13 @@ def decode(
     specialize: Mapping[int, int | float] | None = None,
     subgroup_size: int = 32,
     library: str = "\0",
-) -> Kernel:
+    byte_addressed: Collection[tuple[int, int]] = (),
+) -> DecodedKernel:
     """Raises `unsupported` for the first instruction that the simulator lacks.
 
     `specialize` goes by constant id. Findings in files whose names start with `library` are
-    shown at the line that called into them.
+    shown at the line that called into them. `byte_addressed` holds the set and binding of each
+    byte-address buffer, which SPIR-V alone does not tell from a structured one.
     """
     if subgroup_size not in SUBGROUP_SIZES:
         choices = ", ".join(map(str, SUBGROUP_SIZES))
@@ -49,13 +51,22 @@ def decode(
     module = Module(code, every_line=True)
     if not module.entry_points:
         raise malformed("it has no entry point")
-    builder = Builder(module, subgroup_size, library)
-    with np.errstate(all="ignore"):
-        for instruction in module.globals.values():
-            if instruction.type:
-                instructions.declare(builder, _specialized(builder, instruction, specialize or {}))
-        inliner = _Inliner(builder)
-        inliner.inline(module.functions[module.entry_points[0].function], None, 0)
+    with distrusting():
+        builder = Builder(module, subgroup_size, library, byte_addressed)
+    try:
+        with np.errstate(all="ignore"):
+            return _decode(builder, specialize or {})
+    except gaps.UNFORESEEN as error:
+        raise gaps.failed(builder.instruction.op, builder.site(), error) from error
+
+
+def _decode(builder: Builder, specialize: Mapping[int, int | float]) -> DecodedKernel:
+    module, subgroup_size = builder.module, builder.subgroup_size
+    for instruction in module.globals.values():
+        if instruction.type:
+            instructions.declare(builder, _specialized(builder, instruction, specialize))
+    inliner = _Inliner(builder)
+    inliner.inline(module.functions[module.entry_points[0].function], None, 0)
     blocks = schedule.tidy(inliner.blocks)
     size = builder.workgroup_size()
     threads = math.prod(size)
@@ -70,7 +81,7 @@ def decode(
     lane_bytes = 1 + 6 * builder.scalars + 64 * shared // threads
     lanes = min(_CONTENDED_LANES if builder.contends else _LANES, _BATCH_BYTES // lane_bytes)
     carried = schedule.mark_liveness(blocks)
-    return Kernel(
+    return DecodedKernel(
         blocks,
         builder.registers,
         carried,
@@ -79,6 +90,8 @@ def decode(
         size,
         subgroup_size,
         lanes,
+        builder.causes,
+        builder.sources,
     )
 
 

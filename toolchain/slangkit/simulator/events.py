@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from slangkit.core.findings import Location, Note
+from slangkit.simulator.causes import Cause
 from slangkit.simulator.grid import Batch, Grid
 from slangkit.simulator.memory import Memory
 from slangkit.simulator.values import Mask, Unset, Value, spread
@@ -16,6 +18,9 @@ from slangkit.simulator.values import Mask, Unset, Value, spread
 CALLED = "called from here"
 INLINED = "inlined at this line, or soon after it"
 IN_MODULE = "by way of this line in slangkit's module"
+
+#: The threads that a barrier or an atomic concerns. Each scope holds those before it.
+THREAD, SUBGROUP, WORKGROUP, DEVICE = range(-1, 3)
 
 Verb = Literal["reads", "writes", "atomically reads", "atomically writes", ""]
 
@@ -31,6 +36,8 @@ class Site:
     #: A read that tolerates atomic writes to its word, or a compare-and-swap that is retried.
     #: `idioms` says which are.
     lenient: bool = False
+    #: Whether the access goes past its workgroup's cache, as `coherence` decides.
+    coherent: bool = False
 
 
 class Access:
@@ -101,6 +108,11 @@ class Update:
     before: Value
     wrote: Value
     result_used: bool
+    scope: int = DEVICE
+    #: The fence that release semantics make of it, which serves this instruction alone.
+    release: Barrier | None = None
+    #: Whether it is the And or the Or with which the `storage` module stores a narrow element.
+    narrow: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,10 +122,15 @@ class Barrier:
     #: The memory whose earlier writes it makes available.
     shared: bool
     buffers: bool
+    #: The threads to which it makes them available.
+    scope: int = DEVICE
 
 
 class Observer:
     """Every hook is optional."""
+
+    def learn(self, causes: Sequence[Cause]) -> None:
+        """The kernel about to be launched can make undefined values in these ways."""
 
     def launch(self, grid: Grid) -> None:
         """A dispatch begins. It is ordered after all that came before."""
@@ -130,6 +147,9 @@ class Observer:
     def load(self, access: Access, value: Value) -> Value:
         """Gives the value that the kernel gets."""
         return value
+
+    def load_part(self, access: Access, bits: Value) -> None:
+        """The `storage` module keeps only these bits of words that it has just loaded."""
 
     def store(self, access: Access, value: Value) -> None:
         """Called while the memory still holds what it held."""
@@ -149,6 +169,11 @@ class Observer:
 
     def stray_index(self, site: Site, name: str, index: Value, count: Value, lanes: Value) -> None:
         """An access through an index beyond an array's or heap's `count` elements."""
+
+    def misaligned(
+        self, site: Site, memory: Memory, what: str, value: Value, alignment: int, lanes: Value
+    ) -> None:
+        """An access whose `what`, a byte offset or a stride, is no multiple of `alignment`."""
 
     def decides(self, site: Site, what: str, value: Unset, mask: Mask) -> None:
         """A value with unset bits picks `what`: a branch or an address."""

@@ -112,6 +112,7 @@ class Batch:
             axes = zip(group_id, grid.workgroup_size, local_id, strict=True)
             return tuple(g * word(size) + t for g, size, t in axes)
         return {
+            "DeviceIndex": word(0),
             "NumWorkgroups": tuple(map(word, grid.groups)),
             "WorkgroupSize": tuple(map(word, grid.workgroup_size)),
             "WorkgroupId": group_id,
@@ -130,6 +131,13 @@ _LANE_MASKS = {
     "SubgroupGtMask": np.greater,
     "SubgroupLeMask": np.less_equal,
     "SubgroupLtMask": np.less,
+}
+#: What `Batch.built_in` can give.
+BUILT_INS = {
+    *("GlobalInvocationId", "LocalInvocationId", "LocalInvocationIndex", "DeviceIndex"),
+    *("NumWorkgroups", "WorkgroupSize", "WorkgroupId"),
+    *("NumSubgroups", "SubgroupSize", "SubgroupId", "SubgroupLocalInvocationId"),
+    *_LANE_MASKS,
 }
 
 

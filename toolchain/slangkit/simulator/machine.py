@@ -16,10 +16,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from slangkit.core.findings import Finding, SlangkitError
+from slangkit.simulator import gaps
 from slangkit.simulator.events import Observer, Site
 from slangkit.simulator.grid import Batch
 from slangkit.simulator.memory import Memory
-from slangkit.simulator.program import Block, Kernel
+from slangkit.simulator.program import Block, DecodedKernel
 from slangkit.simulator.values import Mask, Unset, Value, blend, within
 
 #: Atomic reads in a row that change nothing, after which lanes are taken to be spinning.
@@ -45,7 +46,7 @@ class Clock:
 class Machine:
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: DecodedKernel,
         batch: Batch,
         spaces: Mapping[int, Memory],
         observers: Sequence[Observer],
@@ -66,8 +67,11 @@ class Machine:
         block, needed = blocks[0], 0
         while True:
             kept = self._keep(block.clobbers & needed, registers) if needed else ()
-            for step in block.steps:
-                step(self, registers)
+            try:
+                for step in block.steps:
+                    step(self, registers)
+            except gaps.UNFORESEEN as error:
+                raise gaps.failed(*self.kernel.sources[step], error) from error
             for register, old in kept:
                 registers[register] = blend(self.mask, registers[register], old)
 

@@ -15,20 +15,41 @@ from slangkit.core.findings import unsupported
 from slangkit.simulator.values import UNSIGNED, Value, dtype_of
 from slangkit.spirv.types import Type, round_up
 
+Bytes = NDArray[np.uint8]
 Role = Literal["in", "out", "inout", "scratch", "constant", "shared"]
 
 
 class Memory:
     """Bytes with a name. Shared memory has one row of them for each workgroup of the batch."""
 
-    def __init__(self, name: str, role: Role, size: int, rows: int = 1) -> None:
+    def __init__(
+        self, name: str, role: Role, size: int, rows: int = 1, data: Bytes | None = None
+    ) -> None:
+        """It starts as `data`, which it never changes, or else with every bit set."""
         self.name, self.role, self.size = name, role, size
         self.element_bytes = 1
         self.shared = role == "shared"
         #: The first byte out of bounds. Buffers are padded to whole words.
         self.limit = size if self.shared else round_up(size, 4)
         self.row_bytes = round_up(max(size, 1), 8)
-        self.bytes: NDArray[np.uint8] = np.full(rows * self.row_bytes, 0xFF, np.uint8)
+        #: Whether it still reads the caller's array. Call `own` before writing to it.
+        self.borrowed = data is not None and len(data) >= self.row_bytes
+        if data is not None and self.borrowed:
+            self._hold(data, self.row_bytes)
+            return
+        self._hold(np.full(rows * self.row_bytes, 0xFF, np.uint8), rows * self.row_bytes)
+        if data is not None:
+            self.bytes[: len(data)] = data
+            self.data = self.bytes[: len(data)]
+
+    def own(self) -> None:
+        self._hold(self.data.copy(), self.row_bytes)
+        self.borrowed = False
+
+    def _hold(self, data: Bytes, length: int) -> None:
+        #: What has become of the `data` that it started as, with any guard band.
+        self.data: Bytes = data
+        self.bytes: Bytes = data[:length]
         #: The same bytes, as unsigned integers of each size.
         self.units = {width: self.bytes.view(dtype) for width, dtype in UNSIGNED.items()}
 
@@ -42,9 +63,15 @@ class Memory:
 
 class BufferMemory(Memory):
     def __init__(
-        self, name: str, role: Role, size: int, dtype: str, shape: tuple[int, ...]
+        self,
+        name: str,
+        role: Role,
+        size: int,
+        dtype: str,
+        shape: tuple[int, ...],
+        data: Bytes | None = None,
     ) -> None:
-        super().__init__(name, role, size)
+        super().__init__(name, role, size, data=data)
         self.element_bytes, self._shape = dtypes.size(dtype), shape
 
     def element(self, offset: int) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from slangkit.simulator.causes import Cause
 from slangkit.simulator.events import Site
 from slangkit.simulator.memory import Layout
 from slangkit.simulator.values import Value
@@ -33,8 +34,8 @@ class Block:
     writes: set[int] = field(default_factory=set)
     #: Its place in the schedule: of all blocks that lanes wait at, the lowest runs next.
     index: int = -1
-    #: Sets of registers, as bits of `Kernel.carried`: those that lanes waiting here still need,
-    #: and those that the block overwrites.
+    #: Sets of registers, as bits of `DecodedKernel.carried`: those that lanes waiting here still
+    #: need, and those that the block overwrites.
     needs: int = 0
     clobbers: int = 0
 
@@ -51,7 +52,7 @@ class Variable:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class DecodedKernel:
     blocks: list[Block]
     #: What the registers hold at the start.
     registers: Registers
@@ -63,3 +64,7 @@ class Kernel:
     subgroup_size: int
     #: How many lanes a batch should have, so that memory stays bounded.
     batch_lanes: int
+    #: The ways in which it can make an undefined value.
+    causes: list[Cause]
+    #: The instruction that each step carries out, and its place.
+    sources: dict[Step, tuple[str, Site]]

@@ -11,6 +11,7 @@ from functools import reduce
 
 import numpy as np
 
+from slangkit.simulator.causes import COMPUTED
 from slangkit.simulator.values import (
     UNSIGNED,
     Function,
@@ -18,6 +19,7 @@ from slangkit.simulator.values import (
     Value,
     cast,
     each,
+    either,
     leaves,
     marked,
     origin_of,
@@ -25,9 +27,6 @@ from slangkit.simulator.values import (
     unset_bits,
     unsigned,
 )
-
-#: Set in an origin once its bits have been computed with, rather than only moved.
-COMPUTED = np.int64(1 << 62)
 
 #: Gives the result of a function, where at least one operand is `Unset`.
 Rule = Callable[[Function, Sequence[Value]], Value]
@@ -52,8 +51,26 @@ def wholly(data: Value, lanes: Value, origin: Value) -> Value:
     return marked(data, bits if data.dtype.kind == "b" else -bits, origin | COMPUTED)
 
 
+def spoiled(value: Value, lanes: Value, origin: Value) -> Value:
+    """`value` with all of its bits unset in `lanes`. Lanes that had some keep their origin."""
+    result = wholly(plain(value), lanes, origin)
+    if type(value) is not Unset:
+        return result
+    earlier = either(lanes, value.origin | COMPUTED, value.origin)
+    origin = either(value.bits != 0, earlier, origin_of(result))
+    return Unset(value.data, value.bits | unset_bits(result), origin, value.retried)
+
+
 def mixing(function: Function, operands: Sequence[Value]) -> Value:
     return wholly(function(*map(plain, operands)), any_unset(operands), first_origin(operands))
+
+
+def multiplying(function: Function, operands: Sequence[Value]) -> Value:
+    """An integer times a set zero is zero. A float is not, since it may be a NaN."""
+    lanes = any_unset(operands)
+    for operand in operands:
+        lanes = lanes & ((plain(operand) != 0) | (unset_bits(operand) != 0))
+    return wholly(function(*map(plain, operands)), lanes, first_origin(operands))
 
 
 def equality(function: Function, operands: Sequence[Value]) -> Value:
@@ -65,17 +82,24 @@ def equality(function: Function, operands: Sequence[Value]) -> Value:
 def shifting(function: Function, operands: Sequence[Value]) -> Value:
     """The first operand's bits move as the other operands say."""
     first, *rest = operands
-    if any(type(operand) is Unset for operand in rest):
-        return mixing(function, operands)
-    return marked(function(first.data, *rest), function(first.bits, *rest), first.origin)
+    how = [plain(operand) for operand in rest]
+    result = function(plain(first), *how)
+    if type(first) is Unset:
+        result = marked(result, function(first.bits, *how), first.origin)
+    return _steered(result, rest)
+
+
+def _steered(result: Value, controls: Sequence[Value]) -> Value:
+    """Nothing is known of a result in the lanes where what moved its bits was itself unset."""
+    if any(type(control) is Unset for control in controls):
+        return spoiled(result, any_unset(controls), first_origin(controls))
+    return result
 
 
 def inserting(function: Function, operands: Sequence[Value]) -> Value:
     base, insert, *rest = operands
-    if any(type(operand) is Unset for operand in rest):
-        return mixing(function, operands)
-    bits = function(unset_bits(base), unset_bits(insert), *rest)
-    return marked(function(*map(plain, operands)), bits, first_origin(operands))
+    bits = function(unset_bits(base), unset_bits(insert), *map(plain, rest))
+    return _steered(marked(function(*map(plain, operands)), bits, first_origin(operands)), rest)
 
 
 def in_place(function: Function, operands: Sequence[Value]) -> Value:

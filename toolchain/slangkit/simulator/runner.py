@@ -12,12 +12,12 @@ from slangkit.simulator.events import Observer
 from slangkit.simulator.grid import Batch, Grid
 from slangkit.simulator.machine import Clock, Machine
 from slangkit.simulator.memory import Memory, SharedMemory
-from slangkit.simulator.program import Kernel
+from slangkit.simulator.program import DecodedKernel
 
 
 @dataclass(frozen=True)
 class Dispatch:
-    kernel: Kernel
+    kernel: DecodedKernel
     groups: tuple[int, ...]
     #: What is bound, slot by slot, at each descriptor set and binding. None is the push constants.
     bound: Mapping[tuple[int, int] | None, Sequence[Memory]]
@@ -28,6 +28,7 @@ def run(dispatch: Dispatch, observers: Sequence[Observer], clock: Clock, apart: 
     kernel = dispatch.kernel
     grid = Grid(dispatch.groups, kernel.workgroup_size, kernel.subgroup_size)
     for observer in observers:
+        observer.learn(kernel.causes)
         observer.launch(grid)
     for batch in grid.batches(1 if apart else kernel.batch_lanes):
         if clock.left() < 0:

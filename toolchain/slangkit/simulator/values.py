@@ -24,12 +24,15 @@ Function = Callable[..., Value]
 
 UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 SIGNED = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
+#: The names in `ml_dtypes` of SPIR-V's 8-bit floats, by their encoding operand.
+_FLOAT8: dict[tuple[int, ...], str] = {(4214,): "float8_e4m3fn", (4215,): "float8_e5m2"}
 
 
 class Unset:
-    """A scalar value of which some bits, in some lanes, came from memory that nothing had set.
+    """A scalar value of which some bits, in some lanes, are unset: nothing gave them a value.
 
-    Only the `uninitialized` checker makes these, so other runs pay one type test a step.
+    `causes` says where they come from. A value with no such bits is never wrapped, so it costs
+    one type test a step.
     """
 
     __slots__ = ("bits", "data", "origin", "retried")
@@ -38,7 +41,7 @@ class Unset:
         self.data = data
         #: The unset bits, as an unsigned integer of the data's size.
         self.bits = bits
-        #: The read that they came from, as the checker encodes it.
+        #: Where they came from, as `causes` encodes it.
         self.origin = origin
         #: What a compare-and-swap loop saw. Testing that for equality is how such a loop ends.
         self.retried = retried
@@ -48,6 +51,13 @@ def dtype_of(of: Type) -> np.dtype[Any]:
     """How the scalars of a type are held."""
     if of.dtype == "bool":
         return np.dtype(bool)
+    while of.element:
+        of = of.element
+    if of.kind == "Float" and of.args[1:] in _FLOAT8:
+        import ml_dtypes
+
+        float8: np.dtype[Any] = np.dtype(getattr(ml_dtypes, _FLOAT8[of.args[1:]]))
+        return float8
     return dtypes.to_numpy(of.dtype.replace("i", "u"))
 
 
@@ -74,6 +84,12 @@ def junk(dtype: np.dtype[Any]) -> Value:
     if dtype.kind == "b":
         return np.False_
     return np.frombuffer(b"\xff" * dtype.itemsize, dtype)[0]
+
+
+def undefined(dtype: np.dtype[Any], origin: Value) -> Unset:
+    """A scalar of which no bit is set, in any lane."""
+    bits = np.uint8(1) if dtype.kind == "b" else junk(UNSIGNED[dtype.itemsize])
+    return Unset(junk(dtype), bits, origin)
 
 
 def plain(value: Value) -> Value:

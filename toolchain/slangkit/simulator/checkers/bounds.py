@@ -1,12 +1,20 @@
-"""`out-of-bounds`: accesses past a buffer's end, an array's end or a heap's last slot."""
+"""`out-of-bounds` and `misaligned`: accesses at an address that they may not have.
+
+A buffer is padded to whole words, and a word that overlaps its end may be read and written. An
+element in that padding may not be stored, whether by a narrow store or by an atomic on its word.
+"""
 
 from __future__ import annotations
 
+from collections import deque
+
+import numpy as np
+
 from slangkit.core.findings import Finding
-from slangkit.simulator.checkers.log import Checker, line_of
-from slangkit.simulator.events import Site
+from slangkit.simulator.checkers.log import Checker, Log, line_of
+from slangkit.simulator.events import Access, Site, Update
 from slangkit.simulator.memory import Memory
-from slangkit.simulator.values import Value
+from slangkit.simulator.values import Value, plain, unsigned, within
 
 _GUARD = "guard the access, or correct the index"
 _WRAPPED = "an index this large is usually a negative one that wrapped around"
@@ -14,7 +22,80 @@ _WRAPPED = "an index this large is usually a negative one that wrapped around"
 _HUGE = 1 << 31
 
 
+def _aimed_bits(access: Access, update: Update) -> Value:
+    """The bits of its word that each lane's atomic sets out to change."""
+    operand = access.pick(unsigned(plain(update.operand)))
+    if update.op == "And":
+        return ~operand
+    if update.op in ("Or", "Xor", "IAdd", "ISub"):
+        return operand
+    if update.op == "CompareExchange":
+        return operand ^ unsigned(update.before)
+    return np.full_like(operand, 0xFFFFFFFF)
+
+
 class Bounds(Checker):
+    def __init__(self, log: Log) -> None:
+        super().__init__(log)
+        #: The latest narrow stores to buffers that have padding: at most the rest of one word.
+        self._narrow: deque[Access] = deque(maxlen=3)
+
+    def store(self, access: Access, value: Value) -> None:
+        memory = access.memory
+        if memory.size == memory.limit or access.width >= 4:
+            return
+        lanes = within(access.mask, access.offsets >= memory.size)
+        if lanes.any() and (lanes := lanes & ~self._fills_word(access)).any():
+            self.stray_offset(access.site, memory, access.offsets, lanes)
+        self._narrow.append(access)
+
+    def _fills_word(self, access: Access) -> Value:
+        """The lanes in which a narrow store is part of a vector that began with its word.
+
+        That vector is one access here, or several in a row where Slang has taken it apart.
+        """
+        start, site = access.offsets & ~3, access.site
+        if access.offsets.ndim > 2:
+            return (access.offsets == access.memory.limit - 4).any(axis=0)
+        found = np.False_
+        for earlier in reversed(self._narrow):
+            other = earlier.site
+            same_place = (other.location, other.notes) == (site.location, site.notes)
+            together = earlier.batch is access.batch and earlier.mask is access.mask
+            if other is site or not (same_place and together and earlier.memory is access.memory):
+                break
+            found = found | (earlier.offsets == start)
+        return found
+
+    def atomic(self, access: Access, update: Update, value: Value) -> Value:
+        memory = access.memory
+        if memory.size == memory.limit or access.width != 4:
+            return value
+        in_last_word = access.pick(access.offsets) == memory.limit - 4
+        if in_last_word.any():
+            aimed = _aimed_bits(access, update)
+            elements = (1 << 8 * (memory.size % 4)) - 1
+            stray = in_last_word & update.wrote & (aimed != 0) & (aimed & elements == 0)
+            if stray.any():
+                first_byte = access.place(np.bitwise_count((aimed & -aimed) - 1) // 8)
+                offsets = access.offsets + first_byte
+                self.stray_offset(access.site, memory, offsets, access.place(stray))
+        return value
+
+    def misaligned(
+        self, site: Site, memory: Memory, what: str, value: Value, alignment: int, lanes: Value
+    ) -> None:
+        count, thread, number = self.sample(lanes, value)
+        message = (
+            f"{self.batch.grid.name(thread)} accesses '{memory.name}' with a {what} of {number},"
+            f" which is not a multiple of {alignment}"
+        )
+        hint = f"offsets count bytes: scale the index, or round down to a multiple of {alignment}"
+        if site.verb:
+            hint = f"a cooperative matrix needs a start and a stride aligned to {alignment} bytes"
+        finding = Finding("misaligned", message, site.location, hint, site.notes)
+        self.log.add(("misaligned", line_of(site), memory.name), count, lambda: finding)
+
     def stray_offset(self, site: Site, memory: Memory, offsets: Value, lanes: Value) -> None:
         count, thread, offset = self.sample(lanes, offsets)
         what = f"{memory.element(offset)}, but '{memory.name}' has {memory.extent()}"

@@ -1,29 +1,25 @@
-"""`uninitialized`: bits that nothing set reach a result, an address or a branch.
+"""`uninitialized` and `undefined`: unset bits reach a result, an address or a branch.
 
-Reading such bits is no fault, since kernels load whole words and tiles and drop what they do not
-need. So the read only marks its value (`values.Unset`), and the mark follows the bits through
-registers and memory. A finding stands at the read, with the use as a note.
-
-An origin is the number of the read times 2**32 plus its byte offset, perhaps with `COMPUTED`.
+Making such bits is no fault, since kernels load whole words and tiles, or divide in every lane,
+and drop what they do not need. So the read or instruction only marks its value (`values.Unset`),
+and the mark follows the bits through registers and memory. A finding stands where they were
+made, with the use as a note. Its kind is that of their `Cause`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
 
 import numpy as np
 
 from slangkit.core.findings import Finding, Note
-from slangkit.simulator.access import LOW, gather
+from slangkit.simulator.causes import COMPUTED, DETAIL, Cause, cause_number
 from slangkit.simulator.checkers.log import Checker, Log, line_of
+from slangkit.simulator.checkers.shadow import Shadow
 from slangkit.simulator.events import Access, Barrier, Site, Update
-from slangkit.simulator.grid import Batch
+from slangkit.simulator.grid import Batch, Grid
 from slangkit.simulator.memory import Memory
-from slangkit.simulator.propagation import COMPUTED
 from slangkit.simulator.values import (
-    UNSIGNED,
     Mask,
     Unset,
     Value,
@@ -37,42 +33,22 @@ from slangkit.simulator.values import (
     within,
 )
 
-_STARTS_UNSET = ("shared", "out", "scratch")
-
-
-@dataclass(frozen=True)
-class _Touch:
-    """An instruction, and the memory that it touched."""
-
-    site: Site
-    name: str
-    element: Callable[[int], str]
-    shared: bool
-
-
-class _Shadow:
-    def __init__(self, memory: Memory) -> None:
-        self.clean = memory.role not in _STARTS_UNSET
-        self.bits = np.zeros(memory.bytes.size, np.uint8)
-        if not self.clean:
-            self.bits.fill(0xFF)
-        self.units = {width: self.bits.view(dtype) for width, dtype in UNSIGNED.items()}
-        #: Whether any unset bits were stored here, as opposed to never written.
-        self.tainted = False
-
-    @cached_property
-    def sources(self) -> Value:
-        """For each byte whose unset bits were stored: their origin, the store and its thread."""
-        self.tainted = True
-        return np.zeros((3, self.bits.size), np.int64)
+#: A writer is a store's number, shifted left by this much, plus its thread.
+_THREAD_BITS = 44
 
 
 class Uninitialized(Checker):
     def __init__(self, log: Log) -> None:
         super().__init__(log)
-        self._shadows: dict[Memory, _Shadow] = {}
-        self._numbers: dict[tuple[Site, str], int] = {}
-        self._touches: dict[int, tuple[_Touch, Batch]] = {}
+        self._shadows: dict[Memory, Shadow] = {}
+        self._causes: dict[int, Cause] = {}
+        #: The causes that are reads of unset memory, by the memory's name and the instruction.
+        self._reads: dict[str, dict[Site, Cause]] = {}
+        #: The number of each instruction that stored unset bits, in the dispatch where it did.
+        self._stores: dict[tuple[Site, Grid], int] = {}
+
+    def learn(self, causes: Sequence[Cause]) -> None:
+        self._causes.update((cause.number, cause) for cause in causes)
 
     def end(self, batch: Batch) -> None:
         self._shadows = {m: shadow for m, shadow in self._shadows.items() if not m.shared}
@@ -80,34 +56,31 @@ class Uninitialized(Checker):
     def barrier(self, site: Site, barrier: Barrier, mask: Mask) -> None:
         for memory, shadow in self._shadows.items():
             if memory.shared and not shadow.clean:
-                shadow.clean = not shadow.bits.reshape(-1, memory.row_bytes)[:, : memory.size].any()
+                shadow.review()
 
     def load(self, access: Access, value: Value) -> Value:
-        shadow = self._shadow(access.memory)
-        if shadow.clean:
-            return value
-        bits = gather(shadow.units[access.width], access)
-        if access.mask is not None and bits.any():
-            bits = bits * access.mask
-        if not bits.any():
+        shadow = self._shadow(access)
+        if shadow.clean or (bits := shadow.unset_at(access)) is None:
             return value
         if value.dtype.kind == "b":
             bits = unsigned(bits != 0)
         return Unset(spread(value, bits.shape), bits, self._origin(access, shadow))
 
     def store(self, access: Access, value: Value) -> None:
-        shadow = self._shadow(access.memory)
-        if type(value) is Unset:
-            self._write(access, slice(None), access.pick(value.bits), access.pick(value.origin))
+        shadow = self._shadow(access)
+        if type(value) is Unset and (bits := access.pick(value.bits)).any():
+            self._write(access, slice(None), bits, access.pick(value.origin))
         elif not shadow.clean:
-            shadow.units[access.width][access.flat()[0]] = 0
+            shadow.set(access)
 
     def atomic(self, access: Access, update: Update, value: Value) -> Value:
-        shadow, operand = self._shadow(access.memory), update.operand
+        shadow, operand = self._shadow(access), update.operand
         retried = access.site.lenient
+        if update.op == "CompareExchange" and not retried and type(update.comparator) is Unset:
+            self.decides(access.site, "whether to swap", update.comparator, access.mask)
         if shadow.clean and type(operand) is not Unset:
             return value
-        units, indices = shadow.units[access.width], access.flat()[0]
+        units, indices = shadow.units(access.width), access.flat()[0]
         old, new = units[indices], access.pick(unset_bits(operand))
         if not old.any() and not new.any():
             return marked(
@@ -139,70 +112,75 @@ class Uninitialized(Checker):
 
     def finish(self) -> None:
         for memory, shadow in self._shadows.items():
-            if memory.role not in ("out", "inout") or not shadow.tainted:
-                continue
-            origins, stores, threads = shadow.sources[:, : memory.size]
-            spoilt = np.flatnonzero((shadow.bits[: memory.size] != 0) & (origins != 0))
-            reads = (origins[spoilt] & ~COMPUTED) >> 32
-            for read in np.unique(reads):
-                offsets = spoilt[reads == read]
-                first = int(offsets[0])
-                store, batch = self._touches[stores[first]]
-                thread = batch.grid.name(int(threads[first]))
-                use = f"{thread} lets it reach the result {memory.element(first)}"
-                count = len(np.unique(offsets // memory.element_bytes))
-                self._report(int(origins[first]), count, store.site, use)
+            if memory.role in ("out", "inout") and shadow.cell:
+                self._check_result(memory, shadow)
 
-    def _shadow(self, memory: Memory) -> _Shadow:
-        if memory not in self._shadows:
-            self._shadows[memory] = _Shadow(memory)
-        return self._shadows[memory]
+    def _check_result(self, memory: Memory, shadow: Shadow) -> None:
+        unset = shadow.units(1)
+        unset[memory.size :] = 0
+        cells = np.flatnonzero((shadow.units(shadow.cell) != 0) & (shadow.origins != 0))
+        first_bytes = (unset.reshape(-1, shadow.cell)[cells] != 0).argmax(axis=1)
+        offsets = cells * shadow.cell + first_bytes
+        origins, writers, stores = shadow.origins[cells], shadow.writers[cells], list(self._stores)
+        # One cause may reach the result by several stores, which are then several faults.
+        ways = cause_number(origins) << 32 | writers >> _THREAD_BITS
+        for way in np.unique(ways):
+            chosen = np.flatnonzero(ways == way)
+            first = chosen[0]
+            store, thread = divmod(int(writers[first]), 1 << _THREAD_BITS)
+            site, grid = stores[store]
+            element = memory.element(int(offsets[first]))
+            count = len(np.unique(offsets[chosen] // memory.element_bytes))
+            use = f"{grid.name(thread)} lets it reach the result {element}"
+            self._report(int(origins[first]), count, site, use)
 
-    def _number(self, access: Access) -> int:
-        memory, key = access.memory, (access.site, access.memory.name)
-        if key not in self._numbers:
-            self._numbers[key] = number = len(self._numbers) + 1
-            touch = _Touch(access.site, memory.name, memory.element, memory.shared)
-            self._touches[number] = touch, access.batch
-        return self._numbers[key]
+    def _shadow(self, access: Access) -> Shadow:
+        if access.memory not in self._shadows:
+            self._shadows[access.memory] = Shadow(access.memory, access.width)
+        return self._shadows[access.memory]
 
-    def _origin(self, access: Access, shadow: _Shadow) -> Value:
-        """Of what an access reads: the access itself, unless the bits came from an earlier one."""
-        origin = access.offsets & LOW | self._number(access) << 32
-        if shadow.tainted:
-            starts = access.indices() * access.width
-            for byte in range(access.width):
-                stored = shadow.sources[0].take(starts + byte, mode="clip")
-                unset = shadow.bits.take(starts + byte, mode="clip") != 0
-                origin = np.where(unset & (stored != 0), stored, origin)
-        return origin
+    def _origin(self, access: Access, shadow: Shadow) -> Value:
+        """Of what an access reads: the access itself, unless the bits were stored there."""
+        reads = self._reads.setdefault(access.memory.name, {})
+        if access.site not in reads:
+            reads[access.site] = _unset_read(access.site, access.memory)
+            self.learn([reads[access.site]])
+        return shadow.origin_at(access, reads[access.site].origin(access.offsets))
 
     def _write(self, access: Access, chosen: Value, bits: Value, origin: Value) -> None:
         """Store the unset bits of the `chosen` among the access's lanes."""
-        memory, shadow, width = access.memory, self._shadow(access.memory), access.width
+        memory, shadow, width = access.memory, self._shadow(access), access.width
         indices, lanes, bits, origin = (a[chosen] for a in (*access.flat(), bits, origin))
-        was = shadow.units[width][indices]
-        shadow.units[width][indices] = bits
+        units = shadow.units(width)
+        was = units[indices]
+        units[indices] = bits
         # Unset bits that return unchanged to where they were read are still merely unwritten.
-        ours = [number for (_, name), number in self._numbers.items() if name == memory.name]
-        home = (origin & LOW == indices * width % memory.row_bytes) & (bits & ~was == 0)
+        ours = [cause.number for cause in self._reads.get(memory.name, {}).values()]
+        home = (origin & DETAIL == indices * width % memory.row_bytes) & (bits & ~was == 0)
         moving = np.flatnonzero((bits != 0) & ~(home & np.isin(origin >> 32, ours)))
         if len(moving):
-            shadow.clean = False
-            places = indices[moving, None] * width + np.arange(width)
-            shadow.sources[0, places] = origin[moving, None]
-            shadow.sources[1, places] = self._number(access)
-            shadow.sources[2, places] = lanes[moving, None] + self.batch.first_thread
+            store = self._stores.setdefault((access.site, self.batch.grid), len(self._stores))
+            writers = lanes[moving] + (self.batch.first_thread + (store << _THREAD_BITS))
+            shadow.record(indices[moving], width, origin[moving], writers)
 
     def _report(self, origin: int, count: int, used_at: Site, use: str) -> None:
-        read = self._touches[(origin & ~int(COMPUTED)) >> 32][0]
-        message = f"{read.element(origin & LOW)} is read before anything sets it, and {use}"
-        if read.shared:
-            hint = "shared memory starts undefined: set every element that is used, then a barrier"
-        else:
-            hint = "write the element first, or give the buffer the role 'inout' and a fill"
-        notes = read.site.notes
-        if line_of(used_at) != line_of(read.site):
+        cause = self._causes[int(cause_number(origin))]
+        site = cause.site if cause.site.location else used_at
+        notes = site.notes
+        if line_of(used_at) != line_of(site):
             notes = (*notes, Note("it is used here", used_at.location), *used_at.notes)
-        finding = Finding("uninitialized", message, read.site.location, hint, notes)
-        self.log.add(("uninitialized", line_of(read.site), read.name), count, lambda: finding)
+        message = f"{cause.describe(origin & DETAIL)}, and {use}"
+        finding = Finding(cause.kind, message, site.location, cause.hint, notes)
+        self.log.add((cause.kind, line_of(site), cause.name), count, lambda: finding)
+
+
+def _unset_read(site: Site, memory: Memory) -> Cause:
+    if memory.shared:
+        hint = "shared memory starts undefined: set every element that is used, then a barrier"
+    else:
+        hint = "write the element first, or give the buffer the role 'inout' and a fill"
+
+    def describe(offset: int) -> str:
+        return f"{memory.element(offset)} is read before anything sets it"
+
+    return Cause("uninitialized", site, describe, hint, memory.name)

@@ -6,6 +6,7 @@ import contextlib
 
 from slangkit.core.findings import SlangkitError
 from slangkit.simulator.builder import HANDLERS, Builder
+from slangkit.simulator.gaps import UNFORESEEN
 from slangkit.simulator.instructions import (  # noqa: F401 (each registers its handlers)
     arithmetic,
     atomics,
@@ -39,7 +40,9 @@ def translate(builder: Builder, instruction: Instruction) -> None:
         raise builder.lacks(op if " " in op else f"opcode {op}" if op.isdigit() else f"Op{op}")
     if instruction.type and (kind := builder.type_of[instruction.id].kind) not in _KINDS:
         raise builder.lacks("one of the types used here" if kind == "Opaque" else f"OpType{kind}")
+    builder.instruction = instruction
     HANDLERS[op](builder, instruction)
+    atomics.announce_part(builder, instruction)
 
 
 def declare(builder: Builder, instruction: Instruction) -> None:
@@ -49,5 +52,5 @@ def declare(builder: Builder, instruction: Instruction) -> None:
             raise malformed(f"a specialization constant uses opcode {instruction.args[0]}")
         op = names.OPCODES[instruction.args[0]][0]
         instruction = instruction._replace(op=op, args=instruction.args[1:])
-    with contextlib.suppress(SlangkitError):
+    with contextlib.suppress(SlangkitError, *UNFORESEEN):
         translate(builder, instruction._replace(op=instruction.op.removeprefix("Spec")))

@@ -1,12 +1,13 @@
 """Arithmetic, comparisons, bits and conversions.
 
-Where SPIR-V leaves a result undefined, these do what most GPUs do: shift counts wrap, division
-by zero gives all ones, and conversions to integers saturate.
+Where SPIR-V leaves a result undefined, `hazards` marks it, and its data is what most GPUs give:
+shift counts wrap, division by zero gives all ones, and conversions to integers saturate.
 """
 
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from slangkit.simulator import propagation as rules
 from slangkit.simulator.builder import HANDLERS, Builder, handles
+from slangkit.simulator.instructions import hazards
 from slangkit.simulator.values import (
     SIGNED,
     UNSIGNED,
@@ -32,12 +34,17 @@ from slangkit.simulator.values import (
 from slangkit.spirv.module import Instruction
 
 
-def lanewise(table: dict[str, Function], rule: rules.Rule = rules.mixing, prefix: str = "") -> None:
-    """Register functions of scalars."""
+def lanewise(
+    table: dict[str, Function],
+    rule: rules.Rule = rules.mixing,
+    prefix: str = "",
+    undefined: Sequence[hazards.Hazard] = (),
+) -> None:
+    """Register functions of scalars, whose results are `undefined` where those hazards apply."""
 
     def handler(builder: Builder, instruction: Instruction) -> None:
         function = table[instruction.op.removeprefix(prefix)]
-        builder.lanewise(instruction, function, instruction.args, rule)
+        hazards.lanewise(builder, instruction, function, rule, undefined)
 
     HANDLERS.update({prefix + name: handler for name in table})
 
@@ -146,13 +153,8 @@ lanewise(
     {
         **dict.fromkeys(("IAdd", "FAdd"), operator.add),
         **dict.fromkeys(("ISub", "FSub"), operator.sub),
-        **dict.fromkeys(("IMul", "FMul", "VectorTimesScalar", "MatrixTimesScalar"), operator.mul),
+        **dict.fromkeys(("FMul", "VectorTimesScalar", "MatrixTimesScalar"), operator.mul),
         **dict.fromkeys(("SNegate", "FNegate"), operator.neg),
-        "UDiv": _dividing(operator.floordiv),
-        "UMod": _dividing(operator.mod),
-        "SDiv": _dividing(on_signed(lambda a, b: (a - np.fmod(a, b)) // b)),
-        "SRem": _dividing(on_signed(np.fmod)),
-        "SMod": _dividing(on_signed(np.mod)),
         "FDiv": operator.truediv,
         "FRem": np.fmod,
         "FMod": np.mod,
@@ -177,6 +179,16 @@ lanewise(
     },
     rules.equality,
 )
+lanewise({"IMul": operator.mul}, rules.multiplying)
+lanewise({"UMod": _dividing(operator.mod)}, undefined=[hazards.DIVISION])
+lanewise(
+    {
+        "SDiv": _dividing(on_signed(lambda a, b: (a - np.fmod(a, b)) // b)),
+        "SRem": _dividing(on_signed(np.fmod)),
+        "SMod": _dividing(on_signed(np.mod)),
+    },
+    undefined=[hazards.DIVISION, hazards.SIGNED_OVERFLOW],
+)
 lanewise(dict.fromkeys(("BitwiseAnd", "LogicalAnd"), operator.and_), rules.conjunction)
 lanewise(dict.fromkeys(("BitwiseOr", "LogicalOr"), operator.or_), rules.disjunction)
 lanewise(
@@ -188,13 +200,28 @@ lanewise(
         "ShiftLeftLogical": lambda value, count: value << _count(value, count),
         "ShiftRightLogical": lambda value, count: value >> _count(value, count),
         "ShiftRightArithmetic": _shift_arithmetic,
-        "BitFieldUExtract": _extract,
-        "BitFieldSExtract": _extract_signed,
-        "BitReverse": _reverse,
     },
     rules.shifting,
+    undefined=[hazards.SHIFT],
 )
-lanewise({"BitFieldInsert": _insert}, rules.inserting)
+lanewise(
+    {"BitFieldUExtract": _extract, "BitFieldSExtract": _extract_signed},
+    rules.shifting,
+    undefined=[hazards.BIT_FIELD],
+)
+lanewise({"BitFieldInsert": _insert}, rules.inserting, undefined=[hazards.BIT_FIELD])
+lanewise({"BitReverse": _reverse}, rules.shifting)
+
+
+@handles("UDiv")
+def _divide(builder: Builder, instruction: Instruction) -> None:
+    function = _dividing(operator.floordiv)
+    hazards.lanewise(builder, instruction, function, rules.mixing, [hazards.DIVISION])
+    dividend, divisor = instruction.args
+    if isinstance(constant := builder.known(divisor), np.integer) and constant > 1:
+        quotient = builder.register(instruction.id)
+        builder.quotients[quotient] = builder.register(dividend), int(constant)
+
 
 add, multiply = rules.guarded(operator.add), rules.guarded(operator.mul)
 _or = rules.guarded(operator.or_, rules.disjunction)
@@ -222,7 +249,9 @@ def _select(condition: Value, a: Value, b: Value) -> Value:
         return a if condition else b
     if isinstance(condition, np.ndarray):
         return blend(condition, a, b)
-    return each(rules.guarded(np.where))(condition, a, b)
+    lanes = condition.bits != 0
+    chosen = _select(condition.data, a, b)
+    return each(lambda scalar: rules.spoiled(scalar, lanes, condition.origin))(chosen)
 
 
 whole(
@@ -251,12 +280,24 @@ def _saturate(value: Value, dtype: np.dtype[Any]) -> Value:
     return unsigned(either(wide >= limits.max + 1.0, dtype.type(limits.max), inside))
 
 
+@handles("ConvertFToU", "ConvertFToS")
+def _convert_to_integer(builder: Builder, instruction: Instruction) -> None:
+    to = dtype_of(builder.type_of[instruction.id])
+    if instruction.op == "ConvertFToS":
+        to = SIGNED[to.itemsize]
+    overflow = [hazards.overflow(to)]
+    hazards.lanewise(builder, instruction, lambda x: _saturate(x, to), rules.mixing, overflow)
+
+
+def _convert_float(value: Value, to: np.dtype[Any]) -> Value:
+    # `ml_dtypes` cannot cast between all of its types, and f32 holds each of them exactly.
+    return cast(cast(value, np.float32) if value.dtype.itemsize < 4 else value, to)
+
+
 _CONVERSIONS: dict[str, tuple[Function, rules.Rule]] = {
-    "ConvertFToU": (_saturate, rules.mixing),
-    "ConvertFToS": (lambda value, to: _saturate(value, SIGNED[to.itemsize]), rules.mixing),
     "ConvertSToF": (lambda value, to: cast(signed(value), to), rules.mixing),
     "ConvertUToF": (cast, rules.mixing),
-    "FConvert": (cast, rules.mixing),
+    "FConvert": (_convert_float, rules.mixing),
     "UConvert": (cast, rules.shifting),
     "SConvert": (lambda value, to: cast(signed(value), to), rules.shifting),
     "BitCount": (lambda value, to: cast(np.bitwise_count(value), to), rules.mixing),
@@ -316,16 +357,24 @@ def _integer_dot(builder: Builder, instruction: Instruction) -> None:
     to = dtype_of(builder.type_of[instruction.id])
     signs = instruction.op[0] == "S", instruction.op.startswith("SDot")
 
-    def widened(value: Value, is_signed: bool) -> list[Value]:
-        parts = value if type(value) is tuple else regroup(value, 4, UNSIGNED[1])
-        return [cast(signed(part) if is_signed else part, np.int64) for part in parts]
+    extend_sign = rules.guarded(lambda part: cast(signed(part), np.uint64), rules.shifting)
+    extend_zero = rules.guarded(lambda part: cast(part, np.uint64), rules.shifting)
+    times = rules.guarded(operator.mul, rules.multiplying)
 
-    def product(a: Value, b: Value, start: Value = None) -> Value:
-        total = dot(*map(widened, (a, b), signs))
+    def widened(value: Value, is_signed: bool) -> Value:
+        parts = value if type(value) is tuple else regroup(value, 4, UNSIGNED[1])
+        return map(extend_sign if is_signed else extend_zero, parts)
+
+    def narrowed(total: Value, start: Value = None) -> Value:
         if start is not None:
             limits = np.iinfo(SIGNED[to.itemsize] if signs[0] else to)
-            total = np.clip(total + widened((start,), signs[0])[0], limits.min, limits.max)
+            start = cast(signed(start) if signs[0] else start, np.int64)
+            total = np.clip(signed(total) + start, limits.min, limits.max)
         return cast(total, to)
 
+    def product(a: Value, b: Value, *start: Value) -> Value:
+        total = reduce(add, map(times, widened(a, signs[0]), widened(b, signs[1])))
+        return rules.guarded(narrowed)(total, *start)
+
     operands = instruction.args[: 3 if instruction.op.endswith("AccSat") else 2]
-    builder.compute(instruction, rules.opaque(product), operands)
+    builder.compute(instruction, product, operands)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from slangkit.simulator.builder import Builder, handles
-from slangkit.simulator.values import Value, dtype_of, junk
+from slangkit.simulator.values import Value, dtype_of, undefined
 from slangkit.spirv.module import Instruction
 
 _UNDEFINED_COMPONENT = 0xFFFFFFFF
@@ -30,10 +30,10 @@ def _boolean(builder: Builder, instruction: Instruction) -> None:
     builder.set_constant(instruction.id, np.bool_(instruction.op == "ConstantTrue"))
 
 
-@handles("ConstantNull", "Undef")
-def _blank(builder: Builder, instruction: Instruction) -> None:
-    scalar = junk if instruction.op == "Undef" else lambda dtype: dtype.type(0)
-    builder.set_constant(instruction.id, builder.filled(builder.type_of[instruction.id], scalar))
+@handles("ConstantNull")
+def _null(builder: Builder, instruction: Instruction) -> None:
+    zeros = builder.filled(builder.type_of[instruction.id], lambda dtype: dtype.type(0))
+    builder.set_constant(instruction.id, zeros)
 
 
 @handles("Nop")
@@ -91,10 +91,14 @@ def _insert(builder: Builder, instruction: Instruction) -> None:
 
 @handles("VectorShuffle")
 def _shuffle(builder: Builder, instruction: Instruction) -> None:
-    picks = [0 if pick == _UNDEFINED_COMPONENT else pick for pick in instruction.args[2:]]
+    picks = [-1 if pick == _UNDEFINED_COMPONENT else pick for pick in instruction.args[2:]]
+    spare: tuple[Value, ...] = ()
+    if -1 in picks:
+        cause = builder.undefined(lambda _: "a vector's component is never set", "set it first")
+        spare = (undefined(dtype_of(builder.type_of[instruction.id]), cause.origin()),)
 
     def shuffle(first: Value, second: Value) -> Value:
-        both = first + second
+        both = first + second + spare
         return tuple([both[pick] for pick in picks])
 
     builder.compute(instruction, shuffle, instruction.args[:2])

@@ -70,6 +70,8 @@ def _transfer(builder: Builder, instruction: Instruction) -> None:
     pointer, stride = builder.use(args[0]), builder.use(stride_id)
     matrix = builder.define(instruction) if loads else builder.use(args[1])
     site = builder.site("reads" if loads else "writes")
+    # Vulkan asks this of both the start and the stride.
+    alignment = min(16, (rows if by_column else columns) * dtype.itemsize)
     starts = np.arange(count).reshape(-1, 1, 1) * size
 
     def locate(machine: Machine, r: Registers) -> tuple[Value, Mask]:
@@ -78,6 +80,8 @@ def _transfer(builder: Builder, instruction: Instruction) -> None:
         major, minor = divmod(element, columns)[:: -1 if by_column else 1]
         pitch = cast(machine.settled(site, "an address", r[stride]), np.int64) * unit
         space, offset, stray = r[pointer]
+        access.check_alignment(machine, site, space, "byte offset", offset, alignment)
+        access.check_alignment(machine, site, space, "stride in bytes", pitch, alignment)
         exact = count * size == rows * columns
         mask = machine.mask if exact else within(machine.mask, element < rows * columns)
         return (space, offset + (major * pitch + minor * dtype.itemsize), stray), mask

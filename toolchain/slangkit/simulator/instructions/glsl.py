@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from slangkit.simulator.builder import Builder, handles
-from slangkit.simulator.instructions import pointers
+from slangkit.simulator.instructions import hazards, pointers
 from slangkit.simulator.instructions.arithmetic import (
     dot,
     lanewise,
@@ -84,12 +84,10 @@ _UFUNCS = {
 lanewise(
     {
         **{name: getattr(np, ufunc) for name, ufunc in _UFUNCS.items()},
-        **dict.fromkeys(("FClamp", "NClamp", "UClamp"), _clamp),
         "SAbs": on_signed(np.abs),
         "SSign": on_signed(np.sign),
         "SMin": on_signed(np.minimum),
         "SMax": on_signed(np.maximum),
-        "SClamp": on_signed(_clamp),
         "Fract": lambda x: x - np.floor(x),
         "Pow": _power,
         "InverseSqrt": lambda x: _like(x, 1) / np.sqrt(x),
@@ -104,6 +102,12 @@ lanewise(
     },
     prefix=_PREFIX,
 )
+lanewise(
+    dict.fromkeys(("FClamp", "NClamp", "UClamp"), _clamp),
+    prefix=_PREFIX,
+    undefined=[hazards.clamp(is_signed=False)],
+)
+lanewise({"SClamp": on_signed(_clamp)}, prefix=_PREFIX, undefined=[hazards.clamp(is_signed=True)])
 
 
 def _inner(a: Value, b: Value) -> Value:

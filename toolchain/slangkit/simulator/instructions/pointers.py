@@ -49,6 +49,8 @@ def _variable(builder: Builder, instruction: Instruction) -> None:
         place = marks.get("DescriptorSet", (0,))[0], marks["Binding"][0]
         if layout.element:
             layout = replace(layout, count=_SLOT)
+        if place in builder.byte_addressed:
+            builder.byte_arrays.update(array for _, array in (layout.element or layout).members)
     space = np.int64(len(builder.variables) << 32)
     name = builder.module.names.get(result, f"%{result}")
     builder.variables.append(Variable(name, storage, layout, place))
@@ -66,7 +68,7 @@ def _chain(builder: Builder, instruction: Instruction) -> None:
     if (place := _place(builder, base)) and "Ptr" not in instruction.op:
         private.chain(builder, instruction, place)
         return
-    layout, fixed, moves = builder.layout(base), 0, []
+    layout, fixed, moves, quotient = builder.layout(base), 0, [], None
     if "Ptr" in instruction.op:
         stride = builder.type_of[base].stride or layout.size
         layout = Layout(layout.type, 0, 1, layout, 0, stride)
@@ -76,7 +78,9 @@ def _chain(builder: Builder, instruction: Instruction) -> None:
             offset, layout = layout.members[builder.integer(index)]
             fixed += offset
             continue
-        if known is not None and int(known) < layout.count:
+        if layout in builder.byte_arrays:
+            quotient = builder.quotients.get(builder.use(index))
+        if isinstance(known, np.integer) and int(known) < layout.count:
             fixed += int(known) * layout.stride
         else:
             moves.append((builder.use(index), layout.count, layout.stride))
@@ -86,6 +90,19 @@ def _chain(builder: Builder, instruction: Instruction) -> None:
     else:
         _emit_chain(builder, instruction, fixed, moves)
     builder.layouts[builder.register(instruction.id)] = layout
+    if quotient:
+        _emit_alignment_check(builder, builder.use(instruction.id), *quotient)
+
+
+def _emit_alignment_check(builder: Builder, pointer: int, dividend: int, size: int) -> None:
+    """Slang divides a byte offset by the size of what is accessed, and drops the remainder."""
+    builder.read(dividend)
+    site = builder.site()
+
+    def step(machine: Machine, r: Registers) -> None:
+        access.check_alignment(machine, site, r[pointer][0], "byte offset", r[dividend], size)
+
+    builder.emit(step)
 
 
 def _emit_chain(
@@ -96,6 +113,7 @@ def _emit_chain(
 
     def step(machine: Machine, r: Registers) -> None:
         space, offset, stray = r[source]
+        space = machine.settled(site, "which buffer is used", space)
         if fixed:
             offset = offset + fixed
         for register, count, stride in moves:
@@ -187,7 +205,7 @@ def _array_length(builder: Builder, instruction: Instruction) -> None:
     site = builder.site("reads")
 
     def step(machine: Machine, r: Registers) -> None:
-        space, length = r[source][0], None
+        space, length = machine.settled(site, "which buffer is used", r[source][0]), None
         for number in distinct(space, machine.mask):
             lanes = space == number
             if memory := machine.spaces.get(number):

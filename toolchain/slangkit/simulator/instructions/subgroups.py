@@ -1,6 +1,7 @@
 """Subgroup operations. A subgroup is consecutive threads of a workgroup, by local index.
 
-Functions here see arrays whose last axis is the subgroup. Reading an inactive lane gives junk.
+Functions here see arrays whose last axis is the subgroup. What an inactive lane holds is
+undefined, and so is a lane that the subgroup does not have.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import numpy as np
 
 from slangkit.simulator import propagation
 from slangkit.simulator.builder import Builder, Handler, handles
+from slangkit.simulator.causes import Cause
 from slangkit.simulator.program import Registers
 from slangkit.simulator.values import (
     SIGNED,
@@ -24,12 +26,14 @@ from slangkit.simulator.values import (
     cast,
     dtype_of,
     each,
-    junk,
     leaves,
     moved,
     plain,
+    signed,
     spread,
+    undefined,
     view,
+    within,
 )
 from slangkit.spirv.module import Instruction
 
@@ -156,34 +160,53 @@ def _quad_vote(builder: Builder, instruction: Instruction) -> None:
     _emit(builder, instruction, vote, instruction.args)
 
 
-def _read_lanes(batch: Batch, active: Value, value: Value, sources: Value) -> Value:
+def _read_lanes(
+    batch: Batch, active: Value, value: Value, sources: Value, cause: Cause | None = None
+) -> Value:
+    """What each lane finds in the lane that `sources` names. Only with a `cause` can that fail."""
     lanes = sources & (batch.grid.subgroup_size - 1)
 
     def take(x: Value) -> Value:
         return batch.by_thread(np.take_along_axis(x, lanes, -1))
 
-    valid = take(active) & batch.by_thread(sources == lanes)
+    found = each(lambda scalar: moved(lambda x: take(batch.by_subgroup(x)), scalar))(value)
+    if cause is None:
+        return found
+    valid = take(active) & batch.by_thread(sources == lanes) | ~batch.by_thread(active)
+    if valid.all():
+        return found
+    origin = cause.origin(batch.by_thread(sources))
+    return each(lambda x: blend(valid, x, undefined(plain(x).dtype, origin)))(found)
 
-    def read(scalar: Value) -> Value:
-        found = moved(lambda x: take(batch.by_subgroup(x)), scalar)
-        return found if valid.all() else blend(valid, found, junk(plain(scalar).dtype))
 
-    return each(read)(value)
+def _missing_lane(builder: Builder) -> Cause:
+    size = builder.subgroup_size
+
+    def describe(detail: int) -> str:
+        lane = int(signed(np.uint32(detail)))
+        if 0 <= lane < size:
+            return f"lane {lane} is read while it is inactive or holds no thread"
+        return f"lane {lane} is read, which a subgroup of {size} does not have"
+
+    hint = "read only lanes that reach this line too and lie below WaveGetLaneCount()"
+    return builder.undefined(describe, hint)
 
 
 @_named(*_SOURCES, "RotateKHR")
 def _shuffle(builder: Builder, instruction: Instruction) -> None:
-    args, site = instruction.args, builder.site()
+    args = instruction.args
     low = (builder.integer(args[3]) if len(args) > 3 else builder.subgroup_size) - 1
     source: Function = _SOURCES.get(
         instruction.op.removeprefix(_PREFIX), lambda lane, by: lane & ~low | (lane + by) & low
     )
-    lane = np.arange(builder.subgroup_size)
+    lane, cause = np.arange(builder.subgroup_size), _missing_lane(builder)
 
     def shuffle(machine: Machine, active: Value, value: Value, operand: Value) -> Value:
-        operand = cast(machine.settled(site, "an address", operand), np.int64)
-        sources = source(lane, machine.batch.by_subgroup(operand))
-        return _read_lanes(machine.batch, active, value, sources)
+        sources = source(lane, machine.batch.by_subgroup(cast(plain(operand), np.int64)))
+        found = _read_lanes(machine.batch, active, value, sources, cause)
+        if type(operand) is not Unset:
+            return found
+        return each(lambda x: propagation.spoiled(x, operand.bits != 0, operand.origin))(found)
 
     _emit(builder, instruction, shuffle, args[1:3])
 
@@ -281,6 +304,9 @@ def _query_ballot(builder: Builder, instruction: Instruction) -> None:
     if op == "BallotBitCount":
         counted, operands = (None, np.less_equal, np.less)[operands[0]], operands[1:]
 
+    hint = "test first that some lane voted"
+    empty = builder.undefined(lambda _: "an empty ballot has no first or last lane", hint)
+
     def query(machine: Machine, _: Value, ballot: Value, index: Value = None) -> Value:
         def answer(ballot: Value, lane: Value) -> Value:
             votes = _votes(ballot, size)
@@ -289,6 +315,10 @@ def _query_ballot(builder: Builder, instruction: Instruction) -> None:
             return cast(_QUERIES[op](votes), dtype)
 
         lane = machine.batch.columns % size if index is None else index
-        return propagation.opaque(answer)(ballot, lane)
+        result = propagation.opaque(answer)(ballot, lane)
+        if op.startswith("BallotFind"):
+            nobody = within(machine.mask, signed(plain(result)) < 0)
+            return propagation.spoiled(result, nobody, empty.origin())
+        return result
 
     _emit(builder, instruction, query, operands)
