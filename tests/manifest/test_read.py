@@ -148,7 +148,7 @@ threads: [size] | threads: [1, 2, 3, 4]
 r.py:f | r.py
   11: `reference` must be of the form file.py:function, but is 'r.py'
 reference: r.py:f |
-  5: the output 'y' has nothing to be compared with (add `reference: file.py:function`, or `reference: sim`)
+  5: the output 'y' has nothing to be compared with (add `reference: file.py:function`, `reference: sim` or a `check`)
 exact | 1e-4
   12: `tolerance` must be exact, {rtol: R, atol: A} or {ulp: N}, but is '1e-4'
 exact | {rtol: -1}

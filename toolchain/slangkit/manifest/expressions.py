@@ -126,6 +126,14 @@ class Expression:
             raise self.error("is too large" + self._with(values))
         return int(value)
 
+    def magnitude(self, values: Mapping[str, Any]) -> float:
+        """Its value, which must be a finite number and not negative."""
+        value = self.evaluate(values)
+        if isinstance(value, (bool, str)) or not 0 <= value < 1e300:
+            needed = "a finite number of at least 0 is needed"
+            raise self.error(f"is {value!r}{self._with(values)}, but {needed}")
+        return float(value)
+
     def _with(self, values: Mapping[str, Any]) -> str:
         used = ", ".join(f"{name}={values[name]}" for name in sorted(self.names))
         return f" with {used}" if used else ""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -88,6 +88,8 @@ class Tolerance:
     rtol: float = 0.0
     atol: float = 0.0
     ulp: int | None = None
+    #: Where a manifest states it. None for a default.
+    location: Location | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         if self.ulp is not None:
@@ -95,8 +97,23 @@ class Tolerance:
         return f"rtol {self.rtol:g}, atol {self.atol:g}" if self.rtol or self.atol else "exact"
 
 
+@dataclass(frozen=True)
+class ToleranceFormula:
+    """A tolerance whose numbers depend on the case."""
+
+    #: By key: `rtol` and `atol`, or else `ulp`.
+    numbers: Mapping[str, Expression]
+    location: Location
+
+    def resolve(self, values: Values) -> Tolerance:
+        if "ulp" in self.numbers:
+            return Tolerance(ulp=self.numbers["ulp"].count(values), location=self.location)
+        bounds = {key: number.magnitude(values) for key, number in self.numbers.items()}
+        return Tolerance(bounds.get("rtol", 0.0), bounds.get("atol", 0.0), None, self.location)
+
+
 #: By dtype; "" stands for every dtype.
-Tolerances = Mapping[str, Tolerance]
+Tolerances = Mapping[str, Tolerance | ToleranceFormula]
 
 
 @dataclass(frozen=True)
@@ -137,6 +154,18 @@ class Bench:
 
 
 @dataclass(frozen=True)
+class KnownFailure:
+    """A test's `xfail`."""
+
+    reason: str
+    location: Location
+    #: The kinds of finding that are expected. Empty for any.
+    kinds: tuple[str, ...] = ()
+    #: The devices on which the test fails. Empty for all.
+    devices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Test:
     __test__ = False  # pytest would collect it
 
@@ -153,6 +182,19 @@ class Test:
     #: Hard inputs that exploring may use beyond its defaults: "extremes" and "nan".
     hard: tuple[str, ...] = ()
     bench: Bench | None = None
+    #: Values that are worked out from a case's, in order.
+    let: Mapping[str, Expression] = field(default_factory=dict)
+    #: Sees the inputs, the values and the outputs, and fails by raising.
+    check: Function | None = None
+    xfail: KnownFailure | None = None
+
+    def behind(self, names: Iterable[str]) -> set[str]:
+        """These names, and all that `let` reads to work them out."""
+        found = set(names)
+        for name, expression in reversed(list(self.let.items())):
+            if name in found:
+                found |= expression.names
+        return found
 
 
 @dataclass(frozen=True)

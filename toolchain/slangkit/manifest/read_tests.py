@@ -8,19 +8,23 @@ from dataclasses import replace
 from typing import Literal, cast, get_args
 
 from slangkit.core import dtypes
-from slangkit.core.findings import suggest
+from slangkit.core.findings import Kind, UsageError, suggest
+from slangkit.core.targets import DEVICES
 from slangkit.manifest import limits, values
 from slangkit.manifest.document import Node
+from slangkit.manifest.expressions import Expression
 from slangkit.manifest.model import (
     Bench,
     BufferSpec,
     Fill,
     Function,
+    KnownFailure,
     Role,
     Step,
     Stored,
     Test,
     Tolerance,
+    ToleranceFormula,
     Tolerances,
     Values,
 )
@@ -30,12 +34,18 @@ STEP_KEYS = ("kernel", "bindings", "constants", "specialize", "threads", "groups
 TEST_KEYS = (
     *STEP_KEYS,
     *("cases", "buffers", "steps", "reference", "tolerance", "ranges", "where", "hard", "bench"),
+    *("let", "check", "xfail"),
 )
 BUFFER_KEYS = ("shape", "dtype", "role", "fill", "tolerance", "reference", "slot")
 FILLS = ("normal", "uniform", "integers", "constant", "values", "file", "python")
 BENCH_KEYS = ("cases", "bytes", "flops")
 TOLERANCE_KEYS = ("rtol", "atol", "ulp")
 HARD_INPUTS = ("extremes", "nan")
+XFAIL_KEYS = ("reason", "kinds", "devices")
+#: The kinds of finding with which a case can fail.
+FAILURE_KINDS = tuple(
+    kind for kind in get_args(Kind) if kind not in ("unsupported", "usage", "drift", "untested")
+)
 
 
 def read_test(node: Node, parameters: Collection[str] = ()) -> Test:
@@ -43,15 +53,17 @@ def read_test(node: Node, parameters: Collection[str] = ()) -> Test:
     keys = node.mapping(TEST_KEYS, required=["kernel", "buffers"])
     cases = _cases(keys.get("cases", ABSENT)) or ({},)
     names = {name for case in cases for name in case}
+    let = _let(keys.get("let", ABSENT), names)
     buffers = [
-        _buffer(name, spec, {*names, *parameters})
+        _buffer(name, spec, {*names, *parameters, *let})
         for name, spec in keys["buffers"].mapping().items()
     ]
     steps = [
         _step(step, {**keys, **step.mapping(STEP_KEYS)}, keys)
         for step in keys.get("steps", ABSENT).items()
     ]
-    reference = _reference(node, keys.get("reference"), buffers)
+    check = _function(keys["check"]) if "check" in keys else None
+    reference = _reference(node, keys.get("reference"), buffers, check is not None)
     return Test(
         keys["kernel"].text(),
         node.location,
@@ -64,7 +76,43 @@ def read_test(node: Node, parameters: Collection[str] = ()) -> Test:
         values.expressions(keys.get("where", ABSENT)),
         tuple(item.choice(HARD_INPUTS) for item in keys.get("hard", ABSENT).items()),
         _bench(keys["bench"]) if "bench" in keys else None,
+        let,
+        check,
+        _xfail(keys["xfail"]) if "xfail" in keys else None,
     )
+
+
+def _let(node: Node, case_names: Collection[str]) -> dict[str, Expression]:
+    entries = node.mapping()
+    let: dict[str, Expression] = {}
+    for name, entry in entries.items():
+        values.check_name(name, entry)
+        if name in case_names:
+            message = f"'{name}' is given by a case and worked out by `let`"
+            raise entry.error(message, "keep one of them, or give the other a new name")
+        expression = values.expression(entry)
+        for later in sorted(expression.names & (entries.keys() - let.keys())):
+            hint = "`let` is worked out from the top down"
+            raise expression.error(f"uses '{later}' before `let` has worked it out", hint)
+        let[name] = expression
+    return let
+
+
+def _xfail(node: Node) -> KnownFailure:
+    keys = {"reason": node}
+    if isinstance(node.value, dict):
+        keys = node.mapping(XFAIL_KEYS, required=["reason"])
+    reason = keys["reason"]
+    if isinstance(reason.value, bool) or not reason.text().strip():
+        raise reason.wrong("a reason", "say why the test fails, or remove `xfail`")
+
+    def listed(key: str, choices: Collection[str]) -> tuple[str, ...]:
+        if key in keys and not keys[key].items():
+            raise keys[key].wrong("a list of at least one", "leave it out to mean all of them")
+        return tuple(item.choice(choices) for item in keys.get(key, ABSENT).items())
+
+    kinds, devices = listed("kinds", FAILURE_KINDS), listed("devices", DEVICES)
+    return KnownFailure(" ".join(reason.text().split()), node.location, kinds, devices)
 
 
 def _cases(node: Node) -> tuple[Values, ...]:
@@ -170,7 +218,7 @@ def _function(node: Node) -> Function:
 
 
 def _reference(
-    test: Node, node: Node | None, buffers: list[BufferSpec]
+    test: Node, node: Node | None, buffers: list[BufferSpec], has_check: bool
 ) -> Function | Literal["sim"] | None:
     """The test's own reference. Stored arrays that it names are moved to their `buffers`."""
     outputs = {b.name: i for i, b in enumerate(buffers) if b.role in ("out", "inout")}
@@ -186,8 +234,8 @@ def _reference(
     for name, index in outputs.items():
         if name in stored:
             buffers[index] = replace(buffers[index], reference=_stored(stored[name]))
-        elif buffers[index].reference is None:
-            hint = "add `reference: file.py:function`, or `reference: sim`"
+        elif buffers[index].reference is None and not has_check:
+            hint = "add `reference: file.py:function`, `reference: sim` or a `check`"
             raise test.error(f"the output '{name}' has nothing to be compared with", hint)
     return None
 
@@ -203,21 +251,29 @@ def _tolerances(node: Node) -> Tolerances:
     return {"": _tolerance(node)}
 
 
-def _tolerance(node: Node) -> Tolerance:
+def _tolerance(node: Node) -> Tolerance | ToleranceFormula:
     if not isinstance(node.value, dict):
         if node.typed.lower() != "exact":
             raise node.wrong("exact, {rtol: R, atol: A} or {ulp: N}")
-        return Tolerance()
+        return Tolerance(location=node.location)
     keys = node.mapping(TOLERANCE_KEYS)
-    if "ulp" in keys:
-        if len(keys) > 1:
-            raise node.error("a tolerance is either {ulp} or {rtol, atol}, not both")
-        return Tolerance(ulp=keys["ulp"].integer(0, 2**62))
-    for bound in keys.values():
-        if not 0 <= bound.number() < 1e300:
-            raise bound.wrong("a finite number of at least 0")
-    rtol, atol = (float(keys[key].number()) if key in keys else 0.0 for key in ("rtol", "atol"))
-    return Tolerance(rtol, atol)
+    if "ulp" in keys and len(keys) > 1:
+        raise node.error("a tolerance is either {ulp} or {rtol, atol}, not both")
+    numbers = {key: _tolerance_number(key, bound) for key, bound in keys.items()}
+    formula = ToleranceFormula(numbers, node.location)
+    return formula if any(number.names for number in numbers.values()) else formula.resolve({})
+
+
+def _tolerance_number(key: str, node: Node) -> Expression:
+    try:
+        number = node.number()
+    except UsageError:
+        return values.expression(node)
+    if key == "ulp":
+        number = node.integer(0, 2**62)
+    elif not 0 <= number < 1e300:
+        raise node.wrong("a finite number of at least 0")
+    return Expression.parse(number, node.location)
 
 
 def _ranges(node: Node, names: set[str]) -> dict[str, tuple[int, int]]:

@@ -69,15 +69,20 @@ def case_value(node: Node) -> Value:
     return value
 
 
+def check_name(name: str, node: Node) -> None:
+    """Refuse a key that no expression could name. `node` is what stands under it."""
+    if not name.isidentifier():
+        hint = "put a space after the colon" if ":" in name else "use letters, digits and _"
+        raise node.error(f"'{name}' is not a name", hint)
+
+
 def alternatives(
     node: Node, limit: int, what: str, read: Callable[[Node], Value] = Node.scalar
 ) -> dict[str, tuple[Value, ...]]:
     """Named values, of which lists multiply. The product is bounded before it is formed."""
     found: dict[str, tuple[Value, ...]] = {}
     for name, values in node.mapping().items():
-        if not name.isidentifier():
-            hint = "put a space after the colon" if ":" in name else "use letters, digits and _"
-            raise values.error(f"'{name}' is not a name", hint)
+        check_name(name, values)
         if not values.items():
             raise values.wrong("a value, or a list of at least one")
         for item in values.items()[1:]:

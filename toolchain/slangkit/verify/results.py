@@ -42,6 +42,10 @@ class Result:
     maps: tuple[WrongMap, ...] = ()
     #: For a case that exploring drew: which draw, and how to keep and replay it.
     explored: dict[str, str | int] = field(default_factory=dict)
+    #: What the user's Python printed.
+    printed: str = ""
+    #: How many elements were compared with a reference, or shown to a `check`. None if not counted.
+    compared: int | None = None
 
     @property
     def verdict(self) -> Verdict:

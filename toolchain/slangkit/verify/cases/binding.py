@@ -19,7 +19,7 @@ from slangkit.devices.protocol import Program
 from slangkit.interface.model import Binding, ConstantBlock, Interface
 from slangkit.manifest import limits
 from slangkit.manifest.expressions import slot_name
-from slangkit.manifest.model import BufferSpec, Step, Test, Values
+from slangkit.manifest.model import BufferSpec, Step, Test, Tolerance, ToleranceFormula, Values
 from slangkit.registry.kernel import Kernel
 from slangkit.verify.cases.constants import constants_for, specialization_for, spellings
 from slangkit.verify.cases.launch import Launch
@@ -35,6 +35,8 @@ class BufferPlan:
     shape: tuple[int, ...]
     #: False where a kernel asks for its length, which a guard band would falsify.
     guarded: bool = True
+    #: The manifest's tolerance for this buffer in this case. None where it states none.
+    tolerance: Tolerance | None = None
 
     @property
     def size(self) -> int:
@@ -43,7 +45,7 @@ class BufferPlan:
 
 @dataclass(frozen=True)
 class Bound:
-    #: The case's values, with the kernel's parameters and dtype.
+    #: The case's values, with those of `let` and the kernel's parameters and dtype.
     values: Values
     buffers: tuple[BufferPlan, ...]
     launches: tuple[Launch, ...]
@@ -70,6 +72,16 @@ def values_for(kernel: Kernel, case: Values) -> dict[str, Any]:
     return {**known, **{f"workgroup_{axis}": n for axis, n in sizes}, **kernel.parameters, **case}
 
 
+def with_let(test: Test, kernel: Kernel, case: Values) -> Values:
+    """The case, and the values that the test's `let` works out from it."""
+    if not test.let:
+        return case
+    known, whole = values_for(kernel, case), dict(case)
+    for name, expression in test.let.items():
+        known[name] = whole[name] = expression.evaluate(known)
+    return whole
+
+
 def broken_condition(kernel: Kernel, case: Values) -> Finding | None:
     """The first condition in the kernel's `requires` that the case does not meet."""
     values = values_for(kernel, case) if kernel.needs.conditions else {}
@@ -81,6 +93,7 @@ def broken_condition(kernel: Kernel, case: Values) -> Finding | None:
 
 def bind(test: Test, kernel: Kernel, artifacts: Sequence[Artifact], case: Values) -> Bound:
     """`artifacts` has one for each of the test's steps."""
+    case = with_let(test, kernel, case)
     values = values_for(kernel, case)
     launches, measured = [], set()
     for step, artifact in zip(test.steps, artifacts, strict=True):
@@ -93,7 +106,7 @@ def bind(test: Test, kernel: Kernel, artifacts: Sequence[Artifact], case: Values
     specs = list(test.buffers)
     if any(EMPTY_SLOT in names for launch in launches for names in launch.bindings.values()):
         specs.append(BufferSpec(EMPTY_SLOT, test.location, (), "u32"))
-    buffers = tuple(_plan(spec, values, spec.name not in measured) for spec in specs)
+    buffers = tuple(_plan(test, spec, values, spec.name not in measured) for spec in specs)
     if (total := sum(buffer.size for buffer in buffers)) > limits.BYTES_PER_CASE:
         largest = max(buffers, key=lambda buffer: buffer.size)
         raise usage_error(
@@ -105,13 +118,25 @@ def bind(test: Test, kernel: Kernel, artifacts: Sequence[Artifact], case: Values
     return Bound(values, buffers, tuple(launches))
 
 
-def _plan(spec: BufferSpec, values: Values, guarded: bool) -> BufferPlan:
+def _plan(test: Test, spec: BufferSpec, values: Values, guarded: bool) -> BufferPlan:
     spelling = spec.dtype if spec.dtype in dtypes.NAMES else str(values.get(spec.dtype))
     if (dtype := dtypes.canonical(spelling)) is None:
         raise usage_error(
             f"unknown dtype '{spelling}'", spec.location, suggest(spelling, dtypes.NAMES)
         )
-    return BufferPlan(spec, dtype, tuple(axis.count(values) for axis in spec.shape), guarded)
+    shape = tuple(axis.count(values) for axis in spec.shape)
+    is_compared = spec.role in ("out", "inout")
+    tolerance = _stated_tolerance(test, spec, dtype, values) if is_compared else None
+    return BufferPlan(spec, dtype, shape, guarded, tolerance)
+
+
+def _stated_tolerance(test: Test, spec: BufferSpec, dtype: str, values: Values) -> Tolerance | None:
+    """The most particular one. A tolerance for the whole test leaves integers exact."""
+    stated = [spec.tolerance.get(dtype), spec.tolerance.get(""), test.tolerance.get(dtype)]
+    if dtypes.is_float(dtype):
+        stated.append(test.tolerance.get(""))
+    first = next((tolerance for tolerance in stated if tolerance is not None), None)
+    return first.resolve(values) if isinstance(first, ToleranceFormula) else first
 
 
 def _launch(test: Test, step: Step, artifact: Artifact, values: dict[str, Any]) -> Launch:

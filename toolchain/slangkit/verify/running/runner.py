@@ -16,7 +16,7 @@ from slangkit.devices.protocol import DeviceInfo
 from slangkit.manifest.model import Values
 from slangkit.registry.kernel import Kernel
 from slangkit.registry.project import Project
-from slangkit.verify.cases.binding import bind, broken_condition, clash, program_of
+from slangkit.verify.cases.binding import bind, broken_condition, clash, program_of, with_let
 from slangkit.verify.cases.reserved import HARD, HARD_KINDS, SEED
 from slangkit.verify.cases.subjects import Subject
 from slangkit.verify.results import Result
@@ -35,6 +35,10 @@ class Options:
     timeout: float = 60.0
     subgroup_size: int = 32
     jobs: int | None = None
+    #: Warnings about a test count as failures.
+    strict: bool = False
+    #: The `.npz` file that is to hold a case's arrays.
+    dump: str | None = None
 
 
 @dataclass(frozen=True)
@@ -112,8 +116,9 @@ class Runner:
         def ended(*findings: Finding) -> Prepared:
             return Prepared(replace(result, findings=tuple(dict.fromkeys(findings))))
 
+        whole_case = with_let(test, kernel, case)
         for step in subject.steps:
-            if why := fit.kernel_misfit(step, device, info) or broken_condition(step, case):
+            if why := fit.kernel_misfit(step, device, info) or broken_condition(step, whole_case):
                 return ended(why)
         artifacts = [self._artifacts[step, DEVICE_TARGETS[device]] for step in subject.steps]
         simulated = [
