@@ -36,22 +36,22 @@ def _tint():
     return checker
 
 
-def tint_findings(text):
+def tint_findings(text, interface=None):
     """Errors and warnings alike; none where Tint is not installed."""
-    return _tint().check(text) if tint.find() else []
+    return _tint().check(text, interface) if tint.find() else []
 
 
 @functools.cache
 def _open(name):
-    tests = str(pathlib.Path(__file__).parent.parent)
-    path = os.pathsep.join(filter(None, [tests, os.environ.get("PYTHONPATH")]))
+    tests, root = map(str, pathlib.Path(__file__).parents[1:3])
+    path = os.pathsep.join(filter(None, [tests, root, os.environ.get("PYTHONPATH")]))
     worker = Worker(f"{name} device", {"PYTHONPATH": path})
     atexit.register(worker.close)
     return worker, catalog.probe(name, worker)
 
 
-def _call(name, method, *arguments):
-    return getattr(jobs, method)(catalog.open_device(name), *arguments)
+def _with_device(name, function, *arguments):
+    return function(catalog.open_device(name), *arguments)
 
 
 def job(built, buffers, *, groups=1, heaps=None, bind=None, constants=None, specialize=None):
@@ -77,21 +77,26 @@ class Device:
     """A test skips where an adapter lacks a feature. A refusal for any other reason fails it."""
 
     def __init__(self, name):
-        self.name = name
+        self.name, self.target = name, DEVICE_TARGETS[name]
         self._worker, self.info = _open(name)
         assert not isinstance(self.info, Finding), f"ask `need` for {name}: {self.info.message}"
 
+    def use(self, function, *arguments):
+        """Call a module's function in the worker, with the open device as its first argument."""
+        return self._worker.call(_with_device, self.name, function, *arguments, timeout=120)
+
     def call(self, method, *arguments):
-        return self._worker.call(_call, self.name, method, *arguments, timeout=120)
+        """`run` or `time` a job."""
+        return self.use(getattr(jobs, method), *arguments)
 
     def run(self, source, buffers, flags=(), suffix=".slang", **launch):
         """Every buffer after one dispatch. WGSL must also please Tint."""
-        built = program(source, DEVICE_TARGETS[self.name], flags, suffix)
+        built = program(source, self.target, flags, suffix)
         if missing := set(built.interface.features) - set(self.info.features):
             assert not catalog.TRAITS[self.name].is_simulated, f"the simulator lacks {missing}"
             pytest.skip(f"{self.name} lacks {', '.join(sorted(missing))}")
         if self.name == "webgpu" and "f64" not in built.interface.features:
-            assert tint_findings(built.code.decode()) == []
+            assert tint_findings(built.code.decode(), built.interface) == []
         outcome = self.call("run", job(built, buffers, **launch))
         assert outcome.findings == ()
         return {

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Generic, Literal, Protocol, TypeVar
 
 from slangkit.compiler.snapshot import Snapshot
-from slangkit.core.findings import Finding, SlangkitError
+from slangkit.core.findings import Finding, SlangkitError, unsupported
 from slangkit.interface.model import Interface
 
 if TYPE_CHECKING:
@@ -84,6 +84,14 @@ class Dispatch(Generic[Allocation, Loaded]):
     bindings: Mapping[str, Sequence[Allocation]]
     #: By name: each constant block, packed as the Interface lays it out.
     constants: Mapping[str, bytes]
+
+
+def require_subgroup_size(interface: Interface, least: int, most: int) -> None:
+    """For a device whose driver picks the size, between those two, and cannot be told."""
+    wanted = interface.subgroup_size
+    if wanted and "subgroups" in interface.features and not least == wanted == most:
+        has = str(least) if least == most else f"{least} to {most}"
+        raise unsupported(f"it requires subgroups of {wanted}, and this device's have {has}")
 
 
 class Stopped(SlangkitError):

@@ -25,13 +25,14 @@ from slangkit.devices.protocol import (
     LoadOptions,
     Pipeline,
     Program,
+    require_subgroup_size,
 )
 from slangkit.interface.features import FEATURES
 
 _CONSTANT = b"SLANG_globalParams"
 #: What the driver answers to a request that is too much for the card. Its context lives on.
 _REFUSALS = ("OUT_OF_MEMORY", "OUT_OF_RESOURCES", "INVALID_VALUE", "INVALID_CLUSTER_SIZE")
-_REGISTERS_PER_GROUP = 65536
+_REGISTERS_PER_GROUP, _WARP = 65536, 32
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -115,6 +116,7 @@ class Nvrtc:
         return self._upload(buffer.data)
 
     def load(self, program: Program, options: LoadOptions) -> NvrtcPipeline:
+        require_subgroup_size(program.interface, _WARP, _WARP)
         code = prepare(program, self.info)
         module = _checked(self._driver.cuModuleLoadData(code), "load the kernel")
         return NvrtcPipeline(

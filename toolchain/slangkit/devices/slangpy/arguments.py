@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from slangkit.compiler.overlay import Overlay
 from slangkit.core import dtypes
-from slangkit.core.findings import unsupported
 from slangkit.devices.protocol import Dispatch
+from slangkit.devices.slangpy.faults import refusal
 from slangkit.interface.model import Binding, Field
 
 _LOOSE_BLOCKS = ("globalParams", "entryPointParams")
@@ -37,10 +37,13 @@ class _Cursor(NamedTuple):
 class Arguments:
     def __init__(self, root: Any, layout: Any, is_cuda: bool) -> None:
         self._is_cuda = is_cuda
+        self._names = [p.name for p in (*layout.parameters, *layout.entry_points[0].parameters)]
         own = {p.name: (root.find_entry_point(0), p) for p in layout.entry_points[0].parameters}
         self._variables = own | {p.name: (root, p) for p in layout.parameters}
 
     def _find(self, first: str, *rest: str) -> _Cursor:
+        if self._names.count(first) != 1:
+            raise refusal(f"slangpy binds by name, and has no single variable named '{first}'")
         owner, variable = self._variables[first]
         place = _Cursor(owner[first], variable.type_layout)
         for name in rest:
@@ -84,10 +87,9 @@ def _unpacked(field: Field, data: bytes) -> NDArray[Any]:
 def _check_stride(binding: Binding, stride: int) -> None:
     """A run on another layout would say nothing about the SPIR-V that is shipped."""
     if stride != binding.stride:
-        raise unsupported(
+        raise refusal(
             f"slangpy gives an element of '{binding.name}' {stride} bytes, "
-            f"and the shipped SPIR-V {binding.stride}",
-            hint="test it on a device that runs the shipped file",
+            f"and the shipped SPIR-V {binding.stride}"
         )
 
 

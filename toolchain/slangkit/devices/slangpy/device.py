@@ -23,6 +23,7 @@ from slangkit.devices.protocol import (
     LoadOptions,
     Pipeline,
     Program,
+    require_subgroup_size,
 )
 from slangkit.devices.slangpy import faults, flags
 from slangkit.devices.slangpy.arguments import Arguments
@@ -89,7 +90,9 @@ class _ThroughSlangpy:
     def load(self, program: Program, options: LoadOptions) -> SlangpyPipeline:
         source, unit = program.source, program.source.unit
         flags.options_for(unit)
-        faults.refuse_known(program, self._api)
+        limits = self._device.info.limits
+        require_subgroup_size(program.interface, limits.min_wave_size, limits.max_wave_size)
+        faults.refuse_known(program, self._api, self._device)
         settings = (unit.defines, unit.flags, unit.replace, source.entry, dict(options.specialize))
         return SlangpyPipeline(
             program=program,
@@ -190,7 +193,7 @@ class Slangpy(_ThroughSlangpy):
     def _refusal(self, found: Sequence[Finding]) -> SlangkitError:
         """The same sources built valid SPIR-V, so what stops here is slangpy's own lack."""
         message = f"slangpy cannot compile it for {self._api}: {found[0].message}"
-        return unsupported(message, found[0].location, faults.HINT)
+        return faults.refusal(message, found[0].location)
 
 
 class Cuda(_ThroughSlangpy):

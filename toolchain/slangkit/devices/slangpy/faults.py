@@ -1,11 +1,79 @@
-"""Faults of slangpy's own. A kernel that would meet one is skipped, since it may well be right."""
+"""Faults of slangpy's own. A kernel that would meet one is skipped, since it may well be right.
+
+slangpy runs Slang's output as it is, so the repairs that the shipped files get do not reach it.
+"""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from slangkit.compiler.lexer import lex, location_at
+from slangkit.core.findings import Location, SlangkitError, unsupported
+from slangkit.core.text import decode
 from slangkit.devices.protocol import Program
+from slangkit.spirv.module import Module
+from slangkit.spirv.types import read_types
 
-HINT = "test it on a device that runs the shipped file"
+#: What went wrong, and where, by the compiler's name for the file.
+_Fault = tuple[str, Location | None]
+
+_NARROW_INTEGER = r"u?int(?:8|16)_t|u?char|u?short"
+_NARROW_VARIABLE = re.compile(rf"\b(?:{_NARROW_INTEGER}) +(\w+)")
+_HALF_VARIABLE = re.compile(r"\b__half\d? +(\w+)")
+_STORED_VARIABLE = re.compile(r"\.Store\([^;]*, *(\w+)(?:\.\w)?\);")
+#: The shipped CUDA marks each store of arithmetic, and gives its first operand.
+_STORED_OPERAND = re.compile(r"slangkit_as\((\w+)")
 
 
-def refuse_known(program: Program, api: str) -> None:
-    pass
+def refusal(message: str, location: Location | None = None) -> SlangkitError:
+    return unsupported(message, location, "test it on a device that runs the shipped file")
+
+
+def refuse_known(program: Program, api: str, device: Any) -> None:
+    faults = _on_cuda(program) if api == "cuda" else _on_graphics_apis(program, api, device)
+    for message, place in faults:
+        path_of = program.source.unit.path_of
+        raise refusal(message, place and Location(path_of(place.file), place.line))
+
+
+def _on_graphics_apis(program: Program, api: str, device: Any) -> Iterator[_Fault]:
+    for name, contents in program.source.contents.items():
+        if place := _explicit_offset(name, decode(contents)):
+            yield "slangpy ignores [[vk::offset]] when it fills a block", place
+    # Below shader model 6.3, slangpy asks Slang for SPIR-V 1.3.
+    if api == "vulkan" and device.supported_shader_model.name in ("sm_6_0", "sm_6_1", "sm_6_2"):
+        for place in _buffer_exchanges(Module(program.code_with_lines)):
+            yield "slangpy crashes on InterlockedExchange for this adapter", place
+
+
+def _explicit_offset(name: str, text: str) -> Location | None:
+    tokens = lex(text) if "offset" in text else []
+    words = [token.text for token in tokens]
+    for index, word in enumerate(words):
+        if word == "vk_offset" or words[index : index + 3] == ["vk", "::", "offset"]:
+            return location_at(name, text, tokens[index].start)
+    return None
+
+
+def _buffer_exchanges(module: Module) -> Iterator[Location | None]:
+    exchanges = [one for one in module.instructions() if one.op == "AtomicExchange"]
+    if not exchanges:
+        return
+    types = read_types(module)
+    values = {one.id: one.type for one in (*module.globals.values(), *module.instructions())}
+    for exchange in exchanges:
+        pointer = types.get(values.get(exchange.args[0], 0))
+        if pointer is None or pointer.storage != "Workgroup":
+            yield exchange.location
+
+
+def _on_cuda(program: Program) -> Iterator[_Fault]:
+    body = program.code[program.code.find(b"\n#line ") + 1 :].decode()
+    operands = set(_STORED_OPERAND.findall(body))
+    casts = [operand for operand in operands if re.fullmatch(_NARROW_INTEGER, operand)]
+    if casts or operands.intersection(_NARROW_VARIABLE.findall(body)):
+        yield "slangpy stores narrow arithmetic four bytes wide on CUDA", None
+    if operands.union(_STORED_VARIABLE.findall(body)).intersection(_HALF_VARIABLE.findall(body)):
+        yield "slangpy stores a half byte by byte on CUDA, which the driver miscompiles", None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from slangkit.compiler.unit import Unit
-from slangkit.core.findings import unsupported
+from slangkit.devices.slangpy.faults import refusal
 
 #: The option, and the name of its value in the enumeration that `_ENUMERATIONS` gives.
 _CHOICES = {
@@ -58,10 +58,7 @@ def options_for(unit: Unit) -> dict[str, Any]:
         elif not (
             flag.startswith("-I") or LAYOUT.fullmatch(flag) or _WITHOUT_EFFECT.fullmatch(flag)
         ):
-            raise unsupported(
-                f"slangpy cannot be given the flag {flag}",
-                hint="test it on a device that runs the shipped file",
-            )
+            raise refusal(f"slangpy cannot be given the flag {flag}")
     options = {
         option: getattr(getattr(slangpy, _ENUMERATIONS[option]), value)
         for option, value in chosen.items()

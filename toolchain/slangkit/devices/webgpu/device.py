@@ -81,11 +81,13 @@ def check_wgsl(text: str) -> list[Finding] | None:
     except SlangkitError:
         return None
     try:
-        device.create_shader_module(code=naga.adapt(text))
+        naga.compile_all(device, text)
     except wgpu.GPUError as error:
-        if any(_FEATURES[feature] not in device.features for feature in features_of(text)):
+        found = naga.finding(str(error))
+        needed = (_FEATURES.get(feature, feature) for feature in features_of(text))
+        if found.kind == "unsupported" or not device.features.issuperset(needed):
             return None
-        return [naga.finding(str(error))]
+        return [found]
     return []
 
 
