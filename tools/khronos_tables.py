@@ -13,13 +13,18 @@ from pathlib import Path
 from typing import Any
 
 from spirv_grammar import spirv_tables
+from vulkan_registry import vulkan_tables
 
 PACKAGE = Path(__file__).parent.parent / "toolchain" / "slangkit"
 
 
 def tables(prefix: Path) -> dict[Path, dict[str, Any]]:
     """Each generated file's content, by its path."""
-    return {PACKAGE / "spirv" / "grammar.json": spirv_tables(prefix)}
+    spirv = spirv_tables(prefix)
+    return {
+        PACKAGE / "spirv/grammar.json": spirv,
+        PACKAGE / "devices/vulkan/requirements.json": vulkan_tables(prefix, spirv["aliases"]),
+    }
 
 
 def render(content: dict[str, Any]) -> str:

@@ -1,0 +1,250 @@
+"""Finds the best adapter that works, and opens it with all that shaders can use turned on."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from slangkit.core.findings import SlangkitError, unsupported
+from slangkit.devices.vulkan import validation
+from slangkit.devices.vulkan.abilities import REQUIREMENTS, Abilities, MatrixShape
+from slangkit.devices.vulkan.api import (
+    Handle,
+    chain,
+    create,
+    extension_function,
+    ffi,
+    listed,
+    status_name,
+    vk,
+)
+
+#: The minor versions of Vulkan 1 that are served. Slang's SPIR-V 1.5 needs Vulkan 1.2.
+_OLDEST, _NEWEST = 2, 4
+_PREFERRED_TYPES = (
+    vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
+    vk.VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
+    vk.VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU,
+    vk.VK_PHYSICAL_DEVICE_TYPE_OTHER,
+    vk.VK_PHYSICAL_DEVICE_TYPE_CPU,
+)
+#: Each has a successor in the table, and most may not be turned on together with it.
+_SUPERSEDED = {
+    "VK_EXT_buffer_device_address",
+    "VK_EXT_fragment_density_map",
+    "VK_NV_mesh_shader",
+    "VK_NV_ray_tracing",
+    "VK_NV_shading_rate_image",
+}
+#: Features that no shader needs, and that may change how a driver manages memory.
+_UNWANTED_FEATURES = re.compile("CaptureReplay|MultiDevice|protectedMemory|^sparse")
+#: VkComponentTypeKHR, as dtypes.
+_COMPONENTS = dict(
+    enumerate(["f16", "f32", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"])
+)
+_COMPONENTS |= {1000141000: "bf16", 1000491002: "e4m3", 1000491003: "e5m2"}
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """An adapter with its logical device."""
+
+    name: str
+    driver: str
+    physical: Handle
+    device: Handle
+    queue_family: int
+    abilities: Abilities
+    seconds_per_tick: float
+    #: How many bits of a timestamp count, which is 0 if the queue has no clock.
+    timestamp_bits: int
+
+
+def open_adapter(layer: validation.ValidationLayer | None) -> Adapter:
+    instance = _create_instance(layer)
+    found = listed(vk.lib.vkEnumeratePhysicalDevices, "VkPhysicalDevice", instance)
+    reasons = []
+    for physical in sorted(found, key=_preference):
+        try:
+            return _open(instance, physical)
+        except SlangkitError as error:
+            reasons.append(f"{_text(_core_properties(physical).deviceName)}: {error}")
+    if not reasons:
+        raise unsupported("no Vulkan driver has an adapter")
+    raise unsupported(f"no Vulkan adapter can be used ({'; '.join(reasons)})")
+
+
+def _create_instance(layer: validation.ValidationLayer | None) -> Handle:
+    offered = listed(
+        vk.lib.vkEnumerateInstanceExtensionProperties, "VkExtensionProperties", ffi.NULL
+    )
+    extensions, flags = list(validation.EXTENSIONS) if layer else [], 0
+    # MoltenVK is listed only for a program that asks for such partial drivers.
+    if any(_text(one.extensionName) == "VK_KHR_portability_enumeration" for one in offered):
+        extensions.append("VK_KHR_portability_enumeration")
+        flags = vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR
+    application = vk.VkApplicationInfo(
+        pApplicationName="slangkit", apiVersion=vk.VK_MAKE_VERSION(1, _NEWEST, 0)
+    )
+    description = vk.VkInstanceCreateInfo(
+        pNext=layer.settings if layer else None,
+        flags=flags,
+        pApplicationInfo=application,
+        ppEnabledLayerNames=[validation.LAYER] if layer else None,
+        ppEnabledExtensionNames=extensions,
+    )
+    instance = ffi.new("VkInstance*")
+    status = vk.lib.vkCreateInstance(ffi.addressof(description), ffi.NULL, instance)
+    if layer and status == vk.VK_ERROR_LAYER_NOT_PRESENT:
+        raise validation.did_not_load()
+    if status != vk.VK_SUCCESS:
+        raise unsupported(f"there is no usable Vulkan driver ({status_name(status)})")
+    if layer:
+        layer.listen(instance[0])
+    return instance[0]
+
+
+def _text(characters: Any) -> str:
+    return str(ffi.string(characters).decode(errors="replace"))
+
+
+def _core_properties(physical: Handle) -> Any:
+    properties = ffi.new("VkPhysicalDeviceProperties*")
+    vk.lib.vkGetPhysicalDeviceProperties(physical, properties)
+    return properties
+
+
+def _preference(physical: Handle) -> tuple[int, int]:
+    """GPUs come before CPUs, and a newer driver before an older one."""
+    properties = _core_properties(physical)
+    return _PREFERRED_TYPES.index(properties.deviceType), -properties.apiVersion
+
+
+def _open(instance: Handle, physical: Handle) -> Adapter:
+    core = _core_properties(physical)
+    minor = vk.VK_VERSION_MINOR(core.apiVersion)
+    if minor < _OLDEST:
+        raise unsupported(f"it has Vulkan 1.{minor}, and 1.{_OLDEST} is needed")
+    family, timestamp_bits = _queue_family(physical)
+    extensions = _extensions(physical)
+    enabled = {*extensions, *(f"VK_VERSION_1_{n}" for n in range(min(minor, _NEWEST) + 1))}
+    # Bounds checks slow a GPU down, and a fault there costs only the device. On a CPU a stray
+    # store would damage the worker's own memory, and with it the results of later cases.
+    structures, features = _features(
+        physical, enabled, robust=core.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU
+    )
+    queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=family, pQueuePriorities=[1.0])
+    description = vk.VkDeviceCreateInfo(
+        pNext=chain(structures), pQueueCreateInfos=[queue], ppEnabledExtensionNames=extensions
+    )
+    device = create("Device", physical, description)
+    properties, driver = _properties(physical, enabled)
+    shapes = _matrix_shapes(instance, physical) if "VK_KHR_cooperative_matrix" in enabled else ()
+    abilities = Abilities(frozenset(enabled | features), properties, _numbers(core.limits), shapes)
+    tick = core.limits.timestampPeriod * 1e-9
+    name = _text(core.deviceName)
+    return Adapter(name, driver, physical, device, family, abilities, tick, timestamp_bits)
+
+
+def _queue_family(physical: Handle) -> tuple[int, int]:
+    """The family that can compute, and draw as well if any can. Also its timestamps' width."""
+    query = vk.lib.vkGetPhysicalDeviceQueueFamilyProperties
+    families = listed(query, "VkQueueFamilyProperties", physical)
+    for wanted in (vk.VK_QUEUE_COMPUTE_BIT | vk.VK_QUEUE_GRAPHICS_BIT, vk.VK_QUEUE_COMPUTE_BIT):
+        for index, family in enumerate(families):
+            if family.queueFlags & wanted == wanted:
+                return index, family.timestampValidBits
+    raise unsupported("it has no queue for compute work")
+
+
+def _extensions(physical: Handle) -> list[str]:
+    """The adapter's extensions that SPIR-V can call for.
+
+    One that depends on an extension outside the table, as ray tracing does, serves resources or
+    pipelines that this device does not make, and stays off.
+    """
+    query = vk.lib.vkEnumerateDeviceExtensionProperties
+    found = listed(query, "VkExtensionProperties", physical, ffi.NULL)
+    offered = {_text(extension.extensionName) for extension in found} - _SUPERSEDED
+    dependencies = REQUIREMENTS["extension dependencies"]
+
+    def is_usable(name: str) -> bool:
+        return name in offered and name in dependencies and all(map(is_usable, dependencies[name]))
+
+    # A partial driver insists that its own extension is turned on.
+    return [
+        name for name in sorted(offered) if is_usable(name) or name == "VK_KHR_portability_subset"
+    ]
+
+
+def _features(physical: Handle, enabled: set[str], robust: bool) -> tuple[list[Any], set[str]]:
+    """The structures that turn features on, and those features' names.
+
+    Each structure is a header and then booleans, so the table describes even those that are
+    newer than the `vulkan` package. The first is the root, VkPhysicalDeviceFeatures2.
+    """
+    header_words = ffi.sizeof("VkBaseOutStructure") // 4
+    structures, members = {}, {}
+    for name, providers in REQUIREMENTS["structure providers"].items():
+        if enabled.intersection(providers):
+            structure_type, *members[name] = REQUIREMENTS["structures"][name].split()
+            # One more word leaves room for a structure's padding.
+            structures[name] = ffi.new("uint32_t[]", header_words + len(members[name]) + 1)
+            structures[name][0] = int(structure_type)
+    vk.lib.vkGetPhysicalDeviceFeatures2(physical, chain(list(structures.values())))
+    features = set()
+    for name, words in structures.items():
+        for index, member in enumerate(members[name], header_words):
+            if _UNWANTED_FEATURES.search(member) or ("robust" in member.lower() and not robust):
+                words[index] = 0
+            elif words[index]:
+                features.add(f"{name}.{member}")
+    return list(structures.values()), features
+
+
+def _properties(physical: Handle, enabled: set[str]) -> tuple[dict[str, int], str]:
+    """The adapter's numeric properties, and its driver's name and version."""
+    names = ["Vulkan11Properties", "Vulkan12Properties"]
+    if enabled.intersection(REQUIREMENTS["structure providers"]["SubgroupSizeControlFeatures"]):
+        names.append("SubgroupSizeControlProperties")
+    structures = {
+        name: getattr(vk, f"VkPhysicalDevice{name}")() for name in ["Properties2", *names]
+    }
+    root = chain([ffi.addressof(structure) for structure in structures.values()])
+    vk.lib.vkGetPhysicalDeviceProperties2(physical, root)
+    properties = {
+        f"{name}.{member}": value
+        for name in names
+        for member, value in _numbers(structures[name]).items()
+    }
+    about = structures["Vulkan12Properties"]
+    return properties, f"{_text(about.driverName)} {_text(about.driverInfo)}"
+
+
+def _numbers(structure: Any) -> dict[str, int]:
+    """A structure's integers by member, with an array's elements as `name[0]`."""
+    numbers = {}
+    for name, member in ffi.typeof(structure).fields:
+        value = getattr(structure, name)
+        if isinstance(value, int):
+            numbers[name] = value
+        elif member.type.kind == "array" and member.type.item.cname == "uint32_t":
+            numbers.update({f"{name}[{index}]": item for index, item in enumerate(value)})
+    return numbers
+
+
+def _matrix_shapes(instance: Handle, physical: Handle) -> tuple[MatrixShape, ...]:
+    found = listed(
+        extension_function(instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"),
+        "VkCooperativeMatrixPropertiesKHR",
+        physical,
+        structure_type=vk.VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR,
+    )
+    shapes = []
+    for one in found:
+        if one.scope == vk.VK_SCOPE_SUBGROUP_KHR:
+            components = (one.AType, one.BType, one.CType, one.ResultType)
+            dtypes = tuple(_COMPONENTS.get(number, str(number)) for number in components)
+            shapes.append(MatrixShape(one.MSize, one.NSize, one.KSize, dtypes))
+    return tuple(dict.fromkeys(shapes))

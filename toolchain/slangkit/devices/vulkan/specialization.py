@@ -1,0 +1,46 @@
+"""Specialization constants as Vulkan takes them, and the module that results from them."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Mapping
+
+import numpy as np
+
+from slangkit.core import dtypes
+from slangkit.core.findings import suggest, usage_error
+from slangkit.interface.model import Interface
+from slangkit.spirv.module import Module
+
+
+def encode(interface: Interface, values: Mapping[str, int | float]) -> dict[int, bytes]:
+    """Each value's bytes, by the constant's id. A bool takes four, as a VkBool32."""
+    constants = {constant.name: constant for constant in interface.specialization}
+    encoded = {}
+    for name, value in values.items():
+        constant = constants.get(name)
+        if constant is None or constant.id is None:
+            hint = suggest(name, constants)
+            raise usage_error(f"there is no specialization constant '{name}'", hint=hint)
+        if constant.boolean:
+            encoded[constant.id] = struct.pack("<I", bool(value))
+        else:
+            encoded[constant.id] = np.array(value, dtypes.to_numpy(constant.dtype)).tobytes()
+    return encoded
+
+
+def specialized(code: bytes, encoded: Mapping[int, bytes]) -> Module:
+    """The decoded module with these values as its defaults. It is only for checking limits."""
+    module = Module(code)
+    for result, instruction in module.globals.items():
+        (number,) = module.decorations.get(result, {}).get("SpecId", (-1,))
+        if number not in encoded:
+            continue
+        if instruction.op == "SpecConstant":
+            count = len(instruction.args)
+            words = struct.unpack(f"<{count}I", encoded[number].ljust(4 * count, b"\0"))
+            module.globals[result] = instruction._replace(args=words)
+        else:
+            op = "SpecConstantTrue" if any(encoded[number]) else "SpecConstantFalse"
+            module.globals[result] = instruction._replace(op=op)
+    return module
