@@ -24,6 +24,10 @@ class Trial:
     subgroup_size: int = 32
     #: The same launches on SPIR-V, where the simulator is the reference.
     simulated: tuple[Launch, ...] = ()
+    #: Whether a warning about the test itself, such as too loose a tolerance, fails the case.
+    strict: bool = False
+    #: A file that gets the case's inputs, expected outputs and actual outputs.
+    dump: str = ""
 
 
 @dataclass(frozen=True)
@@ -35,3 +39,7 @@ class Evidence:
     seconds: float = 0.0
     #: False if the user's fill or reference raised, or gave something that does not fit.
     answered: bool = True
+    #: How many output elements were compared with a reference, or shown to a `check`.
+    compared: int = 0
+    #: What the user's fills, reference and `check` printed.
+    printed: str = ""
