@@ -14,6 +14,7 @@ from slangkit.core.findings import Finding
 from slangkit.core.targets import DEVICE_TARGETS
 from slangkit.core.workers import Worker
 from slangkit.devices import catalog
+from slangkit.interface.features import FEATURES
 from slangkit.verify.cases.launch import Launch
 from slangkit.verify.running import job as jobs
 from slangkit.verify.running.job import Job
@@ -92,7 +93,9 @@ class Device:
     def run(self, source, buffers, flags=(), suffix=".slang", **launch):
         """Every buffer after one dispatch. WGSL must also please Tint."""
         built = program(source, self.target, flags, suffix)
-        if missing := set(built.interface.features) - set(self.info.features):
+        if missing := set(FEATURES).intersection(built.interface.features) - set(
+            self.info.features
+        ):
             assert not catalog.TRAITS[self.name].is_simulated, f"the simulator lacks {missing}"
             pytest.skip(f"{self.name} lacks {', '.join(sorted(missing))}")
         if self.name == "webgpu" and "f64" not in built.interface.features:

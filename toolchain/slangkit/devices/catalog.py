@@ -14,7 +14,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from slangkit.compiler.validators import Naga
-from slangkit.core.findings import Finding, SlangkitError, unsupported
+from slangkit.core.findings import Finding, SlangkitError, UsageError, unsupported
 from slangkit.core.workers import Pool, Worker, WorkerLost
 
 if TYPE_CHECKING:
@@ -79,7 +79,10 @@ def _find_vulkan() -> None:
             listed = filter(None, [os.environ.get("VK_ADD_DRIVER_FILES"), *drivers])
             os.environ["VK_ADD_DRIVER_FILES"] = os.pathsep.join(listed)
         if os.path.exists(loader := os.path.join(prefix, "lib", "libvulkan.so.1")):
-            # Once it is loaded, a library that asks for it by name gets this one.
+            # Once one is loaded, a library that asks for it by name gets that one. The
+            # environment's layers need its C++ runtime, and NumPy would load the system's.
+            if os.path.exists(runtime := os.path.join(prefix, "lib", "libstdc++.so.6")):
+                ctypes.CDLL(runtime)
             ctypes.CDLL(loader, ctypes.RTLD_GLOBAL)
             return
 
@@ -110,6 +113,8 @@ def probe(name: str, worker: Worker) -> DeviceInfo | Finding:
     """Open a device in `worker`: what it is, or why it is missing and how to get it."""
     try:
         return worker.call(_info, name, timeout=OPEN_TIME_LIMIT)
+    except UsageError:
+        raise
     except SlangkitError as error:
         why = error.findings[0]
         if isinstance(error, WorkerLost):
