@@ -18,6 +18,7 @@ from slangkit.core import dtypes
 from slangkit.core.findings import Location, Note, unsupported, usage_error
 from slangkit.simulator import gaps, instructions, schedule
 from slangkit.simulator.builder import Builder
+from slangkit.simulator.debug_info import DebugInfo
 from slangkit.simulator.events import CALLED, INLINED
 from slangkit.simulator.program import Block, DecodedKernel, Registers
 from slangkit.simulator.values import dtype_of
@@ -52,20 +53,23 @@ def decode(
     if not module.entry_points:
         raise malformed("it has no entry point")
     with distrusting():
+        debug_info = DebugInfo(module)
         builder = Builder(module, subgroup_size, library, byte_addressed)
     try:
         with np.errstate(all="ignore"):
-            return _decode(builder, specialize or {})
+            return _decode(builder, debug_info, specialize or {})
     except gaps.UNFORESEEN as error:
         raise gaps.failed(builder.instruction.op, builder.site(), error) from error
 
 
-def _decode(builder: Builder, specialize: Mapping[int, int | float]) -> DecodedKernel:
+def _decode(
+    builder: Builder, debug_info: DebugInfo, specialize: Mapping[int, int | float]
+) -> DecodedKernel:
     module, subgroup_size = builder.module, builder.subgroup_size
     for instruction in module.globals.values():
         if instruction.type:
             instructions.declare(builder, _specialized(builder, instruction, specialize))
-    inliner = _Inliner(builder)
+    inliner = _Inliner(builder, debug_info)
     inliner.inline(module.functions[module.entry_points[0].function], None, 0)
     blocks = schedule.tidy(inliner.blocks)
     size = builder.workgroup_size()
@@ -123,8 +127,8 @@ class _Call:
 
 
 class _Inliner:
-    def __init__(self, builder: Builder) -> None:
-        self._builder = builder
+    def __init__(self, builder: Builder, debug_info: DebugInfo) -> None:
+        self._builder, self._debug_info = builder, debug_info
         self.blocks: list[Block] = []
         self._open: list[Function] = []
 
@@ -176,8 +180,13 @@ class _Inliner:
         *body, last = call.function.blocks[label]
         builder.location, call.own = call.entered.get(label, (call.own, call.own))
         located = False
-        for instruction in (*body, last):
-            located = self._locate(call, instruction, located, callers)
+        for position, instruction in enumerate((*body, last)):
+            if self._debug_info.is_present:
+                inlined = self._debug_info.calls[label][position]
+                builder.calls = (*callers, *(Note(CALLED, line) for line in inlined))
+                builder.location = instruction.location
+            else:
+                located = self._locate(call, instruction, located, callers)
             if instruction.op == "FunctionCall":
                 self._call(instruction)
             elif instruction.op == "LoopMerge":

@@ -4,15 +4,27 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from slangkit.simulator.builder import Builder, handles
-from slangkit.simulator.values import Value, dtype_of, undefined
+from slangkit.simulator.events import Verb
+from slangkit.simulator.program import Registers
+from slangkit.simulator.values import Value, dtype_of, undefined, within
 from slangkit.spirv.module import Instruction
+from slangkit.spirv.types import Type
+
+if TYPE_CHECKING:
+    from slangkit.simulator.machine import Machine
 
 _UNDEFINED_COMPONENT = 0xFFFFFFFF
+
+
+def noun(of: Type) -> str:
+    """What a finding calls a thread's own value that has no name."""
+    nouns = {"Array": "a local array", "Vector": "a vector", "Matrix": "a matrix"}
+    return nouns.get(of.kind, "a local variable")
 
 
 def literal(words: Sequence[int], dtype: np.dtype[Any]) -> Value:
@@ -63,9 +75,32 @@ def _joined(*parts: Value) -> Value:
     return tuple(x for part in parts for x in (part if type(part) is tuple else (part,)))
 
 
+def _within(builder: Builder, composite: int, path: Sequence[int], verb: Verb) -> list[int]:
+    """`path`, kept in bounds. Slang folds an index into it without a look at the length."""
+    of, kept = builder.type_of[composite], []
+    for index in path:
+        count = builder.count(of)
+        if index >= count:
+            _emit_stray(builder, noun(of), index, count, verb)
+        kept.append(min(index, count - 1))
+        of = of.element or of.members[kept[-1]].type
+    return kept
+
+
+def _emit_stray(builder: Builder, name: str, index: int, count: int, verb: Verb) -> None:
+    site = builder.site(verb)
+
+    def step(machine: Machine, _: Registers) -> None:
+        lanes = within(machine.mask, np.True_)
+        for observer in machine.observers:
+            observer.stray_index(site, name, np.int64(index), np.int64(count), lanes)
+
+    builder.emit(step)
+
+
 @handles("CompositeExtract")
 def _extract(builder: Builder, instruction: Instruction) -> None:
-    path = instruction.args[1:]
+    path = _within(builder, instruction.args[0], instruction.args[1:], "reads")
 
     def extract(value: Value) -> Value:
         for index in path:
@@ -85,7 +120,7 @@ def replaced(composite: Value, path: Sequence[int], part: Value) -> Value:
 
 @handles("CompositeInsert")
 def _insert(builder: Builder, instruction: Instruction) -> None:
-    path = instruction.args[2:]
+    path = _within(builder, instruction.args[1], instruction.args[2:], "writes")
     builder.compute(instruction, lambda part, of: replaced(of, path, part), instruction.args[:2])
 
 

@@ -18,6 +18,7 @@ from slangkit.simulator.builder import Builder, LocalPointer, handles
 from slangkit.simulator.causes import Cause
 from slangkit.simulator.events import Site
 from slangkit.simulator.grid import BUILT_INS
+from slangkit.simulator.instructions.composites import noun
 from slangkit.simulator.program import Registers
 from slangkit.simulator.values import (
     Function,
@@ -45,22 +46,23 @@ _LARGEST_READ = 16
 
 
 def _never_set(builder: Builder, name: str) -> Cause:
-    """`name` is empty if the optimiser dropped it."""
-    message = f"{repr(name) if name else 'a local variable'} is read before anything sets it"
+    """`name` is the user's own, or else a few words, where the optimiser has dropped that."""
+    message = f"{name if ' ' in name else repr(name)} is read before anything sets it"
     hint = "give the variable a value where it is declared, or on every path to this line"
     return builder.undefined(lambda _: message, hint, name)
 
 
 @handles("Undef")
 def _undefined(builder: Builder, instruction: Instruction) -> None:
-    origin = _never_set(builder, builder.module.names.get(instruction.id, "")).origin()
+    name = builder.module.names.get(instruction.id) or noun(builder.type_of[instruction.id])
+    origin = _never_set(builder, name).origin()
     value = builder.filled(builder.type_of[instruction.id], lambda dtype: undefined(dtype, origin))
     builder.set_constant(instruction.id, value)
 
 
 def declare(builder: Builder, instruction: Instruction) -> None:
     result, of = instruction.id, builder.pointee(instruction.id)
-    name, unread = builder.module.names.get(result, ""), None
+    name, unread = builder.module.names.get(result) or noun(of), None
     if initial := instruction.args[1:]:
         value = builder.registers[builder.use(initial[0])]
     elif builder.type_of[result].storage == "Input":
@@ -165,7 +167,7 @@ def _checked(machine: Machine, site: Site, name: str, index: Value, count: int) 
     index = machine.settled(site, "an address", index)
     if index.max() >= count and (stray := within(machine.mask, index >= count)).any():
         for observer in machine.observers:
-            observer.stray_index(site, name or "a local array", index, np.int64(count), stray)
+            observer.stray_index(site, name, index, np.int64(count), stray)
     return index if index.ndim else int(index)
 
 
