@@ -28,10 +28,18 @@ class DebugInfo:
         self.calls: dict[int, list[Calls]] = {}
         if self.is_present:
             for function in module.functions.values():
+                self._drop_copies(function.blocks)
                 self._locate(function.blocks)
 
     def _is_record(self, instruction: Instruction) -> bool:
         return instruction.op.startswith("ExtInst") and instruction.args[0] in self._families
+
+    def _drop_copies(self, blocks: dict[int, list[Instruction]]) -> None:
+        """Slang repeats each store into a debugger's copy, which would repeat its findings."""
+        copies = {n for n, name in self._module.names.items() if name.startswith("_dbgvar_")}
+        for block in blocks.values():
+            copies.update(i.id for i in block if i.op == "AccessChain" and i.args[0] in copies)
+            block[:] = [i for i in block if i.op != "Store" or i.args[0] not in copies]
 
     def _locate(self, blocks: dict[int, list[Instruction]]) -> None:
         """Slang states a line or scope once, and lets it run on into the blocks that follow."""
