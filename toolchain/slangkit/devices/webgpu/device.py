@@ -124,6 +124,9 @@ class WebGpu:
     @_refusals()
     def load(self, program: Program, options: LoadOptions) -> WebGpuPipeline:
         device, types = self._device, layout_of(program.interface)
+        for feature in program.interface.features:
+            if _FEATURES.get(feature, feature) not in device.features:
+                raise unsupported(f"it needs {feature}, which wgpu lacks")
         group_layouts = [
             device.create_bind_group_layout(
                 entries=[
