@@ -57,4 +57,5 @@ def test_a_pointer_made_from_itself_does_not_hang():
     (length,) = (i for i in module.instructions() if i.op == "ArrayLength")
     (chain,) = (i for i in module.instructions() if i.id == length.args[0])
     old, new = (struct.pack("<3I", chain.type, chain.id, to) for to in (chain.args[0], chain.id))
-    assert summarize(Module(code.replace(old, new))).measured == ("heap",)
+    measured = summarize(Module(code.replace(old, new))).measured
+    assert {module.names[variable] for variable in measured} == {"heap"}

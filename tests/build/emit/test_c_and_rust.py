@@ -15,6 +15,7 @@ from slangkit.build.emit.model import Best, HostArtifact, HostKernel
 from slangkit.build.emit.structs import Struct, structs_of
 from slangkit.core import dtypes
 from slangkit.interface.model import ConstantBlock, Field, Interface
+from slangkit.interface.released import type_with
 from support import slangkit, write
 
 HOSTILE = '"*/ ??/ \\ \\u{41} @GENERATED@ %n\r\n\t\x017 \u202e é 😀'
@@ -138,7 +139,9 @@ def run(*command, cwd):
 
 def awkward_kernel(name, size):
     fields = tuple(Field(word, "u32", 8 * i) for i, word in enumerate(AWKWARD))
-    blocks = [ConstantBlock(n, "push", 8 * len(fields), fields) for n in ("self", "Self", "_1")]
+    blocks = [
+        ConstantBlock(n, "push", 8 * len(fields), type_with(fields)) for n in ("self", "Self", "_1")
+    ]
     code = HOSTILE.encode()
     artifact = HostArtifact(code, "", Interface(HOSTILE, "compute", constants=tuple(blocks)))
     best = (Best("sum", "vulkan", "gpu", {"n": size, "order": "rows"}),)
@@ -279,7 +282,7 @@ def scalars(of: Struct, start=0):
     ],
 )
 def test_every_number_has_its_place_in_any_layout(fields):
-    block = ConstantBlock("block", "uniform", 0, tuple(fields))
+    block = ConstantBlock("block", "uniform", 0, type_with(fields))
     whole = structs_of(Interface("main", "compute", constants=(block,)))[-1]
     wanted = {
         (field.offset + int(np.dot(index, field.strides)), field.dtype)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from slangkit.compiler.products import Compiled, Product
 from slangkit.compiler.snapshot import Snapshot
@@ -14,7 +13,7 @@ from slangkit.compiler.unit import Unit
 from slangkit.compiler.validators import HOW_TO_GET
 from slangkit.core.disk import Disk
 from slangkit.core.findings import Finding, errors
-from slangkit.interface.model import Field, Interface
+from slangkit.interface.model import Interface
 from slangkit.registry.kernel import Kernel, default_targets
 from slangkit.registry.project import Project
 from slangkit.registry.recipes import Recipe
@@ -99,56 +98,3 @@ def _artifact(
         findings.append(Finding("compile", f"no validator checked the {target}", hint=hint))
     located = tuple(f if f.location else replace(f, location=kernel.location) for f in findings)
     return Artifact(kernel, target, product, compiled, located, validator, project.disk)
-
-
-def layout_warnings(artifacts: Sequence[Artifact]) -> list[Finding]:
-    """Structs that two of a kernel's targets lay out differently."""
-    first: dict[str, Artifact] = {}
-    warnings: list[Finding] = []
-    for artifact in filter(lambda artifact: artifact.ok, artifacts):
-        other = first.setdefault(artifact.kernel.id, artifact)
-        if other is not artifact and artifact.target != "ptx":
-            warnings += _differences(other, artifact)
-    return list(dict.fromkeys(warnings))
-
-
-def _layouts(artifact: Artifact) -> dict[str, dict[str, Any]]:
-    """By struct, then by field: where it lies. It reads plain data, as every build runs it."""
-    data = artifact.product.interface_data or {}
-    found = {}
-    for binding in data.get("bindings", ()):
-        if binding["used"] and binding.get("element"):
-            found[binding["name"]] = _places(binding["element"]) | {"": binding["stride"]}
-    for block in data.get("constants", ()):
-        if block["kind"] != "inline":
-            found[block["name"]] = _places(block["fields"])
-    return found
-
-
-def _places(fields: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    return {field["name"]: field for field in fields if field["name"]}
-
-
-def _differences(one: Artifact, other: Artifact) -> Iterator[Finding]:
-    here, there = _layouts(one), _layouts(other)
-    for struct in sorted(here.keys() & there.keys()):
-        a, b = here[struct], there[struct]
-        if name := next(([key] for key in a if key in b and a[key] != b[key]), None):
-            what = f"'{struct}.{name[0]}' lies" if name[0] else f"an element of '{struct}' takes"
-            yield Finding(
-                "compile",
-                f"{what} {_describe(a[name[0]])} on {one.target}, "
-                f"but {_describe(b[name[0]])} on {other.target}",
-                one.kernel.location,
-                "one upload cannot serve both: pack each from registry.json, or keep to 4-byte "
-                "scalars and 2- and 4-vectors",
-                severity="warning",
-            )
-
-
-def _describe(place: Any) -> str:
-    if isinstance(place, int):
-        return f"{place} bytes"
-    field = Field(**place)
-    strides = f" with strides {tuple(field.strides)}" if field.shape else ""
-    return f"at byte {field.offset}{strides} as {field.dtype}"

@@ -11,7 +11,8 @@ from functools import partial
 import click
 
 from slangkit.build import catalogue, depfile, emit
-from slangkit.build.artifacts import Artifact, build, foreseen_targets, layout_warnings
+from slangkit.build.artifacts import Artifact, build, foreseen_targets
+from slangkit.build.layouts import layout_warnings
 from slangkit.build.publish import Published, Scope, publish
 from slangkit.cli.options import Request, reads_sources, targets_option, together
 from slangkit.core.disk import Disk, shown, write_if_changed

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from slangkit.compiler import cuda_repairs, diagnostics, spirv_tools
 from slangkit.compiler.cuda_launch import with_launch
-from slangkit.compiler.elements import as_laid_out
 from slangkit.compiler.lexer import locate
 from slangkit.compiler.library import library
 from slangkit.compiler.overlay import Overlay
@@ -20,11 +19,14 @@ from slangkit.compiler.unit import Unit
 from slangkit.core.disk import digest
 from slangkit.core.findings import SlangkitError, compile_error, errors, unsupported
 from slangkit.core.records import to_data
-from slangkit.interface.features import features_for
+from slangkit.interface import registers
+from slangkit.interface.cuda.reflect import read_cuda
 from slangkit.interface.limits import beyond_baseline
 from slangkit.interface.model import ConstantBlock, Interface
+from slangkit.interface.spirv import read_spirv
+from slangkit.interface.types import Record, fields_of
 from slangkit.spirv.module import Module
-from slangkit.spirv.summary import summarize, without_lines
+from slangkit.spirv.summary import without_lines
 
 SPIRV_VALIDATOR = "spirv-val"
 _LARGE_PRELUDE = 1 << 16
@@ -83,91 +85,87 @@ def _product(target: str, code: bytes, interface: Interface, lines: bytes = b"")
 
 
 def _spirv(code: bytes, reflected: Interface, module: Module, unit: Unit) -> Product:
-    """Reflection cannot tell what the code uses, and places nested resources only relatively."""
-    summary = summarize(module)
-    places = {name.removeprefix("entryPointParams."): at for name, at in summary.places.items()}
-    types = {name.removeprefix("entryPointParams."): of for name, of in summary.resources.items()}
-    bindings = [
-        replace(binding, set=places[binding.name][0], binding=places[binding.name][1])
-        if binding.name in places
-        else replace(binding, used=False)
-        for binding in (as_laid_out(b, types.get(b.name)) for b in reflected.bindings)
-    ]
-    blocks = [
-        replace(block, kind="uniform", set=places[block.name][0], binding=places[block.name][1])
-        if block.name in places
-        else block
-        for block in reflected.constants
-        if block.name in places or block.name in summary.push_blocks
-    ]
-    interface = replace(
-        reflected,
-        entry=module.entry_points[0].name,
-        workgroup_size=summary.workgroup_size,
-        shared_bytes=summary.shared_bytes,
-        bindings=tuple(bindings),
-        constants=tuple(blocks),
-        specialization=tuple(
-            replace(constant, default=summary.defaults.get(constant.id or 0))
-            for constant in reflected.specialization
-        ),
-        features=features_for(module.capabilities),
-        capabilities=tuple(sorted(module.capabilities)),
-        extensions=tuple(sorted(module.extensions)),
-        measured=tuple(name.removeprefix("entryPointParams.") for name in summary.measured),
-    )
     shipped = code if _asks_for_debug(unit) else without_lines(code)
+    objections = spirv_tools.validate(shipped)
+    try:
+        interface = read_spirv(module, reflected)
+    except SlangkitError:
+        if objections:  # They say better what is wrong with it.
+            raise SlangkitError(*objections) from None
+        raise
     product = _product("spirv", shipped, interface, code)
-    if (objections := spirv_tools.validate(shipped)) is not None:
+    if objections is not None:
         product.checks[f"{SPIRV_VALIDATOR} {library().version}"] = objections
     return product
 
 
 def _text(
-    target: str, code: bytes, interface: Interface, spirv: Product | None, entry: Entry
+    target: str, code: bytes, reflected: Interface, spirv: Product | None, entry: Entry
 ) -> Product:
-    if target == "glsl":
-        interface = replace(interface, entry="main")
-    elif interface.entry == "main" and target in ("cuda", "metal"):
-        renamed = re.search(rb"\b(main_\d+)\(", code[max(0, code.find(b"\n#line ")) :])
-        interface = replace(interface, entry=renamed[1].decode() if renamed else "main")
-    if spirv and spirv.sha256:
-        interface = _informed(interface, spirv.interface, target == "cuda")
+    known = spirv.interface if spirv and spirv.sha256 else None
+    text, interface = code.decode(), reflected
     if target == "cuda":
-        if interface.stage == "compute" and f" {interface.entry}(".encode() not in code:
-            raise compile_error(
-                "Slang wrote no CUDA kernel", hint='add [shader("compute")] to the entry point'
-            )
-        code = cuda_repairs.repair(code.decode(), interface).encode()
-        interface = with_launch(interface, entry.attributes, entry.location())
-    return _product(target, code, interface)
+        return _cuda(text, reflected, known, entry)
+    if known:
+        interface = _informed(interface, known)
+    if target == "glsl":
+        interface = replace(registers.read_glsl(text, interface, known), entry="main")
+    elif target == "hlsl":
+        interface = registers.read_hlsl(text, interface)
+    else:
+        interface = replace(interface, entry=_renamed(interface.entry, text))
+    return _product(target, code, replace(interface, measured=known.measured if known else ()))
 
 
-def _informed(interface: Interface, spirv: Interface, is_cuda: bool) -> Interface:
-    """Add what only the SPIR-V tells. CUDA makes specialization constants plain parameters."""
+def _renamed(entry: str, text: str) -> str:
+    """C++ keeps the name `main` for itself, so Slang gives that entry point another."""
+    renamed = re.search(r"\b(main_\d+)\(", text) if entry == "main" else None
+    return renamed[1] if renamed else entry
+
+
+def _cuda(text: str, reflected: Interface, spirv: Interface | None, entry: Entry) -> Product:
+    own = text[max(0, text.find("\n#line ")) :]
+    interface = replace(reflected, entry=_renamed(reflected.entry, own))
+    if interface.stage == "compute" and f" {interface.entry}(" not in own:
+        raise compile_error(
+            "Slang wrote no CUDA kernel", hint='add [shader("compute")] to the entry point'
+        )
+    interface = read_cuda(own, interface)
+    if spirv:
+        interface = _informed(interface, spirv)
+    interface = with_launch(interface, entry.attributes, entry.location())
+    return _product("cuda", cuda_repairs.repair(text, interface).encode(), interface)
+
+
+def _informed(interface: Interface, spirv: Interface) -> Interface:
+    """Add what only the SPIR-V tells. Names are the source's, and so the same on both."""
     unused = {binding.name for binding in spirv.bindings if not binding.used}
-    constants = {constant.name: constant for constant in spirv.specialization}
-    blocks: list[ConstantBlock] = []
-    for block in interface.constants:
-        fields = block.fields
-        if block.name == "globalParams":
-            fields = tuple(field for field in fields if field.name not in constants)
-            for field in block.fields if is_cuda else ():
-                if known := constants.get(field.name):
-                    place = replace(known, dtype=field.dtype, id=None, offset=field.offset)
-                    constants[field.name] = place
-        if fields:
-            blocks.append(replace(block, fields=fields))
+    unused |= {f"{name}.sampler" for name in unused}
     return replace(
-        interface,
+        _with_specialization(interface, spirv),
         workgroup_size=spirv.workgroup_size,
         shared_bytes=spirv.shared_bytes,
         bindings=tuple(replace(b, used=b.name not in unused) for b in interface.bindings),
-        constants=tuple(blocks),
-        specialization=tuple(constants.values()),
         features=spirv.features,
         measured=spirv.measured,
     )
+
+
+def _with_specialization(interface: Interface, spirv: Interface) -> Interface:
+    """A target that has no specialization constants makes them plain global uniforms."""
+    constants = {constant.name: constant for constant in spirv.specialization}
+    blocks: list[ConstantBlock] = []
+    for block in interface.constants:
+        if block.name != "globalParams" or not isinstance(block.type, Record):
+            blocks.append(block)
+            continue
+        for member in block.type.members:
+            if block.kind == "inline" and (known := constants.get(member.name)):
+                dtype = fields_of(member.type)[0].dtype
+                constants[member.name] = replace(known, dtype=dtype, id=None, offset=member.offset)
+        if others := tuple(m for m in block.type.members if m.name not in constants):
+            blocks.append(replace(block, type=Record(others)))
+    return replace(interface, constants=tuple(blocks), specialization=tuple(constants.values()))
 
 
 def _ptx(cuda: Product, entry: Entry) -> Product:
@@ -182,6 +180,7 @@ def _ptx(cuda: Product, entry: Entry) -> Product:
 
 
 def _wgsl(module: Module, spirv: Interface, entry: Entry, sources: Sources) -> Product:
+    from slangkit.interface.wgsl.generated import check_ours
     from slangkit.writers.wgsl.lower import lower
 
     if spirv.stage != "compute" or any(
@@ -191,11 +190,16 @@ def _wgsl(module: Module, spirv: Interface, entry: Entry, sources: Sources) -> P
     lowered = lower(module, spirv)
     lines = [place and [place.file, place.line, place.column] for place in lowered.lines]
     interface = replace(lowered.interface, capabilities=(), extensions=())
-    return _product("wgsl", lowered.text.encode(), interface, json.dumps(lines).encode())
+    check_ours(lowered.text, interface)
+    product = _product("wgsl", lowered.text.encode(), interface, json.dumps(lines).encode())
+    product.findings = lowered.warnings
+    return product
 
 
 def _wgsl_by_slang(spirv: Interface, entry: Entry, sources: Sources) -> Product:
     """Graphics stages and textures are beyond our lowering, and Slang's own WGSL serves them."""
+    from slangkit.interface.wgsl.generated import read_slangs
+
     for binding in sorted(spirv.bindings, key=lambda binding: binding.kind == "heap"):
         if binding.used and binding.count is not None:
             message = f"WebGPU has no arrays of {binding.kind}s"
@@ -215,7 +219,7 @@ def _wgsl_by_slang(spirv: Interface, entry: Entry, sources: Sources) -> Product:
             reasons = errors(diagnostics.parse(made.diagnostics))
             raise SlangkitError(*reasons) if reasons else compile_error(made.diagnostics)
         code, interface = made.code(0), reflect(made.layout(0))[0].interface
-    return _product("wgsl", code, _informed(interface, spirv, is_cuda=False))
+    return _product("wgsl", code, read_slangs(code.decode(), _informed(interface, spirv)))
 
 
 def wgsl_source(sources: Sources) -> Compiled:

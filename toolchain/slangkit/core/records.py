@@ -1,6 +1,9 @@
 """Frozen dataclasses to and from plain JSON data.
 
 Stored data is JSON, never pickle, so that a shared cache folder cannot run code.
+
+A class may name properties in `VIEWS`: they are written beside its fields, and never read back.
+A field may hold one of several classes if each has a `kind` field with a default of its own.
 """
 
 from __future__ import annotations
@@ -12,6 +15,8 @@ from functools import cache
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 T = TypeVar("T")
+#: As a field's `metadata`: it is left out of the data while it has its default.
+OMIT_DEFAULT = {"omit_default": True}
 
 
 def to_data(value: Any) -> Any:
@@ -22,8 +27,22 @@ def to_data(value: Any) -> Any:
         return [to_data(item) for item in value]
     if isinstance(value, dict):
         return {key: to_data(item) for key, item in value.items()}
-    items = ((field.name, getattr(value, field.name)) for field in dataclasses.fields(value))
-    return {name: to_data(item) for name, item in items if item is not None}
+    data = {}
+    for name, omitted in _keys(value.__class__):
+        item = getattr(value, name)
+        if item is not None and item != omitted:
+            data[name] = to_data(item)
+    return data
+
+
+@cache
+def _keys(kind: Any) -> list[tuple[str, Any]]:
+    """Each attribute that is written, and the value at which it is not."""
+    keys = [
+        (field.name, field.default if field.metadata == OMIT_DEFAULT else None)
+        for field in dataclasses.fields(kind)
+    ]
+    return keys + [(name, None) for name in getattr(kind, "VIEWS", ())]
 
 
 def from_data(kind: type[T], data: Any) -> T:
@@ -36,8 +55,7 @@ def from_data(kind: type[T], data: Any) -> T:
 def _reader(kind: Any) -> Callable[[Any], Any]:
     origin, arguments = get_origin(kind), get_args(kind)
     if origin in (Union, types.UnionType):
-        first = _reader(arguments[0])
-        return lambda data: None if data is None else first(data)
+        return _choice_reader([one for one in arguments if one is not type(None)])
     if origin is tuple:
         item = _reader(arguments[0])
         return lambda data: tuple(map(item, data))
@@ -45,6 +63,25 @@ def _reader(kind: Any) -> Callable[[Any], Any]:
         entry = _reader(arguments[1])
         return lambda data: {key: entry(value) for key, value in data.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        fields = {name: _reader(hint) for name, hint in get_type_hints(kind).items()}
-        return lambda data: kind(**{k: fields[k](v) for k, v in data.items() if k in fields})
+        return lambda data: _read_record(kind, data)
     return lambda data: data
+
+
+def _choice_reader(choices: list[Any]) -> Callable[[Any], Any]:
+    if len(choices) > 1 and all(map(dataclasses.is_dataclass, choices)):
+        by_kind = {choice.kind: choice for choice in choices}
+        return lambda data: None if data is None else _read_record(by_kind[data["kind"]], data)
+    first = _reader(choices[0])
+    return lambda data: None if data is None else first(data)
+
+
+def _read_record(kind: Any, data: Any) -> Any:
+    readers = _field_readers(kind)
+    return kind(**{key: readers[key](value) for key, value in data.items() if key in readers})
+
+
+@cache
+def _field_readers(kind: Any) -> dict[str, Callable[[Any], Any]]:
+    """Made on first use, so that a record may hold others of its own class."""
+    hints = get_type_hints(kind)
+    return {field.name: _reader(hints[field.name]) for field in dataclasses.fields(kind)}

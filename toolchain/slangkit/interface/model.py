@@ -8,27 +8,27 @@ for those with an `argument`, as that argument of the kernel.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cached_property
+from typing import ClassVar, Literal
 
+from slangkit.core.records import OMIT_DEFAULT
+from slangkit.interface.types import DataType, Image, ResourceType, Sampler, fields_of
+from slangkit.interface.types import Field as Field
 
-@dataclass(frozen=True)
-class Field:
-    """One leaf of a struct: a scalar, or a strided array of scalars.
-
-    Nested names are joined by dots. Arrays, vectors and matrices (rows, then columns) each add
-    an axis to `shape`, so `lights[4].color` is the field `lights.color` of shape (4, 3).
-    """
-
-    name: str
-    #: A dtype's name. A bool is the unsigned integer of its size on the target.
-    dtype: str
-    offset: int
-    shape: tuple[int, ...] = ()
-    strides: tuple[int, ...] = ()
-    boolean: bool = False
-
-    def describe(self) -> str:
-        return ("bool" if self.boolean else self.dtype) + "".join(f"[{n}]" for n in self.shape)
+#: Vulkan's descriptor types. They describe a resource on the other targets too.
+Descriptor = Literal[
+    "storage-buffer",
+    "uniform-buffer",
+    "sampled-image",
+    "storage-image",
+    "combined-image-sampler",
+    "sampler",
+    "uniform-texel-buffer",
+    "storage-texel-buffer",
+    "input-attachment",
+    "acceleration-structure",
+]
+BindingKind = Literal["buffer", "heap", "texture", "sampler", "other"]
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,17 @@ class ConstantBlock:
     name: str
     kind: Literal["push", "uniform", "inline"]
     size: int
-    fields: tuple[Field, ...]
+    type: DataType
     set: int | None = None
     binding: int | None = None
     offset: int | None = None
     argument: int | None = None
+
+    VIEWS: ClassVar = ("fields",)
+
+    @cached_property
+    def fields(self) -> tuple[Field, ...]:
+        return fields_of(self.type)
 
 
 @dataclass(frozen=True)
@@ -55,15 +61,17 @@ class Binding:
     """A resource. A `heap` is an array of buffers that the kernel indexes by slot."""
 
     name: str
-    kind: Literal["buffer", "heap", "texture", "sampler", "other"]
+    kind: BindingKind
     writable: bool = False
     #: An array's length; 0 if it has no bound. None for a single resource.
     count: int | None = None
     #: False if the entry point never touches it, so that a host need not bind it.
     used: bool = True
-    #: A structured buffer's element; None for a byte-address buffer.
+    #: The size of a structured buffer's element, or of each block in an array of constant buffers.
     stride: int | None = None
-    element: tuple[Field, ...] | None = None
+    #: That element or block; or else the image, the sampler, or a buffer's whole contents.
+    #: A byte-address buffer has none.
+    type: ResourceType | None = None
     set: int | None = None
     binding: int | None = None
     offset: int | None = None
@@ -74,10 +82,46 @@ class Binding:
     arena_row: int | None = None
     #: How many rows from there are its own.
     arena_slots: int | None = None
+    #: None only for a resource that Vulkan has no descriptor for.
+    descriptor: Descriptor | None = None
+    #: What the compiler added it as, if the source does not declare it: the counter `X.counter`
+    #: of a buffer, the sampler `X.sampler` of a combined one, or a heap for descriptor handles.
+    implicit: Literal["counter", "sampler", "heap", "other"] | None = None
+
+    VIEWS: ClassVar = ("element",)
+
+    @cached_property
+    def element(self) -> tuple[Field, ...] | None:
+        if self.stride is None or self.type is None or isinstance(self.type, (Image, Sampler)):
+            return None
+        return fields_of(self.type)
+
+    @property
+    def image(self) -> Image | None:
+        return self.type if isinstance(self.type, Image) else None
 
     def describe(self) -> str:
         count = "" if self.count is None else f"[{self.count or ''}]"
         return f"{'read-write' if self.writable else 'read-only'} {self.kind}{count}"
+
+    def describe_descriptor(self) -> str:
+        words: list[str] = [self.descriptor or ""]
+        if image := self.image:
+            flags = (name for name in ("arrayed", "multisampled", "depth") if getattr(image, name))
+            words += [image.dimension, *flags, image.format or image.dtype, image.access]
+        elif self.type == Sampler(comparison=True):
+            words.append("comparison")
+        return " ".join(words)
+
+
+def kind_of(descriptor: Descriptor | None, count: int | None) -> BindingKind:
+    if descriptor == "storage-buffer":
+        return "buffer" if count is None else "heap"
+    if descriptor == "sampler":
+        return "sampler"
+    if descriptor in (None, "uniform-buffer", "input-attachment", "acceleration-structure"):
+        return "other"
+    return "texture"
 
 
 @dataclass(frozen=True)
@@ -125,8 +169,8 @@ class Interface:
     #: The subgroup size that the source requires with `[WaveSize]`.
     subgroup_size: int | None = None
     #: SPIR-V only: what the module declares, by the specification's names.
-    capabilities: tuple[str, ...] = ()
-    extensions: tuple[str, ...] = ()
+    capabilities: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)
+    extensions: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)
     #: CUDA only: the oldest virtual architecture that it compiles for, such as `compute_90a`.
     architecture: str | None = None
     #: CUDA only: bytes of `extern __shared__` memory to launch with.

@@ -1,4 +1,4 @@
-"""Constants to bytes, in the layout that the artifact's own reflection gives."""
+"""Constants to bytes, in the layout that the artifact has."""
 
 from __future__ import annotations
 

@@ -8,23 +8,30 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import yaml
 
 from slangkit.core.findings import Finding, Location
-from slangkit.interface.model import Binding, ConstantBlock, Field
+from slangkit.interface.model import Binding, ConstantBlock, Field, Interface
 from slangkit.manifest import document
 from slangkit.manifest.document import Node
 from slangkit.registry.kernel import Kernel
 
 NAME = "slangkit.lock"
-VERSION = 1
+VERSION = 2
 _HEADER = "# Written by `slangkit lock`; `slangkit check` fails when the kernels drift from it.\n"
 _HINT = "if this is meant, run `slangkit lock` and commit the change"
 #: Facts that no host relies on, so that a change to them breaks nothing.
 _HARMLESS = ("source",)
+#: The fact that marks a kernel whose facts are those of version 1, until it is locked again.
+_OLD = "lock version"
+#: The features that version 1 knew of.
+_OLD_FEATURES = (
+    *("f16", "bf16", "f64", "i8", "i16", "i64", "i64-atomics", "float-atomics"),
+    *("subgroups", "cooperative-matrix", "pointers"),
+)
 _LARGEST = 256 << 20
 
 Facts = dict[str, str]
@@ -41,6 +48,36 @@ class Lock:
 
 def facts_of(kernel: Kernel, folder: str) -> Facts:
     interface = kernel.interface
+    facts = _first_facts(kernel, interface, folder)
+    limits = ", ".join(f"{name} {value}" for name, value in interface.limits.items())
+    more = {
+        "subgroup size": interface.subgroup_size,
+        "capabilities": " ".join(interface.capabilities),
+        "extensions": " ".join(interface.extensions),
+        "limits": limits,
+        **{f"descriptor {b.name}": b.describe_descriptor() for b in interface.bindings},
+    }
+    return facts | {key: str(value) for key, value in more.items() if value}
+
+
+def _comparable_facts(kernel: Kernel, folder: str, locked: Facts) -> Facts:
+    """What a lock of the version of `locked` would hold of the kernel as it is."""
+    if _OLD not in locked:
+        return facts_of(kernel, folder)
+    interface = kernel.interface
+    # Version 1 had nothing that the compiler adds, and no contents for a constant buffer array.
+    bindings = tuple(
+        replace(binding, stride=None) if binding.kind == "other" else binding
+        for binding in interface.bindings
+        if not binding.implicit
+    )
+    features = tuple(name for name in _OLD_FEATURES if name in interface.features)
+    then = replace(interface, bindings=bindings, features=features)
+    return _first_facts(kernel, then, folder) | {_OLD: locked[_OLD]}
+
+
+def _first_facts(kernel: Kernel, interface: Interface, folder: str) -> Facts:
+    """The kinds of fact that every version holds."""
     facts: dict[str, Any] = {
         "status": kernel.status,
         "source": os.path.relpath(kernel.source, folder).replace(os.sep, "/"),
@@ -90,13 +127,16 @@ def text_of(lock: Lock) -> str:
 def read(path: str, data: bytes) -> Lock:
     root = document.parse(path, data, _LARGEST)
     root.name = "the lock file"
-    if (version := root.mapping(required=["version"])["version"]).integer() != VERSION:
+    version = root.mapping(required=["version"])["version"]
+    if not 1 <= version.integer() <= VERSION:
         raise version.error(f"unknown lock file version {version.typed}", "upgrade slangkit")
     top = root.mapping(required=["compiler", "kernels"])
     kernels: dict[str, Node] = top["kernels"].mapping()
     facts = {
         k: {name: v.text() for name, v in node.mapping().items()} for k, node in kernels.items()
     }
+    if version.integer() == 1:
+        facts = {key: locked | {_OLD: "1"} for key, locked in facts.items()}
     return Lock(
         top["compiler"].text(), facts, path, {k: v.location.line for k, v in kernels.items()}
     )
@@ -111,7 +151,8 @@ def drift(
         hint = f"pin the old one with SLANGKIT_SLANG_DIR; or, {_HINT}"
         yield "compiler", Finding("drift", message, Location(lock.path), hint)
     for kernel in kernels:
-        was, now = lock.kernels.get(kernel.id), facts_of(kernel, os.path.dirname(lock.path))
+        was = lock.kernels.get(kernel.id)
+        now = _comparable_facts(kernel, os.path.dirname(lock.path), was or {})
         if was is None:
             yield (
                 kernel.id,

@@ -123,6 +123,7 @@ def details(kernel: Kernel, interface: Interface, style: Style) -> Iterator[str]
         "targets": ", ".join(kernel.targets),
         "workgroup": _size(interface.workgroup_size) if kernel.stage == "compute" else "",
         "shared memory": f"{interface.shared_bytes:,} bytes",
+        "subgroup size": interface.subgroup_size or "",
         "features": ", ".join(interface.features),
         "beyond baseline": ", ".join(f"{name} {n:,}" for name, n in interface.limits.items()),
     }
@@ -147,7 +148,10 @@ def details(kernel: Kernel, interface: Interface, style: Style) -> Iterator[str]
 
 
 def _kind(binding: Binding) -> str:
-    return binding.describe() + ("" if binding.used else ", unused")
+    words = binding.describe()
+    if binding.descriptor not in (None, "storage-buffer"):
+        words += f" ({binding.describe_descriptor()})"
+    return words + ("" if binding.used else ", unused")
 
 
 def _place(binding: Binding) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from slangkit.spirv.module import HEADER_WORDS, Module, distrusting, spans, to_words
 from slangkit.spirv.names import LOCAL_SIZE, LOCAL_SIZE_ID
+from slangkit.spirv.operands import id_positions
 from slangkit.spirv.types import Type, natural_layout, read_types, scalar_value
 
 _SOURCE, _STRING, _LINE, _EXT_INST, _NO_LINE = 3, 7, 8, 12, 317
@@ -16,45 +17,53 @@ _SOURCE, _STRING, _LINE, _EXT_INST, _NO_LINE = 3, 7, 8, 12, 317
 class Summary:
     workgroup_size: tuple[int, ...]
     shared_bytes: int
-    #: Descriptor set and binding of each resource that the code uses, by name.
-    places: dict[str, tuple[int, int]]
-    push_blocks: frozenset[str]
-    #: Resources whose length the code asks for.
-    measured: tuple[str, ...]
+    types: dict[int, Type]
+    #: The pointer type of each variable that a host binds or pushes, by the variable's id.
+    resources: dict[int, Type]
+    #: Those of them that the code refers to, and those whose length it asks for.
+    used: frozenset[int]
+    measured: frozenset[int]
     #: Specialization constants' defaults, by id.
     defaults: dict[int, int | float | None]
-    #: The type of each of the resources in `places`.
-    resources: dict[str, Type]
 
 
 @distrusting()
 def summarize(module: Module) -> Summary:
     types = read_types(module)
-    shared_bytes, places, push_blocks, defaults = 0, {}, set(), {}
-    resources = {}
+    shared_bytes, resources, defaults = 0, {}, {}
     for result, instruction in module.globals.items():
         marks = module.decorations.get(result, {})
         if "SpecId" in marks:
             defaults[marks["SpecId"][0]] = scalar_value(module, types, result)
         if instruction.op != "Variable":
             continue
-        pointer, name = types[instruction.type], module.names.get(result, "")
+        pointer = types[instruction.type]
         if pointer.storage == "Workgroup" and pointer.element:
             shared_bytes += natural_layout(pointer.element)[0]
-        elif pointer.storage == "PushConstant":
-            push_blocks.add(name)
-        elif "Binding" in marks:
-            places[name] = (marks.get("DescriptorSet", (0,))[0], marks["Binding"][0])
-            resources[name] = pointer.element or pointer
+        elif pointer.storage == "PushConstant" or "Binding" in marks:
+            resources[result] = pointer
+    bound = (result for result, pointer in resources.items() if pointer.storage != "PushConstant")
     return Summary(
         _workgroup_size(module, types),
         shared_bytes,
-        places,
-        frozenset(push_blocks),
-        _measured(module),
-        defaults,
+        types,
         resources,
+        _referred_to(module, frozenset(resources)),
+        _measured(module).intersection(bound),
+        defaults,
     )
+
+
+def _referred_to(module: Module, variables: frozenset[int]) -> frozenset[int]:
+    unseen = set(variables)
+    for instruction in module.instructions():
+        if not unseen:
+            break
+        # A literal can equal an id, so a hit is looked at more closely.
+        if not unseen.isdisjoint(instruction.args):
+            positions = id_positions(instruction.op, instruction.args)
+            unseen.difference_update(instruction.args[position] for position in positions)
+    return variables - unseen
 
 
 def _workgroup_size(module: Module, types: dict[int, Type]) -> tuple[int, ...]:
@@ -66,11 +75,11 @@ def _workgroup_size(module: Module, types: dict[int, Type]) -> tuple[int, ...]:
     return (1, 1, 1)
 
 
-def _measured(module: Module) -> tuple[str, ...]:
+def _measured(module: Module) -> frozenset[int]:
     instructions = list(module.instructions())
     asked = [i.args[0] for i in instructions if i.op == "ArrayLength"]
     if not asked:
-        return ()
+        return frozenset()
     bases = {i.id: i.args[0] for i in instructions if i.op.endswith(("AccessChain", "CopyObject"))}
     found = set()
     for pointer in asked:
@@ -81,8 +90,7 @@ def _measured(module: Module) -> tuple[str, ...]:
             pointer = bases[pointer]
         # A pointer that came through a call or a phi may be any variable.
         found |= {pointer} if pointer in module.globals else set(module.globals)
-    bound = (i for i in found if "Binding" in module.decorations.get(i, {}))
-    return tuple(sorted({module.names.get(variable, "") for variable in bound}))
+    return frozenset(found)
 
 
 @distrusting()

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from slangkit.core.records import from_data
 from slangkit.interface.model import Interface
+from slangkit.interface.released import stored_interface
 from slangkit.manifest.model import IDENTITY
 
 
@@ -49,7 +49,7 @@ class HostKernel:
     ) -> HostKernel:
         """From a kernel's record in `registry.json`."""
         artifacts = {
-            target: HostArtifact(read(data["path"]), data["sha256"], from_data(Interface, data))
+            target: HostArtifact(read(data["path"]), data["sha256"], stored_interface(data))
             for target, data in sorted(record["artifacts"].items())
         }
         texts = {key: record[key] for key in ("id", *IDENTITY, "attributes", "parameters")}

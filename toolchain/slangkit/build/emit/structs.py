@@ -7,13 +7,24 @@ each as long as its stride makes room for: a column-major `float3x3` is `[3][4]`
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise, takewhile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
 from slangkit.build.emit.identifiers import distinct
 from slangkit.core import dtypes
-from slangkit.interface.model import ConstantBlock, Field, Interface
+from slangkit.interface.model import ConstantBlock, Interface
+from slangkit.interface.types import (
+    Array,
+    Axis,
+    DataType,
+    Record,
+    Scalar,
+    axes_of,
+    dotted,
+    extent,
+    fields_of,
+)
 from slangkit.spirv.types import round_up
 
 
@@ -60,29 +71,36 @@ def _innermost_first(struct: Struct) -> Iterator[Struct]:
     yield struct
 
 
+@dataclass(frozen=True)
+class _Part:
+    """A value within a struct. Nested records are flattened, so its name is a dotted path."""
+
+    path: str
+    offset: int
+    type: DataType
+    #: Which element it is, if it comes from an array that had to be taken apart.
+    index: str = ""
+
+    @property
+    def name(self) -> str:
+        return (self.path or "value") + self.index
+
+
 def _block(block: ConstantBlock) -> Struct:
     name = block.name
     if block.kind == "inline" and block.argument is not None:  # CUDA has one for each argument
         name += f".{block.argument}"
-    fields = [replace(f, name=f.name or "value") for f in block.fields if all(f.shape)]
-    alignment = max((dtypes.size(field.dtype) for field in fields), default=1)
-    size = max([block.size, 1, *map(_end, fields)])
-    return _struct(name, [_in_memory_order(field) for field in fields], round_up(size, alignment))
+    size = round_up(max(block.size, extent(block.type), 1), _alignment(block.type))
+    return _struct(name, _Part("", 0, block.type), size)
 
 
-def _in_memory_order(field: Field) -> Field:
-    axes = sorted(zip(field.strides, field.shape, strict=True), reverse=True)
-    return replace(field, strides=tuple(s for s, _ in axes), shape=tuple(n for _, n in axes))
+def _alignment(of: DataType) -> int:
+    return max((dtypes.size(f.dtype) for f in fields_of(of) if all(f.shape)), default=1)
 
 
-def _end(field: Field) -> int:
-    reach = sum((n - 1) * stride for n, stride in zip(field.shape, field.strides, strict=True))
-    return field.offset + reach + dtypes.size(field.dtype)
-
-
-def _struct(name: str, fields: Sequence[Field], size: int) -> Struct:
+def _struct(name: str, whole: _Part, size: int) -> Struct:
     members, position = [], 0
-    for member in [*_members(name, fields, size), Member("", size, "u8", (0,))]:
+    for member in [*_members(name, _flattened(whole), size), Member("", size, "u8", (0,))]:
         if member.offset > position:
             members.append(Member("", position, "u8", (member.offset - position,)))
         if member.name and member.offset >= position:  # explicit offsets can overlap
@@ -91,57 +109,60 @@ def _struct(name: str, fields: Sequence[Field], size: int) -> Struct:
     return Struct(name, size, tuple(members))
 
 
-def _members(owner: str, fields: Sequence[Field], limit: int) -> Iterator[Member]:
-    """Fields whose spans overlap are the leaves of one array of structs."""
-    groups: list[list[Field]] = []
-    for field in sorted(fields, key=lambda field: field.offset):
-        if groups and field.offset < max(map(_end, groups[-1])):
-            groups[-1].append(field)
+def _flattened(part: _Part) -> Iterator[_Part]:
+    """Numbers, and those arrays of records whose members interleave."""
+    axes, item = axes_of(part.type)
+    if not all(count for count, _ in axes):
+        return
+    if isinstance(item, Scalar) or (len(item.members) > 1 and any(n > 1 for n, _ in axes)):
+        yield part
+        return
+    for member in item.members:
+        path, offset = dotted(part.path, member.name), part.offset + member.offset
+        yield from _flattened(_Part(path, offset, _along(axes, member.type), part.index))
+
+
+def _along(axes: Sequence[Axis], item: DataType) -> DataType:
+    for count, stride in reversed(axes):
+        item = Array(item, count, stride)
+    return item
+
+
+def _members(owner: str, parts: Iterable[_Part], limit: int) -> Iterator[Member]:
+    ordered = sorted(parts, key=lambda part: part.offset)
+    ends = [*(part.offset for part in ordered[1:]), limit]
+    for part, end in zip(ordered, ends, strict=False):
+        axes, item = axes_of(part.type)
+        if isinstance(item, Scalar):
+            axes.sort(key=lambda axis: axis[::-1], reverse=True)
+            member = _numbers(part, axes, item)
         else:
-            groups.append([field])
-    ends = [*(group[0].offset for group in groups[1:]), limit]
-    for group, end in zip(groups, ends, strict=False):
-        member = _array(group[0]) if len(group) == 1 else _array_of_structs(owner, group)
-        if member and member.end <= end:
+            member = _records(owner, part, axes, item)
+        if member and (member.end <= end or not axes):
             yield member
-        elif any(field.shape for field in group):
-            # The next field lies in the last element's padding, so each element stands alone.
-            yield from _members(owner, [one for field in group for one in _elements(field)], end)
-        else:
-            yield Member(group[0].name, group[0].offset, group[0].dtype)
+            continue
+        # The next member lies in the last element's padding, so each element stands alone.
+        (count, stride), element = axes[0], _along(axes[1:], item)
+        elements = (
+            _Part(part.path, part.offset + i * stride, element, f"{part.index}[{i}")
+            for i in range(count)
+        )
+        yield from _members(owner, (one for each in elements for one in _flattened(each)), end)
 
 
-def _array(field: Field) -> Member | None:
-    steps = list(pairwise([*field.strides, dtypes.size(field.dtype)]))
+def _numbers(part: _Part, axes: Sequence[Axis], scalar: Scalar) -> Member | None:
+    steps = list(pairwise([*(stride for _, stride in axes), scalar.size]))
     if any(not inner or outer % inner for outer, inner in steps):
         return None
-    inner = [outer // inner for outer, inner in steps]
-    inner = inner[:-1] if inner[-1:] == [1] else inner
-    return Member(field.name, field.offset, field.dtype, (*field.shape[:1], *inner))
+    lengths = [outer // inner for outer, inner in steps]
+    if lengths[-1:] == [1]:
+        lengths.pop()
+    return Member(part.name, part.offset, scalar.dtype, (*(n for n, _ in axes[:1]), *lengths))
 
 
-def _array_of_structs(owner: str, group: Sequence[Field]) -> Member | None:
-    first = group[0]
-    paths = zip(*(field.name.split(".")[:-1] for field in group), strict=False)
-    name = ".".join(parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, paths))
-    if not name or not first.shape or len({(f.shape[:1], f.strides[:1]) for f in group}) > 1:
+def _records(owner: str, part: _Part, axes: Sequence[Axis], record: Record) -> Member | None:
+    (count, stride), element = axes[0], _along(axes[1:], record)
+    if not part.path or extent(element) > stride or (stride | part.offset) % _alignment(record):
         return None
-    leaves = [
-        Field(f.name[len(name) + 1 :], f.dtype, f.offset - first.offset, f.shape[1:], f.strides[1:])
-        for f in group
-    ]
-    alignment = max(dtypes.size(field.dtype) for field in group)
-    if max(map(_end, leaves)) > first.strides[0] or (first.strides[0] | first.offset) % alignment:
-        return None
-    element = _struct(f"{owner}.{name}", leaves, first.strides[0])
-    return Member(name, first.offset, element, first.shape[:1])
-
-
-def _elements(field: Field) -> list[Field]:
-    if not field.shape:
-        return [field]
-    inner = replace(field, shape=field.shape[1:], strides=field.strides[1:])
-    return [
-        replace(inner, name=f"{field.name}[{i}", offset=field.offset + i * field.strides[0])
-        for i in range(field.shape[0])
-    ]
+    struct = _struct(f"{owner}.{part.name}", _Part("", 0, element), stride)
+    return Member(part.name, part.offset, struct, (count,))

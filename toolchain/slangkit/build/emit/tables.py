@@ -15,7 +15,8 @@ from typing import Any
 
 from slangkit.build.emit.model import Best, HostArtifact, HostKernel
 from slangkit.core import dtypes
-from slangkit.interface.model import Specialization
+from slangkit.interface.model import Binding, Specialization
+from slangkit.interface.types import Sampler
 
 _FLOAT_FORMATS = {"f16": "<e", "f32": "<f", "f64": "<d"}
 
@@ -87,16 +88,6 @@ def _pairs(values: Mapping[str, Any]) -> list[Record]:
 def _artifact(target: str, artifact: HostArtifact) -> Record:
     interface, place = artifact.interface, "set binding offset argument"
     arena, in_arena = interface.arena, "version set binding table_binding rows"
-    bindings = [
-        _record(
-            "binding",
-            binding,
-            "name kind writable used",
-            f"count stride {place} arena_row arena_slots",
-            block=binding.block or "",
-        )
-        for binding in interface.bindings
-    ]
     return _record(
         "artifact",
         interface,
@@ -106,13 +97,39 @@ def _artifact(target: str, artifact: HostArtifact) -> Record:
         sha256=artifact.sha256,
         code=Code(artifact.code, target == "spirv"),
         features=list(interface.features),
-        bindings=bindings,
+        bindings=[_binding(binding) for binding in interface.bindings],
         blocks=[_record("block", block, "name kind size", place) for block in interface.constants],
         specializations=[
             _record("specialization", one, "name dtype", "id offset", default_bits=_bits(one))
             for one in interface.specialization
         ],
         arena=Reference(_record("arena", arena, in_arena) if arena else None),
+        limits=[Record("limit", {"name": n, "value": v}) for n, v in interface.limits.items()],
+        capabilities=list(interface.capabilities),
+        extensions=list(interface.extensions),
+        subgroup_size=Number(interface.subgroup_size),
+        architecture=interface.architecture or "",
+        dynamic_shared_bytes=Number(interface.dynamic_shared_bytes),
+        cluster_size=Number(interface.cluster_size),
+        max_registers=Number(interface.max_registers),
+    )
+
+
+def _binding(binding: Binding) -> Record:
+    image = None
+    if of := binding.image:
+        facts = "dimension dtype access arrayed multisampled depth"
+        image = _record("image", of, facts, format=of.format or "")
+    return _record(
+        "binding",
+        binding,
+        "name kind writable used",
+        "count stride set binding offset argument arena_row arena_slots",
+        block=binding.block or "",
+        descriptor=binding.descriptor or "",
+        implicit=binding.implicit or "",
+        image=Reference(image),
+        comparison=binding.type == Sampler(comparison=True),
     )
 
 

@@ -15,6 +15,7 @@ from typing import Any
 
 from slangkit.build.emit.model import HostKernel
 from slangkit.interface.model import Binding, ConstantBlock, Field, Interface
+from slangkit.interface.types import Sampler
 
 FILE = "kernels.ts"
 _RUNTIME = os.path.join(os.path.dirname(__file__), "typescript_runtime.ts")
@@ -50,7 +51,7 @@ def _key(name: str) -> str:
     return f"[{json.dumps(name)}]" if name == "__proto__" else json.dumps(name)
 
 
-def _blocks(interface: Interface) -> list[ConstantBlock]:
+def _blocks(interface: Interface) -> list[tuple[ConstantBlock, list[Field]]]:
     """A field goes by its own name, or by `block.name` if two blocks have it."""
     counts = Counter(field.name for block in interface.constants for field in block.fields)
 
@@ -59,13 +60,13 @@ def _blocks(interface: Interface) -> list[ConstantBlock]:
             return field
         return replace(field, name=f"{block.name}.{field.name}".rstrip("."))
 
-    return [replace(b, fields=tuple(named(b, f) for f in b.fields)) for b in interface.constants]
+    return [(b, [named(b, field) for field in b.fields]) for b in interface.constants]
 
 
 def _signature(kernel: HostKernel) -> str:
     interface = kernel.artifacts["wgsl"].interface
     used = (binding for binding in interface.bindings if binding.used)
-    fields = (field for block in _blocks(interface) for field in block.fields)
+    fields = (field for _, named in _blocks(interface) for field in named)
     parts = {
         "buffers": [(b.name, False, _RESOURCES.get(b.kind, "GPUBindingResource")) for b in used],
         "constants": [(f.name, f.name.rpartition(".")[2][:1] == "_", _type(f)) for f in fields],
@@ -99,6 +100,7 @@ def _info(kernel: HostKernel) -> str:
         "stage": interface.stage,
         "entry": interface.entry,
         "workgroupSize": interface.workgroup_size,
+        "subgroupSize": interface.subgroup_size,
         "resizable": bool(interface.specialization and _NAMED_SIZE.search(code)),
         "requiredFeatures": [_FEATURES.get(feature, feature) for feature in interface.features],
         "requiredLimits": interface.limits,
@@ -114,23 +116,30 @@ def _place(of: Binding | ConstantBlock) -> dict[str, int]:
     return {"group": of.set or 0, "binding": of.binding or 0}
 
 
+def _resource(binding: Binding) -> dict[str, Any]:
+    resource = {"name": binding.name, "kind": binding.kind, "writable": binding.writable}
+    resource |= {**_place(binding), "descriptor": binding.descriptor}
+    if image := binding.image:
+        resource["image"] = {key: value for key, value in asdict(image).items() if key != "kind"}
+    if isinstance(binding.type, Sampler):
+        resource["comparison"] = binding.type.comparison
+    return resource
+
+
 def _layout(interface: Interface) -> dict[str, Any]:
     used = [binding for binding in interface.bindings if binding.used]
     # Several declarations may view one binding.
     plain = {(b.set, b.binding): b for b in used if b.arena_row is None}
     leaves = ("name", "dtype", "offset", "shape", "strides")
     return {
-        "resources": [
-            {"name": b.name, "kind": b.kind, "writable": b.writable, **_place(b)}
-            for b in plain.values()
-        ],
+        "resources": [_resource(binding) for binding in plain.values()],
         "blocks": [
             {
                 **_place(block),
                 "size": block.size,
-                "fields": [{key: getattr(f, key) for key in leaves} for f in block.fields],
+                "fields": [{key: getattr(f, key) for key in leaves} for f in fields],
             }
-            for block in _blocks(interface)
+            for block, fields in _blocks(interface)
         ],
         "arena": interface.arena
         and {

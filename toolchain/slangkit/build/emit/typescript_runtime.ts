@@ -28,6 +28,8 @@ export interface KernelInfo {
   readonly stage: string;
   readonly entry: string;
   readonly workgroupSize: readonly number[];
+  /** The subgroup size that the kernel requires, if any. */
+  readonly subgroupSize?: number | null;
   /** Whether a specialization constant may change `workgroupSize`. */
   readonly resizable: boolean;
   /** What to ask of `requestDevice`. */
@@ -46,6 +48,22 @@ interface Resource extends Place {
   readonly name: string;
   readonly kind: string;
   readonly writable: boolean;
+  /** "storage-buffer", "sampled-image", "storage-image" or "sampler". */
+  readonly descriptor?: string | null;
+  readonly image?: ImageType;
+  /** For a sampler: whether it compares. */
+  readonly comparison?: boolean;
+}
+interface ImageType {
+  readonly dimension: string;
+  /** The scalar that reading a texel gives. */
+  readonly dtype: string;
+  readonly access: "read" | "write" | "read-write";
+  readonly arrayed: boolean;
+  readonly multisampled: boolean;
+  readonly depth: boolean;
+  /** A storage texture's format. */
+  readonly format: string | null;
 }
 /** A heap, or a single buffer, that lies in the arena. */
 interface Packed {

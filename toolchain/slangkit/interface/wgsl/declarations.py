@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from slangkit.core.findings import compile_error
-from slangkit.interface.wgsl.tokens import Cursor, Token, tokenize
+from slangkit.interface.wgsl.tokens import Cursor, Token
 
 #: Some tokens, then the one that ended them.
 Phrase = list[Token]
@@ -34,8 +34,7 @@ class Declaration:
     measures: set[str] = field(default_factory=set)
 
 
-def parse(text: str, file: str) -> dict[str, Declaration]:
-    tokens = list(tokenize(text, file))
+def parse(tokens: list[Token]) -> dict[str, Declaration]:
     _refuse_placeholders(tokens)
     cursor, found = Cursor(tokens), dict[str, Declaration]()
     while not cursor.at_end:

@@ -7,12 +7,11 @@ import operator
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from slangkit.core import dtypes
 from slangkit.core.findings import compile_error
-from slangkit.interface.model import Field
+from slangkit.interface.types import Array, DataType, Matrix, Member, Record, Scalar, Vector
 from slangkit.interface.wgsl.declarations import Declaration, Phrase
 from slangkit.interface.wgsl.tokens import Cursor, Token
 from slangkit.spirv.types import round_up
@@ -61,21 +60,16 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 class Layout:
     size: int
     alignment: int
-    fields: tuple[Field, ...]
-    #: For an array with no bound, or a struct that is only that: the element.
-    element: Layout | None = None
-    unbounded: bool = False
+    type: DataType
 
     @property
     def stride(self) -> int:
         return round_up(self.size, self.alignment)
 
     def repeated(self, count: int) -> Layout:
-        fields = tuple(
-            replace(f, shape=(count, *f.shape), strides=(self.stride, *f.strides))
-            for f in self.fields
-        )
-        return Layout(count * self.stride, self.alignment, fields)
+        """An array with no bound has a count of 0, and takes the room of one element."""
+        array = Array(self.type, count, self.stride)
+        return Layout(max(count, 1) * self.stride, self.alignment, array)
 
 
 class Evaluator:
@@ -182,9 +176,8 @@ class Evaluator:
                     self._layouts[name.text] = self._declared(declared, name)
             return self._layouts[name.text]
         if name.text in (*_SCALARS, "bool"):
-            dtype = "u32" if name.text == "bool" else name.text
-            size = dtypes.size(dtype)
-            return Layout(size, size, (Field("", dtype, 0, boolean=name.text == "bool"),))
+            scalar = Scalar("u32", boolean=True) if name.text == "bool" else Scalar(name.text)
+            return Layout(scalar.size, scalar.size, scalar)
         shaped = _SHAPED.fullmatch(name.text)
         if shaped and shaped[3]:
             arguments = [[name._replace(text=_SUFFIXES[shaped[3]]), name]]
@@ -192,11 +185,13 @@ class Evaluator:
             raise compile_error(f"'{name.text}' is not a type of data", name.location)
         inner = self.layout(arguments[0])
         if shaped:
-            return _shaped(inner, int(shaped[2]), int(shaped[1] or 0))
+            if not isinstance(inner.type, Scalar):
+                raise compile_error(f"a {name.text} holds only scalars", name.location)
+            return _shaped(inner.type, int(shaped[2]), int(shaped[1] or 0))
         if name.text == "atomic":
             return inner
         if len(arguments) == 1:
-            return replace(inner.repeated(1), element=inner, unbounded=True)
+            return inner.repeated(0)
         return inner.repeated(self.integer(arguments[1], 1))
 
     def _declared(self, declared: Declaration, use: Token) -> Layout:
@@ -204,18 +199,15 @@ class Evaluator:
             return self.layout(declared.value)
         if declared.kind != "struct" or not declared.members:
             raise compile_error(f"'{use.text}' is not a type of data", use.location)
-        end, alignment, fields = 0, 1, []
+        end, alignment, members = 0, 1, []
         for member in declared.members:
             inner = self.layout(member.type or [use])
             own = self.attribute(member, "align", 1) or inner.alignment
             offset = round_up(end, own)
-            for field in inner.fields:
-                name = f"{member.name.text}.{field.name}".rstrip(".")
-                fields.append(replace(field, name=name, offset=offset + field.offset))
+            members.append(Member(member.name.text, offset, inner.type))
             end = offset + (self.attribute(member, "size", 1) or inner.size)
             alignment = max(alignment, own)
-        element = inner.element if len(declared.members) == 1 else None
-        return Layout(round_up(end, alignment), alignment, tuple(fields), element, inner.unbounded)
+        return Layout(round_up(end, alignment), alignment, Record(tuple(members), use.text))
 
 
 def _literal(text: str) -> Number:
@@ -226,11 +218,10 @@ def _literal(text: str) -> Number:
     return float.fromhex(match[2]) if text[:2] in ("0x", "0X") else float(match[2])
 
 
-def _shaped(scalar: Layout, rows: int, columns: int) -> Layout:
+def _shaped(scalar: Scalar, rows: int, columns: int) -> Layout:
     """A vector, or a matrix if it has columns."""
-    column = replace(scalar.repeated(rows), alignment=scalar.size * (2 if rows == 2 else 4))
+    alignment = scalar.size * (2 if rows == 2 else 4)
     if not columns:
-        return column
-    matrix = column.repeated(columns)
-    by_rows = (replace(f, shape=f.shape[::-1], strides=f.strides[::-1]) for f in matrix.fields)
-    return replace(matrix, fields=tuple(by_rows))
+        return Layout(scalar.size * rows, alignment, Vector(scalar, rows))
+    matrix = Matrix(scalar, rows, columns, scalar.size, alignment)
+    return Layout(columns * alignment, alignment, matrix)

@@ -6,11 +6,14 @@ from dataclasses import replace
 from typing import Literal
 
 from slangkit.core.findings import Location, SlangkitError, compile_error
+from slangkit.interface.images import descriptor_of
 from slangkit.interface.model import Binding, ConstantBlock, Interface, Specialization
+from slangkit.interface.types import Array, DataType, Member, Record, Sampler, axes_of, fields_of
 from slangkit.interface.wgsl.declarations import Declaration, Phrase, parse
 from slangkit.interface.wgsl.features import features_among
-from slangkit.interface.wgsl.layout import Evaluator
-from slangkit.interface.wgsl.tokens import tokenize
+from slangkit.interface.wgsl.layout import Evaluator, Layout
+from slangkit.interface.wgsl.textures import image_named
+from slangkit.interface.wgsl.tokens import Cursor, tokenize
 from slangkit.spirv.types import round_up
 
 _STAGES = ("compute", "vertex", "fragment")
@@ -19,8 +22,8 @@ _STAGES = ("compute", "vertex", "fragment")
 def reflect(text: str, file: str) -> list[Interface]:
     """Raises a located `compile` finding at what it cannot read."""
     try:
-        declarations = parse(text, file)
-        features = features_of(text)
+        tokens = list(tokenize(text, file))
+        declarations, features = parse(tokens), features_among(tokens)
         return [
             replace(_Reader(declarations, function).interface(stage), features=features)
             for function in declarations.values()
@@ -95,24 +98,44 @@ class _Reader:
         group, number = self._place(declared)
         binding = Binding(name, "buffer", used=name in self._used, set=group, binding=number)
         if not declared.space or of[0].text == "binding_array":
-            kind: Literal["texture", "sampler", "other"] = "other"
-            if of[0].text.startswith(("texture", "sampler")):
-                kind = "texture" if of[0].text.startswith("texture") else "sampler"
-            return replace(binding, kind=kind, writable=any("write" in word.text for word in of))
-        binding = replace(binding, writable="read_write" in declared.space)
+            return self._handle(binding, of)
         layout = self._evaluator.layout(of)
-        if layout.unbounded and not layout.element:  # a header, then an array
-            return binding
-        element = layout.element or layout
-        return replace(binding, stride=element.stride, element=element.fields)
+        stride, held = _element_of(layout)
+        writable = "read_write" in declared.space
+        return replace(
+            binding, writable=writable, stride=stride, type=held, descriptor="storage-buffer"
+        )
+
+    def _handle(self, binding: Binding, of: Phrase) -> Binding:
+        cursor = Cursor(of)
+        word = cursor.name().text
+        arguments = cursor.items(">", angles=True) if cursor.accept("<") else []
+        alias = self._declarations.get(word)
+        if alias and alias.kind == "alias" and alias.value:
+            return self._handle(binding, alias.value)
+        if word in ("sampler", "sampler_comparison"):
+            sampler = Sampler(comparison=word != "sampler")
+            return replace(binding, kind="sampler", type=sampler, descriptor="sampler")
+        if image := image_named(word, [argument[0].text for argument in arguments]):
+            descriptor = descriptor_of(image, is_storage=image.format is not None)
+            writable = image.access != "read"
+            return replace(
+                binding, kind="texture", writable=writable, type=image, descriptor=descriptor
+            )
+        if word == "acceleration_structure":
+            return replace(binding, kind="other", descriptor="acceleration-structure")
+        kind: Literal["texture", "other"] = "texture" if word.startswith("texture") else "other"
+        return replace(binding, kind=kind, writable=any("write" in token.text for token in of))
 
     def _block(self, declared: Declaration) -> ConstantBlock:
         name, layout = declared.name.text, self._evaluator.layout(_type(declared))
-        fields = tuple(replace(field, name=field.name or name) for field in layout.fields)
+        held = layout.type
+        if not isinstance(axes_of(held)[1], Record):  # its one field goes by the variable's name
+            held = Record((Member(name, 0, held),))
         if declared.space[0] != "uniform":
-            return ConstantBlock(name, "push", layout.size, fields)
+            return ConstantBlock(name, "push", layout.size, held)
         size = round_up(layout.size, 16)
-        return ConstantBlock(name, "uniform", size, fields, *self._place(declared))
+        return ConstantBlock(name, "uniform", size, held, *self._place(declared))
 
     def _override(self, declared: Declaration) -> Specialization:
         try:
@@ -122,7 +145,7 @@ class _Reader:
         if not isinstance(default, (int, float)):
             default = None
         if declared.type:
-            field = self._evaluator.layout(declared.type).fields[0]
+            field = fields_of(self._evaluator.layout(declared.type).type)[0]
             dtype, boolean = field.dtype, field.boolean
         else:
             dtype, boolean = self._inferred(declared, default), isinstance(default, bool)
@@ -151,6 +174,17 @@ class _Reader:
         asked = {name for used in self._used for name in self._declarations[used].measures}
         # A local pointer may be to any buffer.
         return tuple(sorted(name for name in buffers if name in asked or "" in asked))
+
+
+def _element_of(contents: Layout) -> tuple[int | None, DataType]:
+    """A buffer's stride and element. One with a header before its array has no stride."""
+    members = contents.type.members if isinstance(contents.type, Record) else ()
+    last = members[-1].type if members else contents.type
+    if not isinstance(last, Array) or last.count:
+        return contents.stride, contents.type
+    if len(members) > 1:
+        return None, contents.type
+    return last.stride, last.element
 
 
 def _type(declared: Declaration) -> Phrase:

@@ -1,6 +1,5 @@
 import pytest
 
-from slangkit.compiler import backends
 from support import kernel_source, program, write
 
 STRUCT = "struct P { float a; float3 b; float2 c[2]; float3x2 m; row_major float2x3 r; bool on; };"
@@ -19,18 +18,3 @@ def test_a_layout_that_the_source_spells_out_is_reported(tmp_path, target):
     assert [(field.offset, tuple(field.strides)) for field in found.element] == [
         *((0, ()), (4, (4,)), (16, (8, 4)), (32, (4, 12)), (56, (12, 4)), (80, ()))
     ]
-
-
-@pytest.mark.parametrize(
-    ("declaration", "use"),
-    [
-        ("StructuredBuffer<P> x", "x[1].b.z"),
-        ("RWStructuredBuffer<P> x[]", "x[id.x][1].m[0][0]"),
-        ("StructuredBuffer<float3x2> x", "x[1][0][0]"),
-        ("StructuredBuffer<float[3]> x", "x[1][0]"),
-    ],
-)
-def test_the_default_layout_is_reflections_own(tmp_path, monkeypatch, declaration, use):
-    found = binding(tmp_path, declaration, use)
-    monkeypatch.setattr(backends, "as_laid_out", lambda binding, resource: binding)
-    assert found == binding(tmp_path, declaration, use)
