@@ -1,14 +1,9 @@
 // Elements of every dtype in byte-address buffers, by element index.
 //
 // `load_T(buffer, index)` and `store_T(buffer, index, value)`. Types narrower than a word
-// travel as float, int or uint and need no device feature. Their stores are atomic, so
-// threads that write neighbouring elements of one word do not lose each other's.
+// travel as float, int or uint, and only f16 needs a device feature. Their stores are atomic,
+// so threads that write neighbouring elements of one word do not lose each other's.
 module storage;
-
-uint part(uint word, uint index, uint bits)
-{
-    return (word >> (index * bits & 31u)) & ((1u << bits) - 1u);
-}
 
 // Slang's CUDA mistypes a buffer that reaches an atomic through a call, so these are inlined.
 [ForceInline]
@@ -31,13 +26,17 @@ public uint f32_to_bf16(float value)
     return (bits + 0x7fffu + ((bits >> 16u) & 1u)) >> 16u;
 }
 
+// The simulator tells which element is read from the load, shift and mask in `load_part`, so
+// those stay in one function.
 #define LOADS(Buffer) \
+    uint load_part(Buffer b, uint word, uint index, uint bits) \
+    { return (b.Load(word * 4u) >> (index * bits & 31u)) & ((1u << bits) - 1u); } \
     public uint load_u32(Buffer b, uint i) { return b.Load(i * 4u); } \
     public int load_i32(Buffer b, uint i) { return int(load_u32(b, i)); } \
     public float load_f32(Buffer b, uint i) { return asfloat(load_u32(b, i)); } \
-    public uint load_u8(Buffer b, uint i) { return part(load_u32(b, i >> 2u), i, 8u); } \
+    public uint load_u8(Buffer b, uint i) { return load_part(b, i >> 2u, i, 8u); } \
     public int load_i8(Buffer b, uint i) { return int(load_u8(b, i) << 24u) >> 24; } \
-    public uint load_u16(Buffer b, uint i) { return part(load_u32(b, i >> 1u), i, 16u); } \
+    public uint load_u16(Buffer b, uint i) { return load_part(b, i >> 1u, i, 16u); } \
     public int load_i16(Buffer b, uint i) { return int(load_u16(b, i) << 16u) >> 16; } \
     public float load_f16(Buffer b, uint i) { return f16tof32(load_u16(b, i)); } \
     public float load_bf16(Buffer b, uint i) { return asfloat(load_u16(b, i) << 16u); } \

@@ -65,9 +65,9 @@ def lenient_results(module: Module, type_of: dict[int, Type]) -> set[int]:
 
 
 class Part(NamedTuple):
-    """The ids in `(*pointer >> shift) & mask`. The optimiser removes a shift by zero."""
+    """`(load >> shift) & mask`. The optimiser removes a shift by zero."""
 
-    pointer: int
+    load: Instruction
     shift: int | None
     mask: int
 
@@ -90,9 +90,10 @@ class NarrowElements:
         for word, mask in (instruction.args, instruction.args[::-1]):
             source, shift = self._definitions.get(word), None
             if source and source.op == "ShiftRightLogical":
-                source, shift = self._definitions.get(source.args[0]), source.args[1]
+                word, shift = source.args
+                source = self._definitions.get(word)
             if source and source.op == "Load" and self._is_in_module(source):
-                return Part(source.args[0], shift, mask)
+                return Part(source, shift, mask)
         return None
 
     def _is_in_module(self, instruction: Instruction) -> bool:

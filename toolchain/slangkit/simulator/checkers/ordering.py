@@ -1,17 +1,21 @@
-"""What barriers and atomics order, whatever lockstep happened to do.
+"""What fences and barriers order, whatever lockstep happened to do.
 
 Time counts accesses. A stamp is a thread's number times 2**32, plus the time of its access.
-Vector clocks would cost threads squared. Instead each thread has horizons: times before which
-its accesses are visible to its subgroup, to its workgroup, and to whoever acquires after its
-release. Barriers are exact. Release and acquire are matched by time and not by address, which
-can hide a race but never invents one.
+Vector clocks would cost threads squared. Instead each thread has horizons: the times up to which
+its accesses have been fenced, and up to which a barrier has then passed them to its subgroup or
+its workgroup. What atomics order is the business of `handshakes`.
+
+Horizons are lane values, with leading axes for the scope and the kind of memory. None is changed
+in place, so that a release can keep those of its moment.
 """
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
-from slangkit.simulator.events import Barrier
+from slangkit.simulator.events import DEVICE, SUBGROUP, THREAD, WORKGROUP, Barrier
 from slangkit.simulator.grid import Batch, Grid
 from slangkit.simulator.values import Mask, Value, spread
 
@@ -19,132 +23,131 @@ from slangkit.simulator.values import Mask, Value, spread
 SHARED, BUFFERS, EXECUTION = range(3)
 TIME = 0xFFFFFFFF
 
-
-def turn(stamps: Value) -> Value:
-    """Sorts atomics as they took place: by time, then by thread."""
-    return (stamps & TIME) << 32 | stamps >> 32
+_SCOPES = np.array([SUBGROUP, WORKGROUP, DEVICE]).reshape(-1, 1, 1, 1)
+_NEVER = np.zeros((1, 1), np.uint32)
 
 
-class _Releases:
-    """Each thread's latest release of one kind of memory, for the whole dispatch."""
+def waited_for(barrier: Barrier) -> int:
+    """The scope of the threads that wait for each other at a barrier."""
+    return {"workgroup": WORKGROUP, "subgroup": SUBGROUP, "": THREAD}[barrier.waits]
 
-    def __init__(self, threads: int) -> None:
-        self.horizon = np.zeros(threads, np.uint32)
-        self.previous = np.zeros(threads, np.uint32)
-        self.turn = np.zeros(threads, np.int64)
+
+def at(horizon: Value, row: Value, column: Value) -> Value:
+    """A horizon in one lane, or in each of several."""
+    rows, columns = horizon.shape
+    return horizon[row if rows > 1 else 0, column if columns > 1 else 0]
+
+
+@dataclass(frozen=True)
+class Meetings:
+    """What the barriers that wait have ordered so far in one batch."""
+
+    grid: Grid
+    first_thread: int
+    #: How far each lane's accesses are ordered for its subgroup and for its workgroup, by what
+    #: the horizon is about.
+    subgroup: tuple[Value, ...] = (_NEVER,) * 3
+    workgroup: tuple[Value, ...] = (_NEVER,) * 3
+
+    def any(self) -> bool:
+        return self.workgroup[EXECUTION] is not _NEVER or self.subgroup[EXECUTION] is not _NEVER
+
+    def order(self, earlier: Value, time: Value, later: Value, about: int) -> Value:
+        """Whether a barrier lies between an access and another thread of the same workgroup."""
+        threads, width = self.grid.threads, self.grid.subgroup_size
+        row = (later - self.first_thread) // threads
+        start = self.first_thread + row * threads
+        theirs, ours = earlier - start, later - start
+        ordered = at(self.workgroup[about], row, theirs) >= time
+        if self.subgroup[EXECUTION] is _NEVER:
+            return ordered
+        near = theirs // width == ours // width
+        attended = at(self.subgroup[EXECUTION], row, ours) >= time
+        return ordered | (near & attended & (at(self.subgroup[about], row, theirs) >= time))
 
 
 class Ordering:
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self) -> None:
         self.now = 0
         #: Changes whenever the order does.
         self.epoch = 0
-        self._grid = grid
-        self._releases: dict[int, _Releases] = {}
 
     def begin(self, batch: Batch) -> None:
-        self._batch = batch
+        self.batch = batch
         self.epoch += 1
         #: Before these times, every access of the batch is ordered within its workgroup.
         self.floor = [self.now] * 3
-        self._fenced = np.zeros((3, *batch.shape), np.uint32)
-        self._workgroup = np.zeros_like(self._fenced)
-        self._subgroup = np.zeros_like(self._fenced)
-        #: The latest turn at which each lane read an atomic, or waited for a lane that had.
-        self._acquired: Value = None
-        #: The lanes that have released all that is fenced so far. None before the first fence.
-        self._published: list[Value] = [None] * 3
+        self.meetings = Meetings(batch.grid, batch.first_thread)
+        #: The time of each lane's latest fence, by the fence's scope and the memory it covers.
+        self.fenced = np.zeros((3, 2, 1, 1), np.uint32)
+        #: The same, for the threads that the lane has waited for since their fences.
+        self.relayed = self.fenced
+        #: When each lane last passed a barrier of each form.
+        self.passed: dict[Barrier, Value] = {}
 
     def stamps(self, lanes: Value, time: int) -> Value:
-        return (lanes << 32) + (self._batch.first_thread << 32 | time)
+        return (lanes << 32) + (self.batch.first_thread << 32 | time)
+
+    def fenced_after(self, barrier: Barrier, here: Value = True) -> Value:
+        """What `fenced` would be, if the lanes of `here` passed a barrier."""
+        memories = np.array([barrier.shared, barrier.buffers]).reshape(-1, 1, 1)
+        covered = (barrier.scope >= _SCOPES) & memories
+        return np.where(covered & here, np.uint32(self.now), self.fenced)
 
     def barrier(self, barrier: Barrier, mask: Mask) -> None:
         self.epoch += 1
-        batch, fenced = self._batch, self._fenced
-        here = True if mask is None else mask
-        if barrier.waits == "workgroup" and mask is not None:
+        team, here = waited_for(barrier), True if mask is None else mask
+        if team == WORKGROUP and mask is not None:
             # A divergent barrier is its own finding; races that follow from it would be noise.
-            here = spread(mask, batch.shape).any(axis=1, keepdims=True)
-        for kind, covered in enumerate((barrier.shared, barrier.buffers, bool(barrier.waits))):
-            if covered:
-                np.copyto(fenced[kind], self.now, where=here)
-                if barrier.waits == "workgroup" and mask is None:
-                    self.floor[kind] = self.now
-            if covered or self._published[kind] is not None:
-                self._published[kind] = np.zeros(batch.lanes.size, bool)
-        if not barrier.waits:
+            here = spread(mask, self.batch.shape).any(axis=1, keepdims=True)
+        self.passed[barrier] = np.where(here, np.uint32(self.now), self.passed.get(barrier, _NEVER))
+        self.fenced = self.fenced_after(barrier, here)
+        if team != THREAD:
+            self._meet(team, here)
+        if team == WORKGROUP and mask is None:
+            self.floor[EXECUTION] = self.now
+            for kind in (SHARED, BUFFERS):
+                self.floor[kind] = max(self.floor[kind], int(self.meetings.workgroup[kind].min()))
+
+    def _meet(self, team: int, here: Value) -> None:
+        """The lanes of `here` wait for each other, and so pass on what they have fenced."""
+        before, now = self.meetings, np.uint32(self.now)
+        known = np.where(here, np.maximum(self.fenced, self.relayed), 0)
+        self.relayed = np.where(here, self._latest(team, known), self.relayed)
+        near = self.fenced[SUBGROUP]
+        if team == SUBGROUP:
+            self.meetings = replace(before, subgroup=_raised(before.subgroup, (*near, now), here))
             return
-        horizons = self._workgroup if barrier.waits == "workgroup" else self._subgroup
-        np.copyto(horizons, fenced, where=here)
-        if self._acquired is not None:
-            mine = np.where(here, self._acquired, 0)
-            if barrier.waits == "workgroup":
-                latest = mine.max(axis=1, keepdims=True)
-            else:
-                latest = batch.by_thread(batch.by_subgroup(mine).max(axis=-1, keepdims=True))
-            np.copyto(self._acquired, latest, where=here)
+        wide = list(self.fenced[WORKGROUP])
+        if before.subgroup[EXECUTION] is not _NEVER:
+            # A fence also covers what subgroup barriers have brought to its thread.
+            for kind, theirs in enumerate(self._latest(SUBGROUP, self.fenced[WORKGROUP])):
+                wide[kind] = np.maximum(wide[kind], np.minimum(theirs, before.subgroup[kind]))
+        self.meetings = replace(before, workgroup=_raised(before.workgroup, (*wide, now), here))
+        if (near > self.fenced[WORKGROUP]).any():
+            subgroup = _raised(before.subgroup, (*near, now), here)
+            self.meetings = replace(self.meetings, subgroup=subgroup)
 
-    def acquire(self, lanes: Value) -> None:
-        """These lanes have just read an atomic."""
-        self.epoch += 1
-        if self._acquired is None:
-            self._acquired = np.zeros(self._batch.shape, np.int64)
-        self._acquired.ravel()[lanes] = turn(self.stamps(lanes, self.now))
+    def _latest(self, team: int, times: Value) -> Value:
+        """The latest of the times in each lane's subgroup or workgroup."""
+        if team == WORKGROUP or times.shape[-1] == 1:
+            return times.max(axis=-1, keepdims=True)
+        return self.batch.by_thread(self.batch.by_subgroup(times).max(axis=-1, keepdims=True))
 
-    def release(self, lanes: Value) -> None:
-        """These lanes have just written an atomic: that publishes what their fences covered."""
-        for kind in (SHARED, BUFFERS):
-            published = self._published[kind]
-            if published is not None and not published[lanes].all():
-                published[lanes] = True
-                self._release(kind, lanes)
+    def ordered(self, earlier: Value, lanes: Value, about: int) -> Value:
+        """Whether its own thread or a barrier puts each stamp before its lane's present."""
+        theirs, ours = earlier >> 32, lanes + self.batch.first_thread
+        same = theirs == ours
+        if same.all():
+            return same
+        size = self.batch.grid.threads
+        together = theirs // size == ours // size
+        neighbours = np.where(together, theirs, ours)
+        return same | (together & self.meetings.order(neighbours, earlier & TIME, ours, about))
 
-    def _release(self, kind: int, lanes: Value) -> None:
-        batch, grid = self._batch, self._grid
-        writers = np.zeros(batch.shape, bool)
-        writers.ravel()[lanes] = True
-        own = np.where(writers, self._fenced[kind], 0)
-        # A writer also publishes for the threads that it has waited for.
-        waited = np.minimum(self._workgroup[EXECUTION], own.max(axis=1, keepdims=True))
-        near = batch.by_thread(batch.by_subgroup(own).max(axis=-1, keepdims=True))
-        others = np.maximum(waited, np.minimum(self._subgroup[EXECUTION], near))
-        others = np.maximum(others, self._workgroup[kind] * writers.any(axis=1, keepdims=True))
-        horizon = np.maximum(own, others).ravel()
-        leader = batch.lanes[:, :1] + writers.argmax(axis=1, keepdims=True)
-        by = np.where(own > others, batch.lanes, leader).ravel()
-        if kind not in self._releases:
-            self._releases[kind] = _Releases(grid.group_count * grid.threads)
-        releases, first = self._releases[kind], batch.first_thread
-        advanced = np.flatnonzero(horizon > releases.horizon[first : first + horizon.size])
-        threads = advanced + first
-        releases.previous[threads] = releases.horizon[threads]
-        releases.horizon[threads] = horizon[advanced]
-        releases.turn[threads] = turn(self.stamps(by[advanced], self.now))
 
-    def ordered(self, earlier: Value, lanes: Value, kind: int, was: str) -> Value:
-        """Whether each stamp, of a "read", "write" or "atomic", comes before its lane's present."""
-        time, thread = earlier & TIME, earlier >> 32
-        size, width = self._grid.threads, self._grid.subgroup_size
-        other = thread - self._batch.first_thread
-        if (result := other == lanes).all():
-            return result
-        start = lanes - lanes % size
-        together = (other >= start) & (other < start + size)
-        other_here = other * together
-        about = EXECUTION if was == "read" else kind
-        result |= together & (self._workgroup[about].ravel()[other_here] >= time)
-        if result.all():
-            return result
-        near = together & ((other - start) // width == (lanes - start) // width)
-        met = self._subgroup[EXECUTION].ravel()[lanes] >= time
-        result |= near & met & (self._subgroup[about].ravel()[other_here] >= time)
-        if self._acquired is None:
-            return result
-        acquired = self._acquired.ravel()[lanes]
-        if was == "atomic":
-            result |= acquired >= turn(earlier)
-        if releases := self._releases.get(kind):
-            # The turn of an older release is no longer known; it was after the access, at least.
-            since = np.where(time > releases.previous[thread], releases.turn[thread], time << 32)
-            result |= (releases.horizon[thread] >= time) & (acquired >= since)
-        return result
+def _raised(
+    horizons: tuple[Value, ...], times: tuple[Value, ...], here: Value
+) -> tuple[Value, ...]:
+    pairs = zip(horizons, times, strict=True)
+    return tuple(np.where(here, np.maximum(horizon, time), horizon) for horizon, time in pairs)

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from slangkit.simulator import access
 from slangkit.simulator.builder import SCALARS, SUBGROUP_SCOPE, Builder, handles
-from slangkit.simulator.events import Access, Barrier, Update
+from slangkit.simulator.coherence import BUFFER_MEMORY, DEVICE_SCOPES, SHARED_MEMORY
+from slangkit.simulator.events import DEVICE, SUBGROUP, THREAD, WORKGROUP, Access, Barrier, Update
 from slangkit.simulator.program import Registers
-from slangkit.simulator.values import SIGNED, Value, blend, dtype_of, plain, view
+from slangkit.simulator.values import SIGNED, Value, blend, distinct, dtype_of, plain, view, within
 from slangkit.spirv.module import Instruction
 
 if TYPE_CHECKING:
     from slangkit.simulator.machine import Machine
 
 _RELEASES = 0x4 | 0x8 | 0x10
-_BUFFERS, _SHARED = 0x40, 0x100
+#: By SPIR-V's number. Any other scope holds only the thread itself.
+_SCOPES = {SUBGROUP_SCOPE: SUBGROUP, 2: WORKGROUP, **dict.fromkeys(DEVICE_SCOPES, DEVICE)}
 
 _COMBINE: dict[str, Any] = {
     **dict.fromkeys(("IAdd", "ISub", "IIncrement", "IDecrement", "FAddEXT"), np.add),
@@ -30,8 +33,14 @@ _COMBINE: dict[str, Any] = {
 _OTHERS = ("Load", "Store", "Exchange", "CompareExchange", "CompareExchangeWeak")
 
 
-def _barrier(waits: Any, semantics: int) -> Barrier:
-    return Barrier(waits, bool(semantics & _SHARED), bool(semantics & _BUFFERS))
+def _scope(builder: Builder, operand: int) -> int:
+    return _SCOPES.get(builder.integer(operand), THREAD)
+
+
+def _barrier(builder: Builder, waits: Any, scope: int, semantics: int) -> Barrier:
+    bits = builder.integer(semantics)
+    shared, buffers = bool(bits & SHARED_MEMORY), bool(bits & BUFFER_MEMORY)
+    return Barrier(waits, shared, buffers, _scope(builder, scope))
 
 
 def _emit_barrier(builder: Builder, barrier: Barrier) -> None:
@@ -46,18 +55,41 @@ def _emit_barrier(builder: Builder, barrier: Barrier) -> None:
 
 @handles("ControlBarrier")
 def _control_barrier(builder: Builder, instruction: Instruction) -> None:
-    scope, _, semantics = map(builder.integer, instruction.args)
-    waits = "subgroup" if scope == SUBGROUP_SCOPE else "workgroup"
-    _emit_barrier(builder, _barrier(waits, semantics))
-
-
-def announce_part(builder: Builder, instruction: Instruction) -> None:
-    """If an instruction cuts a narrow element from its word, tell the observers which."""
+    waits = "subgroup" if _scope(builder, instruction.args[0]) == SUBGROUP else "workgroup"
+    _emit_barrier(builder, _barrier(builder, waits, *instruction.args[1:]))
 
 
 @handles("MemoryBarrier")
 def _memory_barrier(builder: Builder, instruction: Instruction) -> None:
-    _emit_barrier(builder, _barrier("", builder.integer(instruction.args[1])))
+    _emit_barrier(builder, _barrier(builder, "", *instruction.args))
+
+
+def announce_part(builder: Builder, instruction: Instruction) -> None:
+    """If an instruction cuts a narrow element from its word, tell the observers which."""
+    part = builder.narrow.part(instruction)
+    if part is None or builder.type_of[instruction.id].dtype != "u32":
+        return
+    pointer, ones = builder.use(part.load.args[0]), builder.use(part.mask)
+    shift = builder.fresh(np.uint32(0)) if part.shift is None else builder.use(part.shift)
+    builder.instruction = part.load
+    site = builder.site("reads")
+
+    def step(machine: Machine, r: Registers) -> None:
+        space, offsets, stray = r[pointer]
+        bits = plain(r[ones]) << plain(r[shift])
+        for number in distinct(space, machine.mask):
+            memory = machine.spaces.get(number)
+            if memory is None or memory.role in ("in", "constant"):
+                continue
+            # The load itself has reported the lanes that are out of bounds.
+            inside = (space == number) & (stray == 0) & (offsets <= memory.limit - 4)
+            lanes = within(machine.mask, inside)
+            if lanes.any():
+                word = Access(machine.batch, site, memory, offsets, 4, lanes)
+                for observer in machine.observers:
+                    observer.load_part(word, bits)
+
+    builder.emit(step)
 
 
 def _seen(combine: Any, cells: Value, indices: Value, operands: Value) -> Value:
@@ -110,20 +142,31 @@ def _apply(op: str, where: Access, operand: Value, comparator: Value, used: bool
     return Update(op, operand, comparator, seen.view(data.dtype), wrote, used)
 
 
+def _reach(builder: Builder, instruction: Instruction) -> int:
+    """The scope within which an atomic can order other accesses."""
+    if builder.narrow.stores(instruction):
+        return THREAD
+    atomics = (i for i in builder.module.instructions() if i.op.startswith("Atomic"))
+    if not any(atomic.id and atomic.id in builder.operands for atomic in atomics):
+        # No thread looks at what any atomic read, so none can learn what another has done.
+        return THREAD
+    return _scope(builder, instruction.args[1])
+
+
 @handles(*(f"Atomic{name}" for name in (*_COMBINE, *_OTHERS)))
 def _atomic(builder: Builder, instruction: Instruction) -> None:
     op, args = instruction.op.removeprefix("Atomic").removesuffix("Weak"), instruction.args
     if builder.pointee(args[0]).kind not in SCALARS:
         raise builder.lacks(f"Op{instruction.op} on vectors")
     dtype, pointer = dtype_of(builder.pointee(args[0])), builder.use(args[0])
-    if (semantics := builder.integer(args[2])) & _RELEASES:
-        _emit_barrier(builder, _barrier("", semantics | _BUFFERS | _SHARED))
+    scope, narrow = _reach(builder, instruction), builder.narrow.stores(instruction)
+    release = _barrier(builder, "", *args[1:3]) if builder.integer(args[2]) & _RELEASES else None
     swaps = op == "CompareExchange"
     operand = builder.use(args[3 + swaps]) if len(args) > 3 else builder.fresh(dtype.type(1))
     comparator = builder.use(args[-1]) if swaps else operand
     used = instruction.id in builder.operands and op != "Store"
     verb: Any = "atomically reads" if op == "Load" else "atomically writes"
-    site = builder.site(verb, instruction.id if swaps else 0)
+    site = builder.site("writes" if narrow else verb, instruction.id if swaps else 0)
     target = builder.define(instruction) if instruction.id else builder.fresh()
     builder.contends |= swaps
 
@@ -131,6 +174,7 @@ def _atomic(builder: Builder, instruction: Instruction) -> None:
         result = dtype.type(0)
         for where in access.accesses(machine, site, r[pointer], dtype.itemsize, machine.mask):
             update = _apply(op, where, r[operand], r[comparator], used)
+            update = replace(update, scope=scope, release=release, narrow=narrow)
             value = where.place(update.before)
             for observer in machine.observers:
                 value = observer.atomic(where, update, value)
