@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ctypes import POINTER, c_char_p, c_int32, c_size_t, c_uint32, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int32, c_size_t, c_uint32, c_void_p
 from typing import Any
 
 #: Each function's name after `spReflection`, then its result's type and its arguments' types.
@@ -27,6 +27,9 @@ REFLECTION_CALLS: dict[str, tuple[Any, ...]] = {
     "UserAttribute_GetArgumentValueInt": (c_int32, c_void_p, c_uint32, c_void_p),
     "UserAttribute_GetArgumentValueFloat": (c_int32, c_void_p, c_uint32, c_void_p),
     "UserAttribute_GetArgumentValueString": (c_void_p, c_void_p, c_uint32, c_void_p),
+    "Variable_HasDefaultValue": (c_bool, c_void_p),
+    "Variable_GetDefaultValueInt": (c_int32, c_void_p, c_void_p),
+    "Variable_GetDefaultValueFloat": (c_int32, c_void_p, c_void_p),
     "Variable_GetName": (c_char_p, c_void_p),
     "VariableLayout_GetVariable": (c_void_p, c_void_p),
     "VariableLayout_GetTypeLayout": (c_void_p, c_void_p),

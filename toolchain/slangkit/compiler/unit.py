@@ -7,13 +7,22 @@ keys therefore do not depend on where the checkout lies or where the command was
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass
 
 from slangkit.core.package import PACKAGE_FOLDER
+from slangkit.core.text import decode
 
 #: The compiler's name for the folder of the modules that slangkit ships.
 SHIPPED = "slangkit-modules"
 SHIPPED_FOLDER = os.path.join(PACKAGE_FOLDER, "modules")
+_LEVEL = re.compile(r"-[Og]\d?")
+
+
+def with_flags(flags: tuple[str, ...], *added: str) -> tuple[str, ...]:
+    """More flags. A level of optimization or of debug information replaces the one there was."""
+    levels = {flag[:2] for flag in added if _LEVEL.fullmatch(flag)}
+    return (*(f for f in flags if not (f[:2] in levels and _LEVEL.fullmatch(f))), *added)
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,14 @@ class Unit:
     @property
     def is_wgsl(self) -> bool:
         return self.source.lower().endswith(".wgsl")
+
+    def text_of(self, name: str, data: bytes) -> str:
+        """A file's text as the compiler sees it: the source has its placeholders filled."""
+        text = decode(data)
+        if name == os.path.basename(self.source):
+            for placeholder, value in self.replace:
+                text = text.replace(placeholder, value)
+        return text
 
     def name_of(self, path: str) -> str:
         """The compiler's name for an absolute path."""

@@ -1,0 +1,24 @@
+"""Mends of the SPIR-V that Slang is known to get wrong.
+
+They change Slang's own output before anything reads it, so the shipped SPIR-V, what is written
+from it and the simulator all agree. A module that needs no mend keeps its bytes. What cannot be
+mended is refused at the user's line, and never ships.
+"""
+
+from __future__ import annotations
+
+from slangkit.compiler.mends import byte_addresses, composites, defaults, precise
+from slangkit.compiler.mends.editor import declarations
+from slangkit.compiler.mends.provenance import Provenance
+
+
+def mend(code: bytes, provenance: Provenance) -> bytes:
+    """Raises a located `SlangkitError` for a fault that it finds and cannot mend."""
+    if precise.is_asked_for(code, provenance):
+        # The optimizer has already regrouped the arithmetic, so the mend starts before it.
+        provenance = provenance.with_flags("-O0")
+        code = precise.mend(provenance.compile())
+    declared = declarations(code)
+    code = defaults.mend(code, declared, provenance)
+    code = composites.mend(code, declared)
+    return byte_addresses.mend(code, declared, provenance)
