@@ -9,8 +9,9 @@ import sys
 import textwrap
 import time
 
-from slangkit.compiler import translate
+from slangkit.compiler.request import CompileRequest, compile_here
 from slangkit.compiler.snapshot import Snapshot
+from slangkit.compiler.sources import Tree
 from slangkit.compiler.unit import Unit
 from slangkit.core.disk import Disk
 from slangkit.core.findings import SlangkitError, errors
@@ -26,13 +27,15 @@ def write(folder, files):
     return folder
 
 
+def compile_unit(unit, *targets, tree=()):
+    """What the driver gives in this process. `tree` lists the files to be found by name."""
+    return compile_here(CompileRequest(Snapshot(unit), targets, tree=Tree(tree)))
+
+
 def program(path, target="spirv", flags=(), defines=()):
     """Compile a file with one entry point in this process, as a device is given it."""
     unit = Unit(str(path), defines=tuple(dict(defines).items()), flags=tuple(flags))
-    if unit.is_wgsl:
-        compiled = translate.describe(unit)
-    else:
-        compiled = translate.translate(unit, ["spirv", target])
+    compiled = compile_unit(unit, "spirv", target)
     if not compiled.entries:
         raise SlangkitError(*errors(compiled.findings))
     entry = compiled.entries[0]

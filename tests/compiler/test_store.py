@@ -8,7 +8,7 @@ import pytest
 from slangkit.compiler import installation, nvrtc, service
 from slangkit.compiler.products import Product
 from slangkit.compiler.service import Compiler
-from slangkit.compiler.sources import tree_of
+from slangkit.compiler.sources import Tree
 from slangkit.compiler.store import Store
 from slangkit.compiler.unit import Unit
 from slangkit.compiler.validators import Naga, Validators
@@ -28,7 +28,7 @@ FILES = {
 
 
 def tree(folder):
-    return tree_of(map(str, folder.rglob("*.slang")))
+    return Tree(map(str, folder.rglob("*.slang")))
 
 
 def compile_in(folder, cache, naga=None):
@@ -118,7 +118,7 @@ def test_a_crash_on_one_target_costs_that_target_and_is_not_kept(tmp_path, monke
     real = service.Worker.call
 
     def dies_on_cuda(worker, function, *arguments, timeout):
-        if arguments[0] == "translate" and "cuda" in arguments[2]:
+        if "cuda" in arguments[0].targets:
             raise WorkerLost(Finding("crash", "the compiler was ended by SIGSEGV"))
         return real(worker, function, *arguments, timeout=timeout)
 

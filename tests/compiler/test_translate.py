@@ -2,15 +2,14 @@
 
 import pytest
 
-from slangkit.compiler import diagnostics, spirv_tools, translate
-from slangkit.compiler.sources import tree_of
+from slangkit.compiler import diagnostics, spirv_tools
 from slangkit.compiler.unit import Unit
 from slangkit.core.findings import SlangkitError
 from slangkit.core.targets import TARGETS
 from slangkit.interface.limits import beyond_baseline
 from slangkit.interface.model import Interface
 from slangkit.spirv.module import Module
-from support import kernel_source, program, write
+from support import compile_unit, kernel_source, program, write
 
 RICH = """
 struct Light { float3 colour; bool on; };
@@ -68,12 +67,12 @@ def test_cuda_has_a_layout_of_its_own(rich):
 def test_each_target_names_an_entry_that_its_code_has(tmp_path):
     unit = Unit(str(write(tmp_path, {"k.slang": kernel_source()}) / "k.slang"))
     targets = [target for target in TARGETS if target != "ptx"]
-    products = translate.translate(unit, targets).entries[0].products
+    products = compile_unit(unit, *targets).entries[0].products
     assert products["cuda"].interface.entry == "main_0"
     for target in targets[1:]:
         assert f" {products[target].interface.entry}(".encode() in products[target].code
     for target in ("spirv", "cuda", "metal"):
-        alone = translate.translate(unit, ["spirv", target]).entries[0].products[target]
+        alone = compile_unit(unit, "spirv", target).entries[0].products[target]
         assert alone.code == products[target].code
 
 
@@ -82,7 +81,7 @@ def test_shipped_spirv_has_no_lines_unless_they_are_asked_for(tmp_path):
 
     def built(name, *flags):
         unit = Unit(str(tmp_path / name), flags=flags)
-        return translate.translate(unit, ["spirv"]).entries[0].products["spirv"]
+        return compile_unit(unit, "spirv").entries[0].products["spirv"]
 
     assert built("a.slang").code == built("b/a.slang").code
     assert any(i.location for i in Module(built("a.slang").lines).instructions())
@@ -100,7 +99,8 @@ def test_attributes_of_every_kind_keep_their_values(tmp_path):
     declare = "[__AttributeUsage(_AttributeTargets.Function)] struct"
     head = f"{declare} tileAttribute {{ int a; float b; }}; {declare} fastAttribute {{}};"
     source = kernel_source('[layout("né \\"q\\"")] [tile(16, 0.5)] [fast]', head=head)
-    attributes = program(write(tmp_path, {"k.slang": source}) / "k.slang").attributes
+    unit = Unit(str(write(tmp_path, {"k.slang": source}) / "k.slang"))
+    attributes = compile_unit(unit).entries[0].attributes
     assert attributes == {"layout": 'né "q"', "tile": [16, 0.5], "fast": True}
 
 
@@ -131,14 +131,12 @@ def test_modules_are_found_beside_then_included_then_anywhere_then_shipped(tmp_p
     unit = Unit(str(tmp_path / "kernels/k.slang"), include=(str(tmp_path / "included"),))
     found = []
     for home in [*homes, None]:
-        translate.set_tree(tree_of(map(str, tmp_path.rglob("*.slang"))))
-        inputs = translate.describe(unit).inputs
+        inputs = compile_unit(unit, tree=map(str, tmp_path.rglob("*.slang"))).inputs
         found += [name for name, got in inputs.items() if got and name.endswith("storage.slang")][
             -1:
         ]
         if home:
             (tmp_path / home / "storage.slang").unlink()
-    translate.set_tree({})
     assert [name.rpartition("/")[0] for name in found] == [
         *("", "../included", "../far/away", "slangkit-modules")
     ]

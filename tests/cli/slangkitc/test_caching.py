@@ -18,14 +18,14 @@ FILES = {
     "inc/inner.slang": "static const uint INNER = 1100;",
 }
 COMMAND = ("-S", "-Iinc", "-DEXTRA=0", "src/k.slang", "-o-")
-NO_COMPILER = "import sys; sys.modules['slangkit.cli.slangkitc.child'] = None"
-NO_CACHE = "import sys; sys.modules['slangkit.cli.slangkitc.cached'] = None"
+NO_COMPILER = "import sys; sys.modules['slangkit.compiler.standalone.child'] = None"
+NO_CACHE = "import sys; sys.modules['slangkit.cli.slangkitc.results'] = None"
 #: Stands in for a fault in Slang, on the source of that name.
 FAULT = """
 import os, time
-from slangkit.cli.slangkitc import child
-real = child._compile
-child._compile = lambda job: {} if job.unit.source.endswith("fault.slang") else real(job)
+from slangkit.compiler.standalone import child
+real = child.compile_here
+child.compile_here = lambda it: {} if it.snapshot.unit.source.endswith("fault.slang") else real(it)
 """
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import click
 
-from slangkit.core.cache import Cache, Entry
+from slangkit.core.cache import Cache, CacheFile
 from slangkit.core.text import counted
 from slangkit.report.console import Console
 
@@ -24,7 +24,7 @@ def command() -> None:
     """
 
 
-def _describe(entries: Sequence[Entry]) -> str:
+def _describe(entries: Sequence[CacheFile]) -> str:
     megabytes = sum(entry.size for entry in entries) / 1e6
     return f"{counted(len(entries), 'entry', 'entries')}, {megabytes:,.1f} MB"
 

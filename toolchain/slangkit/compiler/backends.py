@@ -71,6 +71,9 @@ def finish(
                 products[target] = products["spirv"]
         except SlangkitError as error:
             products[target] = Product(findings=error.findings)
+        except Exception as error:
+            fault = diagnostics.own_fault(error, f"writing the {target}", entry.location())
+            products[target] = Product(findings=(fault,))
     return products
 
 

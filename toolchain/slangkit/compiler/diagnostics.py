@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from slangkit.compiler.unit import SHIPPED
-from slangkit.core.findings import Finding, Location, Note, suggest
+from slangkit.core.findings import Finding, Kind, Location, Note, suggest
 
 _SEVERITY = r"(?P<severity>(?:fatal |internal )?error|warning|note)"
 _HEAD = re.compile(
@@ -38,6 +39,18 @@ def parse(text: str, ambiguous: Mapping[str, list[str]] | None = None) -> list[F
                 finding = replace(finding, severity="warning")
             findings.append(_explained(finding, code, ambiguous or {}))
     return list(dict.fromkeys(map(_at_users_line, findings)))
+
+
+def own_fault(error: Exception, doing: str, location: Location) -> Finding:
+    """A Python exception in one of slangkit's own readers or writers, as a finding."""
+    import traceback
+
+    frames = traceback.extract_tb(error.__traceback__)
+    where = f" in {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
+    # Memory may suffice another time, and a crash is the kind that no cache keeps.
+    kind: Kind = "crash" if isinstance(error, MemoryError) else "unsupported"
+    hint = "this is a fault in slangkit: please report it, with this source"
+    return Finding(kind, f"slangkit failed while {doing}: {error!r:.200}{where}", location, hint)
 
 
 def _records(text: str) -> Iterator[tuple[str, int, str, Location | None]]:

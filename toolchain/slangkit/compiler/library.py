@@ -143,8 +143,8 @@ def _take(blob: c_void_p) -> bytes:
     return data
 
 
-class Request:
-    """A finished compile request. Its layouts are valid until it is closed."""
+class Invocation:
+    """A finished call of the compiler. Its layouts are valid until it is closed."""
 
     def __init__(self, api: ctypes.CDLL, handle: int, ok: bool) -> None:
         self._api, self._handle, self.ok = api, handle, ok
@@ -176,9 +176,9 @@ class Library:
         #: The reflection functions, less their `spReflection` prefix.
         self.reflect = SimpleNamespace()
         for name, signature in REFLECTION_CALLS.items():
-            setattr(
-                self.reflect, name.lstrip("_"), self._declare("spReflection" + name, *signature)
-            )
+            if hasattr(self._api, "spReflection" + name):  # An older release lacks the newest.
+                function = self._declare("spReflection" + name, *signature)
+                setattr(self.reflect, name.lstrip("_"), function)
         self._session = self._api.spCreateSession(None)
         self.version: str = self._api.spGetBuildTagString().decode()
 
@@ -188,7 +188,7 @@ class Library:
         return function
 
     @contextmanager
-    def request(self, arguments: Sequence[str], files: Files) -> Iterator[Request]:
+    def request(self, arguments: Sequence[str], files: Files) -> Iterator[Invocation]:
         """Compile with slangc's `arguments`, which may name several targets."""
         api = self._api
         file_system = _FileSystem(api.slang_createBlob, files)
@@ -200,7 +200,7 @@ class Library:
             ok = accepted and api.spCompile(handle) >= 0
             if file_system.failure:
                 raise file_system.failure
-            yield Request(api, handle, ok)
+            yield Invocation(api, handle, ok)
         finally:
             api.spDestroyCompileRequest(handle)
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import as_completed
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from slangkit.compiler.products import Compiled, Entry, Product
-from slangkit.compiler.sources import Tree
+from slangkit.compiler.request import CompileRequest, compile_here, settle
+from slangkit.compiler.snapshot import Snapshot
+from slangkit.compiler.sources import Inputs, Tree
 from slangkit.compiler.store import Store
 from slangkit.compiler.unit import Unit
 from slangkit.compiler.validators import Validators
@@ -26,15 +28,8 @@ TIME_LIMIT = 300.0
 #: hand, which saves a tenth of a compile. Other C libraries ignore the variable.
 _TUNABLES = {"tcache_count": 4096, "trim_threshold": 1 << 28, "top_pad": 1 << 24, "hugetlb": 1}
 _ALLOCATOR = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{k}={v}" for k, v in _TUNABLES.items())}
-#: Targets that come from the same output of Slang's.
-_FAMILIES = [["spirv", "wgsl"], ["cuda", "ptx"], ["metal"], ["hlsl"], ["glsl"]]
-
-
-def _task(name: str, *arguments: Any) -> Any:
-    """Runs in a worker, which alone pays for importing the compiler's modules."""
-    from slangkit.compiler import translate
-
-    return getattr(translate, name)(*arguments)
+#: Targets that come from the same output of Slang's. The second of each is written from the first.
+_FAMILIES = [("spirv", "wgsl"), ("cuda", "ptx"), ("metal",), ("hlsl",), ("glsl",)]
 
 
 class Compiler:
@@ -48,13 +43,13 @@ class Compiler:
         jobs: int | None = None,
         cache: Cache | None = None,
     ) -> None:
-        self._disk = disk
+        self._tree, self._disk = tree, disk
         self.validators = validators or Validators()
         self.store = Store(cache or Cache(), tree, disk)
         #: The units that this run had to compile.
         self.compiled: set[Unit] = set()
         self._known: dict[Unit, Compiled] = {}
-        self._pool = Pool("compiler", jobs or cores(), _ALLOCATOR, setup=(_task, "set_tree", tree))
+        self._pool = Pool("compiler", jobs or cores(), _ALLOCATOR)
 
     def compile(self, wanted: Mapping[Unit, tuple[str, ...]]) -> Iterator[tuple[Unit, Compiled]]:
         """Each unit with at least these targets built and validated, as soon as it is ready."""
@@ -85,9 +80,8 @@ class Compiler:
         compiled = known
         if compiled is None or compiled.lacks(targets):
             self.compiled.add(unit)
-            compiled = _Job(unit, partial(worker.call, _task, timeout=TIME_LIMIT)).run(
-                targets, known
-            )
+            attempts = _Attempts(unit, self._tree, self._disk, worker)
+            compiled = attempts.build(targets, known)
         self.validators.check(unit, compiled, targets, worker)
         self.store.save(unit, compiled)
         return compiled
@@ -103,42 +97,61 @@ class Compiler:
         self.close()
 
 
-class _Job:
+class _Attempts:
     """Tries a unit whole, and on failure by entry and by target, so one fault costs one product."""
 
-    def __init__(self, unit: Unit, call: Callable[..., Any]) -> None:
-        self._unit, self._call = unit, call
+    def __init__(self, unit: Unit, tree: Tree, disk: Disk, worker: Worker) -> None:
+        self._unit, self._tree, self._disk, self._worker = unit, tree, disk, worker
+        #: What earlier compiles of the unit have read. Each later request carries it.
+        self._inputs: Inputs = {}
 
-    def _try(self, task: str, *arguments: Any) -> Compiled:
-        try:
-            compiled: Compiled = self._call(task, self._unit, *arguments)
-        except WorkerLost as lost:
-            place = Location(self._unit.name_of(self._unit.source))
-            return Compiled(findings=(replace(lost.findings[0], location=place),))
-        return compiled
-
-    def run(self, targets: tuple[str, ...], known: Compiled | None) -> Compiled:
+    def build(self, targets: tuple[str, ...], known: Compiled | None) -> Compiled:
         if self._unit.is_wgsl:
-            return self._try("describe")
+            return self._try()
+        self._inputs = dict(known.inputs) if known else {}
         had = [target for entry in known.entries for target in entry.products] if known else []
         # Every target's interface draws on the SPIR-V, so that is always tried.
         targets = tuple(dict.fromkeys(["spirv", *targets, *had]))
-        compiled = self._try("translate", targets)
+        compiled = self._try(targets)
         if not compiled.entries:
-            compiled = self._try("describe")
+            compiled = self._try()
             for entry in [] if errors(compiled.findings) else compiled.entries:
-                self._build_entry(compiled, entry, targets)
+                self._build_entry(entry, targets, is_alone=len(compiled.entries) == 1)
+            compiled.inputs = compiled.inputs and self._inputs
         for entry in compiled.entries:
             if "spirv" in entry.products and entry.products["spirv"].sha256:
                 entry.interface_data = None
         return compiled
 
-    def _build_entry(self, compiled: Compiled, entry: Entry, targets: tuple[str, ...]) -> None:
-        if len(compiled.entries) > 1 and (whole := self._try("translate", targets, entry)).entries:
+    def _build_entry(self, entry: Entry, targets: tuple[str, ...], is_alone: bool) -> None:
+        if not is_alone and (whole := self._try(targets, entry)).entries:
             entry.products = whole.entries[0].products
             return
         for family in _FAMILIES:
-            if part := [target for target in family if target in targets]:
-                made = self._try("translate", part, entry, entry.products.get("spirv"))
-                failed = {t: Product(findings=tuple(errors(made.findings))) for t in part}
-                entry.products |= made.entries[0].products if made.entries else failed
+            if part := tuple(target for target in family if target in targets):
+                self._build_family(entry, part)
+
+    def _build_family(self, entry: Entry, targets: tuple[str, ...]) -> None:
+        made = self._try(targets, entry)
+        if made.entries:
+            entry.products |= made.entries[0].products
+            return
+        failures = tuple(errors(made.findings))
+        entry.products |= {target: Product(findings=failures) for target in targets}
+        # A writer that hangs or takes its process down must not cost the code that it reads.
+        if len(targets) > 1 and any(failure.kind != "compile" for failure in failures):
+            self._build_family(entry, targets[:1])
+
+    def _try(self, targets: tuple[str, ...] = (), entry: Entry | None = None) -> Compiled:
+        snapshot = Snapshot.take(self._unit, entry.name if entry else "", self._inputs, self._disk)
+        request = CompileRequest(snapshot, targets, tree=self._tree)
+        if entry:
+            request = replace(request, stage=entry.stage, spirv=entry.products.get("spirv"))
+        send = partial(self._worker.call, compile_here, timeout=TIME_LIMIT)
+        try:
+            compiled = settle(request, send, self._tree, self._disk)
+        except WorkerLost as lost:
+            place = entry.location() if entry else Location(self._unit.name_of(self._unit.source))
+            return Compiled(findings=(replace(lost.findings[0], location=place),))
+        self._inputs |= compiled.inputs
+        return compiled

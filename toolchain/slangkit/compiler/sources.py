@@ -6,37 +6,53 @@ name among all the project's sources, and last among the modules that slangkit s
 
 from __future__ import annotations
 
+import copy
 import os
 import posixpath
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from slangkit.compiler.unit import SHIPPED, Unit
 from slangkit.core.disk import Disk
-from slangkit.core.text import decode
+
+if TYPE_CHECKING:
+    from slangkit.compiler.snapshot import Snapshot
 
 #: The search path that stands for the project's sources, wherever they lie.
 PROJECT = "slangkit-project"
 _BY_NAME = "?"
 
-#: The project's source files by their base name.
-Tree = Mapping[str, tuple[str, ...]]
 #: What a compile asked for and what it got: a file's digest, None for a file that was absent,
 #: or the files that bear a name. The same answers give the same output.
 Inputs = dict[str, str | None]
 
 
-def tree_of(paths: Iterable[str]) -> Tree:
-    tree: dict[str, tuple[str, ...]] = {}
-    for path in sorted(set(paths)):
-        name = os.path.basename(path)
-        tree[name] = (*tree.get(name, ()), path)
-    return tree
+class Tree:
+    """A project's source files, to be found by name.
+
+    Every request carries it, so it pickles as one string: a thousand paths cost one copy.
+    """
+
+    def __init__(self, paths: Iterable[str] = ()) -> None:
+        self._paths = "".join(f"{path}\0" for path in sorted(set(paths)))
+        self._found: dict[str, list[str]] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"_paths": self._paths, "_found": {}}
+
+    def bearers(self, name: str) -> list[str]:
+        """The paths that end with this name, which may have folders in it."""
+        if name not in self._found:
+            ending = os.sep + os.path.normpath(name)
+            *befores, _ = self._paths.split(ending + "\0")
+            self._found[name] = [before.rpartition("\0")[2] + ending for before in befores]
+        return self._found[name]
 
 
 def answer(question: str, unit: Unit, tree: Tree, disk: Disk) -> str | None:
     """The value that `Inputs` would hold for `question` now."""
     if question.startswith(_BY_NAME):
-        return "\n".join(_bearers(question[1:], unit, tree)) or None
+        return "\n".join(map(unit.name_of, tree.bearers(question[1:]))) or None
     return disk.digest(unit.path_of(question))
 
 
@@ -45,48 +61,45 @@ def files_in(inputs: Inputs) -> tuple[str, ...]:
     return tuple(name for name, got in inputs.items() if got and not name.startswith(_BY_NAME))
 
 
-def _bearers(name: str, unit: Unit, tree: Tree) -> list[str]:
-    ending = os.sep + os.path.normpath(name)
-    paths = tree.get(posixpath.basename(name), ())
-    return [unit.name_of(path) for path in paths if path.endswith(ending)]
-
-
 class Sources:
-    """`library.Files` for one unit. `rewrite` is an overlay: users' files are never changed."""
+    """`library.Files` for one unit: from a snapshot, and from the disk only if given a `tree`."""
 
-    def __init__(
-        self, unit: Unit, tree: Tree, disk: Disk, rewrite: Callable[[str], str] | None = None
-    ) -> None:
-        self.unit, self._tree, self._disk, self._rewrite = unit, tree, disk, rewrite
-        self.main = os.path.basename(unit.source)
+    def __init__(self, snapshot: Snapshot, tree: Tree | None = None) -> None:
+        self.unit, self._snapshot, self._tree = snapshot.unit, snapshot, tree
+        self._disk = Disk()
+        self._rewrite: Callable[[str], str] | None = None
+        self.main = os.path.basename(self.unit.source)
         self.inputs: Inputs = {}
         self.texts: dict[str, str] = {}
         #: Names that several of the project's files bear, and those files.
         self.ambiguous: dict[str, list[str]] = {}
 
     def with_overlay(self, rewrite: Callable[[str], str]) -> Sources:
-        overlay = Sources(self.unit, self._tree, self._disk, rewrite)
-        overlay.inputs = self.inputs
+        """The same files, with each text passed through `rewrite`. Users' files never change."""
+        overlay = copy.copy(self)
+        overlay.texts, overlay._rewrite = {}, rewrite
         return overlay
 
-    def arguments(self) -> list[str]:
+    def arguments(self, language: str = "") -> list[str]:
         """The source, search paths, macros and flags, as slangc takes them."""
         unit = self.unit
         folders = [*map(unit.name_of, unit.include), PROJECT, SHIPPED]
         layout = any(flag.startswith("-matrix-layout") for flag in unit.flags)
+        if not language and not self.main.endswith((".slang", ".hlsl")):
+            language = "slang"
         return [
             *(f"-I{folder}" for folder in folders),
             *(f"-D{name}={value}" for name, value in unit.defines),
             *([] if layout else ["-matrix-layout-column-major"]),
-            *([] if self.main.endswith((".slang", ".hlsl")) else ["-lang", "slang"]),
+            *(["-lang", language] if language else []),
             "./" + self.main if self.main.startswith("-") else self.main,
         ]
 
     def join(self, folder: str, name: str) -> str:
         name = name.replace("\\", "/")
         if folder == PROJECT:
-            self._ask(_BY_NAME + name)
-            bearers = _bearers(name, self.unit, self._tree)
+            found = self._ask(_BY_NAME + name)
+            bearers = found.split("\n") if found else []
             if len(bearers) == 1:
                 return bearers[0]
             if bearers:
@@ -101,17 +114,19 @@ class Sources:
         name = posixpath.normpath(name)
         if name.startswith(PROJECT + "/") or self._ask(name) is None:
             return None
-        data = self._disk.read(self.unit.path_of(name)) or b""
+        data = self._snapshot.contents.get(name)
+        if data is None:
+            data = self._disk.read(self.unit.path_of(name)) or b""
         if name.endswith(".slang-module"):
             return data
         if name not in self.texts:
-            text = decode(data)
-            for placeholder, value in self.unit.replace if name == self.main else ():
-                text = text.replace(placeholder, value)
+            text = self.unit.text_of(name, data)
             self.texts[name] = self._rewrite(text) if self._rewrite else text
         return self.texts[name].encode(errors="replace")
 
     def _ask(self, question: str) -> str | None:
-        if question not in self.inputs:
+        if question in self._snapshot.inputs or self._tree is None:
+            self.inputs[question] = self._snapshot.inputs.get(question)
+        elif question not in self.inputs:
             self.inputs[question] = answer(question, self.unit, self._tree, self._disk)
         return self.inputs[question]

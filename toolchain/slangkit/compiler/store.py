@@ -101,17 +101,16 @@ class Store:
         return self._preludes.get(key, b"")
 
     def save(self, unit: Unit, compiled: Compiled) -> None:
-        """Keep it, unless a worker was lost on the way, or a file changed under the compiler."""
+        """Keep it, unless a worker was lost on the way."""
         with self._lock:
             for product in compiled.products():
                 if product.prelude_key and not self._prelude(product.prelude_key):
                     self._cache.put(product.prelude_key, product.prelude)
                     self._preludes[product.prelude_key] = product.prelude
                 product.prelude = self._preludes.get(product.prelude_key, b"")
-            questions = list(compiled.inputs)
-            unchanged = self._answer(unit, questions) == compiled.inputs
+        questions = list(compiled.inputs)
         findings = [*compiled.findings, *(f for p in compiled.products() for f in p.findings)]
-        if not questions or not unchanged or any(f.kind in ("crash", "timeout") for f in findings):
+        if not questions or any(f.kind in ("crash", "timeout") for f in findings):
             return
         key, lists = self._questions(unit)
         self._cache.put(key_of(key, compiled.inputs), serialize(compiled))

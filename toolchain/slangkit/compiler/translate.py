@@ -1,80 +1,147 @@
-"""The compiler workers' tasks: one Slang request each, and the work that follows from it."""
+"""One request's calls of Slang, and the way from Slang's output to each target's product."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import astuple
+from contextlib import AbstractContextManager
+from dataclasses import astuple, replace
+from functools import partial
 
-from slangkit.compiler import backends, diagnostics
+from slangkit.compiler import backends, diagnostics, mends
 from slangkit.compiler.lexer import locate
-from slangkit.compiler.library import Request, library
-from slangkit.compiler.products import Compiled, Entry, Product
+from slangkit.compiler.library import Invocation, library
+from slangkit.compiler.mends.defaults import computed_defaults
+from slangkit.compiler.mends.provenance import Provenance, Rewrite
+from slangkit.compiler.products import Entry, Product
 from slangkit.compiler.reflection import Reflected, reflect
-from slangkit.compiler.sources import Sources, Tree
-from slangkit.compiler.unit import Unit
-from slangkit.core.disk import Disk
-from slangkit.core.findings import Finding, Location, errors
+from slangkit.compiler.request import CompileRequest, Standalone
+from slangkit.compiler.sources import Sources, files_in
+from slangkit.core.findings import Finding, Location, SlangkitError, errors
 from slangkit.core.records import to_data
+
+#: Entry points for Slang to compile, by name and stage. With none it takes all that are marked.
+Chosen = Sequence[tuple[str, str]]
 
 #: The Slang target that each of ours is made from, where that is another.
 _MADE_FROM = {"wgsl": "spirv", "ptx": "cuda"}
-_tree: Tree = {}
+_PARSE_ONLY = ("-target", "spirv", "-no-codegen", "-ignore-capabilities")
 
 
-def set_tree(tree: Tree) -> None:
-    """The project's sources are sent once to each worker, not with every task."""
-    global _tree
-    _tree = tree
+class Translation:
+    def __init__(self, request: CompileRequest) -> None:
+        self.request = request
+        self.sources = Sources(request.snapshot, request.tree)
+        #: Slang's warnings so far.
+        self.findings: list[Finding] = []
+        self._options = request.standalone or Standalone()
+        self._made = list(dict.fromkeys(_MADE_FROM.get(t, t) for t in request.targets))
+
+    def describe(self) -> list[Entry]:
+        """The unit's entry points, with no code generated and no target's abilities checked."""
+        with self.parse() as invocation:
+            self.hear(invocation)
+            return self.entries(invocation)
+
+    def entries(self, invocation: Invocation) -> list[Entry]:
+        return [self._entry(found) for found in reflect(invocation.layout(0))]
+
+    def build(self) -> list[Entry]:
+        """Build every target from one call, since parsing is most of a small kernel's cost.
+
+        Unless the request names an entry point, the unit must have one. If not, this gives none.
+        """
+        name = self.request.snapshot.entry
+        chosen = [(name, self.request.stage)] if name else []
+        with self.generate(chosen) as invocation:
+            self.hear(invocation)
+            found = self.reflected(invocation)
+            return [self.finish(invocation, chosen, found)] if len(found[0]) == 1 else []
+
+    def call(self, *arguments: str) -> AbstractContextManager[Invocation]:
+        """Call Slang on the source with these arguments, and then the unit's flags."""
+        start = self.sources.arguments(self._options.language)
+        return library().request([*start, *arguments, *self.sources.unit.flags], self.sources)
+
+    def parse(self) -> AbstractContextManager[Invocation]:
+        return self.call(*_PARSE_ONLY)
+
+    def generate(self, chosen: Chosen) -> AbstractContextManager[Invocation]:
+        arguments = self._arguments(chosen, self._made, self.sources.unit.flags)
+        return library().request(arguments, self.sources)
+
+    def _arguments(self, chosen: Chosen, made: Sequence[str], flags: tuple[str, ...]) -> list[str]:
+        arguments = self.sources.arguments(self._options.language)
+        for name, stage in chosen:
+            arguments += ["-entry", name, *(["-stage", stage] if stage else [])]
+        arguments += backends.arguments(made, replace(self.sources.unit, flags=flags), None)
+        if version := self._options.spirv_version:
+            arguments += ["-profile", "spirv_" + version.replace(".", "_")]
+        request = self.request
+        if request.standalone and request.snapshot.entry and request.targets[-1] == "spirv":
+            arguments += ["-fvk-use-entrypoint-name"]
+        return arguments
+
+    def hear(self, invocation: Invocation, expected: str = "") -> None:
+        """Keep Slang's warnings, but for one that says what is `expected`. Raise its errors."""
+        self.findings += _heard(invocation, self.sources, expected)
+
+    def reflected(self, invocation: Invocation) -> list[list[Reflected]]:
+        """For each of Slang's targets, its entry points."""
+        return [reflect(invocation.layout(i), made == "cuda") for i, made in enumerate(self._made)]
+
+    def finish(self, invocation: Invocation, chosen: Chosen, found: list[list[Reflected]]) -> Entry:
+        """The first entry point, with a product for each target."""
+        entry, targets = self._entry(found[0][0]), list(self.request.targets)
+        raw = {t: (invocation.code(i), found[i][0].interface) for i, t in enumerate(self._made)}
+        if "spirv" in raw and raw["spirv"][0]:
+            code, interface = raw["spirv"]
+            try:
+                raw["spirv"] = mends.mend(code, self._provenance(invocation, chosen)), interface
+            except Exception as error:
+                del raw["spirv"]
+                lost = [t for t in ("spirv", *targets) if _MADE_FROM.get(t, t) == "spirv"]
+                entry.products = {t: Product(findings=_unmended(error, entry)) for t in lost}
+                targets = [target for target in targets if target not in lost]
+        entry.products |= backends.finish(raw, targets, entry, self.sources, self.request.spirv)
+        return entry
+
+    def _provenance(self, invocation: Invocation, chosen: Chosen) -> Provenance:
+        sources = self.sources
+        return Provenance(
+            sources.texts,
+            set(files_in(sources.inputs)) <= sources.texts.keys(),
+            sources.unit.flags,
+            computed_defaults(invocation.layout(self._made.index("spirv"))),
+            partial(self._recompile, chosen),
+        )
+
+    def _recompile(self, chosen: Chosen, flags: tuple[str, ...], rewrite: Rewrite | None) -> bytes:
+        sources = self.sources.with_overlay(rewrite) if rewrite else self.sources
+        with library().request(self._arguments(chosen, ["spirv"], flags), sources) as invocation:
+            _heard(invocation, sources)
+            return invocation.code(0)
+
+    def _entry(self, found: Reflected) -> Entry:
+        name, interface = found.interface.entry, found.interface
+        location, marks = locate(self.sources.texts, name, list(found.attributes))
+        places = {key: list(astuple(place)) for key, place in {"": location, **marks}.items()}
+        return Entry(name, interface.stage, found.attributes, places, to_data(interface))
 
 
-def describe(unit: Unit) -> Compiled:
-    """The unit's entry points, with no code generated and no target's abilities checked."""
-    sources = Sources(unit, _tree, Disk())
-    if unit.is_wgsl:
-        return backends.wgsl_source(sources)
-    arguments = [*sources.arguments(), "-target", "spirv", *unit.flags]
-    with library().request([*arguments, "-no-codegen", "-ignore-capabilities"], sources) as request:
-        compiled = _outcome(request, sources)
-        if request.ok:
-            compiled.entries = [_entry(found, sources) for found in reflect(request.layout(0))]
-    return compiled
+def _heard(invocation: Invocation, sources: Sources, expected: str = "") -> list[Finding]:
+    """Slang's warnings. If it failed, they are raised together with its errors."""
+    found = diagnostics.parse(invocation.diagnostics, sources.ambiguous)
+    if expected:
+        found = [f for f in found if f.severity == "error" or expected not in f.message]
+    if not invocation.ok and not errors(found):
+        reason = invocation.diagnostics.strip() or "Slang failed and gave no reason"
+        found.append(Finding("compile", reason, Location(sources.main)))
+    if errors(found):
+        raise SlangkitError(*found)
+    return found
 
 
-def translate(
-    unit: Unit, targets: Sequence[str], only: Entry | None = None, spirv: Product | None = None
-) -> Compiled:
-    """Build every target from one request, since parsing is most of a small kernel's cost.
-
-    Without `only`, the unit must have one entry point; if not, this gives none. Other targets
-    learn from the SPIR-V what reflection lacks: pass `spirv` if it was built before.
-    """
-    sources = Sources(unit, _tree, Disk())
-    made = list(dict.fromkeys(_MADE_FROM.get(target, target) for target in targets))
-    arguments = [*sources.arguments(), *backends.arguments(made, unit, only)]
-    with library().request(arguments, sources) as request:
-        compiled = _outcome(request, sources)
-        if not request.ok or errors(compiled.findings):
-            return compiled
-        found = [reflect(request.layout(i), target == "cuda") for i, target in enumerate(made)]
-        if len(found[0]) != 1:
-            return compiled
-        raw = {t: (request.code(i), found[i][0].interface) for i, t in enumerate(made)}
-    entry = _entry(found[0][0], sources)
-    entry.products = backends.finish(raw, targets, entry, sources, spirv)
-    compiled.entries = [entry]
-    return compiled
-
-
-def _outcome(request: Request, sources: Sources) -> Compiled:
-    findings = diagnostics.parse(request.diagnostics, sources.ambiguous)
-    if not request.ok and not errors(findings):
-        reason = request.diagnostics.strip() or "Slang failed and gave no reason"
-        findings.append(Finding("compile", reason, Location(sources.main)))
-    return Compiled(sources.inputs, [], tuple(findings), library().version)
-
-
-def _entry(found: Reflected, sources: Sources) -> Entry:
-    name = found.interface.entry
-    location, marks = locate(sources.texts, name, list(found.attributes))
-    places = {key: list(astuple(place)) for key, place in {"": location, **marks}.items()}
-    return Entry(name, found.interface.stage, found.attributes, places, to_data(found.interface))
+def _unmended(error: Exception, entry: Entry) -> tuple[Finding, ...]:
+    if isinstance(error, SlangkitError):
+        return tuple(replace(f, location=f.location or entry.location()) for f in error.findings)
+    return (diagnostics.own_fault(error, "mending the SPIR-V", entry.location()),)

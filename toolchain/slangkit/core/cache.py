@@ -26,7 +26,7 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
-class Entry(NamedTuple):
+class CacheFile(NamedTuple):
     used: float
     size: int
     path: str
@@ -60,7 +60,7 @@ class Cache:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             replace_file(path, _checksum(key, data) + data)
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[CacheFile]:
         """What the cache wrote, least recently used first. Other files in it are left alone."""
         found = []
         for part in (_FORMAT, "replay"):
@@ -68,10 +68,10 @@ class Cache:
                 for name in filter(_OUR_NAMES.fullmatch, names):
                     with contextlib.suppress(OSError):
                         status = os.stat(path := os.path.join(folder, name))
-                        found.append(Entry(status.st_mtime, status.st_size, path))
+                        found.append(CacheFile(status.st_mtime, status.st_size, path))
         return sorted(found)
 
-    def prune(self, max_bytes: float, max_days: float) -> list[Entry]:
+    def prune(self, max_bytes: float, max_days: float) -> list[CacheFile]:
         """Remove entries unused for `max_days`, then the oldest until the rest fit."""
         entries = self.entries()
         total, oldest = sum(entry.size for entry in entries), time.time() - max_days * _DAY

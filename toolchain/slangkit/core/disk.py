@@ -39,7 +39,7 @@ class Disk:
     def watch(self, path: str) -> bool:
         """Depend on a path without reading it. True if it exists."""
         if path not in self.seen:
-            self.seen[path] = signature(path)
+            self.seen.setdefault(path, signature(path))
         return self.seen[path] is not None
 
     def is_folder(self, path: str) -> bool:
@@ -48,8 +48,13 @@ class Disk:
     def read(self, path: str) -> bytes | None:
         """None if there is no such file."""
         if path not in self._contents:
-            self._contents[path] = _read(path) if self.watch(path) else None
+            # Of two threads that read at once, both get what the first one stored.
+            self._contents.setdefault(path, _read(path) if self.watch(path) else None)
         return self._contents[path]
+
+    def assume(self, path: str, data: bytes, seen: Signature) -> None:
+        """Take these bytes for a path's contents: standard input cannot be read twice."""
+        self.seen[path], self._contents[path] = seen, data
 
     def digest(self, path: str) -> str | None:
         if path not in self._digests:

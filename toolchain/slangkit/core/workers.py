@@ -80,11 +80,8 @@ def serve() -> None:
 class Worker:
     """One process, started on first use and again after it is lost. One task at a time."""
 
-    def __init__(
-        self, name: str, environment: Mapping[str, str] | None = None, setup: tuple[Any, ...] = ()
-    ) -> None:
-        """`setup` is a task, as function and arguments, that each new process runs first."""
-        self._name, self._setup = name, setup
+    def __init__(self, name: str, environment: Mapping[str, str] | None = None) -> None:
+        self._name = name
         self._environment = {**os.environ, **(environment or {})}
         self._process: subprocess.Popen[bytes] | None = None
         self._log: IO[bytes] | None = None
@@ -96,8 +93,6 @@ class Worker:
             raise WorkerLost(Finding("crash", f"the {self._name} was stopped"))
         if self._process is None or self._process.poll() is not None:
             self._start()
-            if self._setup:
-                self.call(*self._setup, timeout=timeout)
         process = self._process
         assert process and process.stdin and process.stdout
         expired, stage = threading.Event(), ""
@@ -187,14 +182,8 @@ def _how_it_ended(code: int | None) -> str:
 class Pool:
     """Up to `size` workers, each driven by a thread of its own."""
 
-    def __init__(
-        self,
-        name: str,
-        size: int,
-        environment: Mapping[str, str] | None = None,
-        setup: tuple[Any, ...] = (),
-    ) -> None:
-        self._new_worker = partial(Worker, name, environment, setup)
+    def __init__(self, name: str, size: int, environment: Mapping[str, str] | None = None) -> None:
+        self._new_worker = partial(Worker, name, environment)
         self._threads = ThreadPoolExecutor(size)
         self._local = threading.local()
         self._workers: list[Worker] = []

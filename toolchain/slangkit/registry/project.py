@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from slangkit.compiler.lexer import lex
 from slangkit.compiler.products import Compiled
 from slangkit.compiler.service import Compiler
-from slangkit.compiler.sources import files_in, tree_of
+from slangkit.compiler.sources import Tree, files_in
 from slangkit.compiler.unit import Unit
 from slangkit.compiler.validators import Validators
 from slangkit.core.disk import Disk
@@ -72,7 +72,7 @@ class Project:
             recipes, found = expand(manifest, extra or Settings(), self.disk)
             self.recipes += recipes
             sources += found
-        self.compiler = Compiler(tree_of(sources), self.disk, validators, jobs)
+        self.compiler = Compiler(Tree(sources), self.disk, validators, jobs)
         folders = {os.path.dirname(p) for p in (*sources, *(m.path for m in self.manifests)) if p}
         #: The deepest folder that holds it all. Stored paths count from here.
         self.root = os.path.commonpath(list(folders)) if folders else os.getcwd()

@@ -2,5 +2,5 @@
 
 Build systems start it once for each file, so start-up is its cost. A result is sought in three
 places, and each imports only what it needs: the last run's record (`main`), the
-content-addressed cache (`cached`), and the compiler, in a child process (`task`).
+content-addressed cache, and the compiler, in a child process (both through `results`).
 """

@@ -4,27 +4,8 @@ from __future__ import annotations
 
 import os
 
+from slangkit.core.stages import STAGE_NAMES
 from slangkit.core.targets import TARGETS
-
-#: Slang's name for each stage, by glslc's short name, which is also a file extension.
-STAGES = {
-    "vert": "vertex",
-    "frag": "fragment",
-    "tesc": "hull",
-    "tese": "domain",
-    "geom": "geometry",
-    "comp": "compute",
-    "rgen": "raygeneration",
-    "rint": "intersection",
-    "rahit": "anyhit",
-    "rchit": "closesthit",
-    "rmiss": "miss",
-    "rcall": "callable",
-    "task": "amplification",
-    "mesh": "mesh",
-}
-STAGE_NAMES = STAGES | {name: name for name in STAGES.values()}
-STAGE_NAMES |= {"tesscontrol": "hull", "tesseval": "domain", "pixel": "fragment"}
 
 _ENVIRONMENTS = {"vulkan": "1.0", "vulkan1.0": "1.0", "vulkan1.1": "1.3", "vulkan1.2": "1.5"}
 _ENVIRONMENTS |= {"vulkan1.3": "1.6", "vulkan1.4": "1.6"}

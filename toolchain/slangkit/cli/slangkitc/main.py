@@ -12,7 +12,7 @@ from slangkit.core.replay import Replay
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from slangkit.cli.slangkitc.cached import CachedCompiler, Message, Result
+    from slangkit.cli.slangkitc.results import Message, Result, Results
 
 #: These decide only where and how a result is written, so runs that differ in them share it.
 _PRESENTATION = {"-o", "-c", "-MD", "-MF", "-MT", "-MP", "-mfmt", "-w", "-Werror", "--timeout"}
@@ -51,7 +51,7 @@ def _refuse(refusal: Refusal) -> None:
 class _Run:
     def __init__(self, options: Options) -> None:
         self._options, self._started_ns = options, time.time_ns()
-        self._compiler: CachedCompiler | None = None
+        self._results: Results | None = None
         self._counts = {"warning": 0, "error": 0}
         self._written: set[str] = set()
 
@@ -65,8 +65,8 @@ class _Run:
                     _refuse(refusal)
                     ok = False
         finally:
-            if self._compiler:
-                self._compiler.close()
+            if self._results:
+                self._results.close()
         if counts := [f"{n} {word}{'s' * (n > 1)}" for word, n in self._counts.items() if n]:
             print(" and ".join(counts), "generated.", file=sys.stderr)
         return ok
@@ -80,11 +80,11 @@ class _Run:
             replay = Replay(["slangkitc", ascii((vars(source), flags, settings)), *folders])
             if known := replay.recall():
                 return known[0], known[1], known[2], known[3]
-        if self._compiler is None:
-            from slangkit.cli.slangkitc.cached import CachedCompiler
+        if self._results is None:
+            from slangkit.cli.slangkitc.results import Results
 
-            self._compiler = CachedCompiler(options)
-        result, read = self._compiler.compile(source)
+            self._results = Results(options)
+        result, read = self._results.of(source)
         if replay and read:
             replay.record(self._started_ns, read, {}, *result)
         return result
@@ -127,9 +127,10 @@ class _Run:
         """Print the diagnostics. True if none is an error."""
         flags, errors = self._options.flags, self._counts["error"]
         for severity, place, text, notes in messages:
-            if severity == "warning" and ("-w" in flags or "-M" in flags):
+            if severity != "error" and ("-w" in flags or "-M" in flags):
                 continue
-            severity = "error" if "-Werror" in flags else severity
-            self._counts[severity] += 1
+            if severity != "note":
+                severity = "error" if "-Werror" in flags else severity
+                self._counts[severity] += 1
             print(f"{place}: {severity}: {text}", *notes, sep="\n", file=sys.stderr)
         return self._counts["error"] == errors

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-from slangkit.cli.slangkitc.arguments import STAGES, Input, Options, Refusal
+from slangkit.cli.slangkitc.arguments import Input, Options, Refusal
+from slangkit.core.stages import STAGES
 from slangkit.core.targets import EXTENSIONS
 
 

@@ -21,7 +21,6 @@ from typing import Any
 from slangkit.compiler.overlay import Overlay
 from slangkit.compiler.snapshot import Snapshot
 from slangkit.core import dtypes
-from slangkit.core.text import decode
 from slangkit.devices.protocol import Program
 from slangkit.devices.slangpy import flags
 from slangkit.interface.model import Binding, Specialization
@@ -92,10 +91,7 @@ def link(device: Any, source: Snapshot, overlay: Overlay) -> Any:
 def _rewritten(source: Snapshot, name: str, overlay: Overlay) -> bytes:
     if name.endswith(".slang-module"):
         return source.contents[name]
-    text = decode(source.contents[name])
-    if name == os.path.basename(source.unit.source):
-        for placeholder, value in source.unit.replace:
-            text = text.replace(placeholder, value)
+    text = source.unit.text_of(name, source.contents[name])
     marker = f"#line 1 {json.dumps(name, ensure_ascii=False)}\n"
     return (marker + overlay(text)).encode(errors="replace")
 

@@ -6,11 +6,12 @@ findings differ in kind is ignored.
 
 from __future__ import annotations
 
-import re
 import time
 from dataclasses import replace
 from typing import Any
 
+from slangkit.compiler.request import CompileRequest, compile_here
+from slangkit.compiler.unit import with_flags
 from slangkit.core.findings import Finding, SlangkitError
 from slangkit.devices.protocol import Device, Program
 from slangkit.simulator.events import IN_MODULE, INLINED
@@ -44,13 +45,11 @@ def _is_vague(finding: Finding) -> bool:
 
 
 def _unoptimised(program: Program) -> Program:
-    from slangkit.compiler.products import Entry
-    from slangkit.compiler.translate import translate
-
+    """The kernel compiled again from its snapshot, with no look at the disk."""
     unit = program.source.unit
-    flags = (*(flag for flag in unit.flags if not re.fullmatch(r"-[Og]\d?", flag)), "-O0")
-    only = Entry(program.source.entry, "compute", {}, {"": [unit.source]}, None)
-    for entry in translate(replace(unit, flags=flags), ["spirv"], only).entries:
+    unit = replace(unit, flags=with_flags(unit.flags, "-O0", "-g1"))
+    request = CompileRequest(replace(program.source, unit=unit), ("spirv",), "compute")
+    for entry in compile_here(request).entries:
         if (product := entry.products["spirv"]).sha256:
             return replace(program, code=product.code, code_with_lines=product.lines)
     return program

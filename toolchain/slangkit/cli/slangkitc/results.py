@@ -1,4 +1,4 @@
-"""An input's result from the content-addressed cache, or else from the compiler."""
+"""From a command line's input to the compiler's request, and from its outcome to plain data."""
 
 from __future__ import annotations
 
@@ -9,18 +9,19 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from slangkit.cli.slangkitc.arguments import Input, Options, Refusal
-from slangkit.cli.slangkitc.job import DiskWithSource, Job
 from slangkit.compiler.products import Compiled, Product
-from slangkit.compiler.sources import answer, files_in
-from slangkit.compiler.store import Store, own_code
+from slangkit.compiler.request import CompileRequest, Standalone
+from slangkit.compiler.snapshot import Snapshot
+from slangkit.compiler.sources import Tree, files_in
+from slangkit.compiler.standalone.cached import CachedCompiler
+from slangkit.compiler.store import own_code
 from slangkit.compiler.unit import Unit
-from slangkit.core.cache import Cache
 from slangkit.core.disk import Disk
 from slangkit.core.findings import Finding, Location, SlangkitError
 from slangkit.core.replay import Signature, signature
 
 if TYPE_CHECKING:
-    from slangkit.cli.slangkitc.child import Child
+    from slangkit.compiler.validators import Validators
 
 #: Severity, place, text, and whole lines of notes.
 Message = tuple[str, str, str, list[str]]
@@ -32,98 +33,71 @@ _TIME_LIMIT = 300.0
 _LEVELS = {"-O": "-O2", "-Os": "-O1", "-O0": "-O0"}
 
 
-class CachedCompiler:
+class Results:
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._child: Child | None = None
+        timeout = float(options.flags.get("--timeout", _TIME_LIMIT))
+        self._compiler = CachedCompiler(timeout, _validators)
 
-    def compile(self, source: Input) -> tuple[Result, dict[str, Signature] | None]:
+    def of(self, source: Input) -> tuple[Result, dict[str, Signature] | None]:
         """The result, and every path that it depends on; None for those if it may not recur."""
-        before = signature(source.name)
-        job = self._job(source)
-        disk = DiskWithSource(job.unit.source, job.text)
-        disk.seen[job.unit.source] = before
+        unit, disk, before = self._unit(source), Disk(), signature(source.name)
+        disk.assume(unit.source, _read(source), before)
+        own_code(disk, "cli/slangkitc")  # A recorded result is of this code too.
         try:
-            compiled, verdict = self._compiled(job, disk)
+            compiled, verdict = self._compiler.compile(self._request(source, unit, disk), disk)
         except SlangkitError as error:
             raise Refusal(error) from None
         product = next(iter(compiled.products()), Product())
         findings = [*compiled.findings, *product.findings, *verdict]
-        names = _Names(job.unit, source, self._options.include)
+        names = _Names(unit, source, self._options.include)
         read = dict.fromkeys([names.main, *files_in(compiled.inputs)])
+        messages = [names.message(finding) for finding in dict.fromkeys(findings)]
         result = (
             product.code,
-            _reflection(job, compiled, product),
+            _reflection(self._options, compiled, product),
             [names.spelt(name) for name in read if name != names.main or source.name != "-"],
-            [names.message(finding) for finding in dict.fromkeys(findings)],
+            messages + _wave_size_note(self._options, compiled, product, names),
         )
-        holds = all(answer(q, job.unit, {}, disk) == then for q, then in compiled.inputs.items())
         is_lost = any(finding.kind in ("crash", "timeout") for finding in findings)
-        return result, disk.seen if compiled.inputs and holds and not is_lost else None
+        return result, disk.seen if compiled.inputs and not is_lost else None
 
-    def _job(self, source: Input) -> Job:
+    def _unit(self, source: Input) -> Unit:
         options, flags = self._options, self._options.flags
         folder, name = os.path.split(source.shown)
         level = [_LEVELS[flags["-O"]]] if "-O" in flags else []
-        unit = Unit(
+        return Unit(
             os.path.join(os.path.realpath(folder), name),
             tuple(map(os.path.realpath, options.include)),
             tuple(options.defines.items()),
             (*level, *["-g2"] * ("-g" in flags), *options.slang_flags),
         )
-        return Job(
-            unit,
-            _read(source),
+
+    def _request(self, source: Input, unit: Unit, disk: Disk) -> CompileRequest:
+        options, flags = self._options, self._options.flags
+        standalone = Standalone(
             mode="" if options.mode == "-c" else options.mode,
-            target=options.target,
             language=source.language,
-            stage=source.stage,
-            entry=source.entry,
             spirv_version=options.spirv_version,
             strips_names=flags.get("-O") in ("-O", "-Os") and "-g" not in flags,
             reflects="--reflect" in flags,
         )
-
-    def _compiled(self, job: Job, disk: Disk) -> tuple[Compiled, Sequence[Finding]]:
-        """The job's outcome, and what WGSL's validator says of it."""
-        store = Store(Cache(), {}, disk)
-        key = job.keyed(own_code(disk, "cli/slangkitc") + _nvrtc(job))
-        known = store.load(key)
-        if job.target == "wgsl" and not job.mode:
-            return self._validated(job, disk, store, key, known)
-        if known is None:
-            store.save(key, known := self._run(job))
-        return known, ()
-
-    def _validated(
-        self, job: Job, disk: Disk, store: Store, key: Unit, known: Compiled | None
-    ) -> tuple[Compiled, Sequence[Finding]]:
-        from slangkit.compiler.validators import Validators
-        from slangkit.core.workers import Worker
-        from slangkit.devices.catalog import naga
-
-        validators, worker = Validators(naga(disk), (), disk), Worker("validator")
-        try:
-            if known is None or validators.pending(known, ["wgsl"]):
-                validators.prepare(["wgsl"])
-                known = known or self._run(job)
-                validators.check(job.unit, known, ["wgsl"], worker)
-                store.save(key, known)
-        finally:
-            validators.close()
-            worker.close()
-        judged = [p.checks.get(validators.judge("wgsl", p) or "", ()) for p in known.products()]
-        return known, judged[0] if judged else ()
-
-    def _run(self, job: Job) -> Compiled:
-        from slangkit.cli.slangkitc.child import Child
-
-        self._child = self._child or Child()
-        return self._child.compile(job, float(self._options.flags.get("--timeout", _TIME_LIMIT)))
+        targets: tuple[str, ...] = () if options.mode in ("-M", "-E") else (options.target,)
+        if standalone.reflects and options.target != "spirv":
+            targets = ("spirv", *targets)  # Every target's interface draws on the SPIR-V.
+        main = {os.path.basename(unit.source): disk.digest(unit.source)}
+        snapshot = Snapshot.take(unit, source.entry, main, disk)
+        return CompileRequest(snapshot, targets, source.stage, Tree(), standalone=standalone)
 
     def close(self) -> None:
-        if self._child:
-            self._child.close()
+        self._compiler.close()
+
+
+def _validators(disk: Disk) -> Validators:
+    from slangkit.compiler.validators import Validators
+    from slangkit.devices.catalog import naga
+
+    return Validators(naga(disk), (), disk)
 
 
 def _read(source: Input) -> bytes:
@@ -136,20 +110,25 @@ def _read(source: Input) -> bytes:
         raise Refusal(f"cannot open input file: '{source.name}': {error.strerror}") from None
 
 
-def _nvrtc(job: Job) -> str:
-    """PTX depends on NVRTC's version too."""
-    if job.target != "ptx":
+def _reflection(options: Options, compiled: Compiled, product: Product) -> str:
+    if "--reflect" not in options.flags or not product.interface_data:
         return ""
-    from slangkit.compiler import nvrtc
-
-    return str(nvrtc.version())
-
-
-def _reflection(job: Job, compiled: Compiled, product: Product) -> str:
-    if not job.reflects or not product.interface_data:
-        return ""
-    about = {"version": 1, "target": job.target, "attributes": compiled.entries[0].attributes}
+    about = {"version": 1, "target": options.target, "attributes": compiled.entries[0].attributes}
     return json.dumps(about | product.interface_data, indent=2) + "\n"
+
+
+def _wave_size_note(
+    options: Options, compiled: Compiled, product: Product, names: _Names
+) -> list[Message]:
+    """SPIR-V cannot hold `[WaveSize]`. This is no warning, as the source has nothing to mend."""
+    size = (product.interface_data or {}).get("subgroup_size")
+    if not size or options.target != "spirv" or "--reflect" in options.flags:
+        return []
+    text = (
+        f"SPIR-V cannot hold [WaveSize({size})]: create the pipeline with a required subgroup "
+        f"size of {size} (--reflect writes it as subgroup_size)"
+    )
+    return [("note", names.place(compiled.entries[0].location()), text, [])]
 
 
 class _Names:
@@ -170,7 +149,7 @@ class _Names:
                 return os.path.join(given, path[len(prefix) :])
         return os.path.join(self._folders[0][1], name) if name.startswith("../") else path
 
-    def _place(self, location: Location | None) -> str:
+    def place(self, location: Location | None) -> str:
         if location is None or not location.file:
             return self._source.shown
         return self.spelt(location.file) + (f":{location.line}" if location.line else "")
@@ -179,5 +158,5 @@ class _Names:
         # Advice on manifests is for `slangkit build`.
         is_apt = finding.hint and "manifest" not in finding.hint and "`targets`" not in finding.hint
         text = " ".join((finding.message + (f" ({finding.hint})" if is_apt else "")).splitlines())
-        notes = [f"{self._place(note.location)}: note: {note.message}" for note in finding.notes]
-        return finding.severity, self._place(finding.location), text, notes
+        notes = [f"{self.place(note.location)}: note: {note.message}" for note in finding.notes]
+        return finding.severity, self.place(finding.location), text, notes

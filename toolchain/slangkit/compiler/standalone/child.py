@@ -16,37 +16,33 @@ import sys
 import threading
 from typing import IO, TYPE_CHECKING, NoReturn
 
-from slangkit.cli.slangkitc.job import Job
 from slangkit.compiler.products import Compiled
+from slangkit.compiler.request import CompileRequest, compile_here
 from slangkit.core.findings import Finding, SlangkitError
 
 if TYPE_CHECKING:
     from slangkit.core.workers import Worker
 
-_TASK = "slangkit.cli.slangkitc.task"
-
-
-def _compile(job: Job) -> Compiled:
-    compiled: Compiled = importlib.import_module(_TASK).compile_job(job)
-    return compiled
+_DRIVER = "slangkit.compiler.driver"
 
 
 class Child:
     """Started on first use, and again after it is lost."""
 
-    def __init__(self) -> None:
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
         self._fork: _Fork | None = None
         self._worker: Worker | None = None
 
-    def compile(self, job: Job, timeout: float) -> Compiled:
+    def compile(self, request: CompileRequest) -> Compiled:
         try:
             if hasattr(os, "fork"):
                 self._fork = self._fork or _Fork()
-                return self._fork.compile(job, timeout)
+                return self._fork.compile(request, self._timeout)
             from slangkit.core.workers import Worker
 
             self._worker = self._worker or Worker("compiler")
-            return self._worker.call(_compile, job, timeout=timeout)
+            return self._worker.call(compile_here, request, timeout=self._timeout)
         except SlangkitError as error:
             self.close()
             return Compiled(findings=error.findings)
@@ -59,19 +55,19 @@ class Child:
 
 class _Fork:
     def __init__(self) -> None:
-        (their_jobs, jobs), (replies, their_replies) = os.pipe(), os.pipe()
+        (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, no child can be awaited
         self._pid = os.fork()
         if self._pid == 0:
-            os.close(jobs)
-            _serve(os.fdopen(their_jobs, "rb"), os.fdopen(their_replies, "wb"))
-        os.close(their_jobs)
+            os.close(requests)
+            _serve(os.fdopen(their_requests, "rb"), os.fdopen(their_replies, "wb"))
+        os.close(their_requests)
         os.close(their_replies)
-        self._jobs, self._replies = os.fdopen(jobs, "wb"), os.fdopen(replies, "rb")
+        self._requests, self._replies = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
 
-    def compile(self, job: Job, timeout: float) -> Compiled:
+    def compile(self, request: CompileRequest, timeout: float) -> Compiled:
         try:
-            _send(self._jobs, job)
+            _send(self._requests, request)
             if not select.select([self._replies], [], [], min(timeout, 1e6))[0]:
                 message = f"the compiler gave no answer in {timeout:g} s"
                 raise SlangkitError(Finding("timeout", message, hint="--timeout= allows longer"))
@@ -86,7 +82,7 @@ class _Fork:
         if self._pid:
             os.kill(self._pid, signal.SIGKILL)
             os.waitpid(self._pid, 0)
-        for stream in (self._jobs, self._replies):
+        for stream in (self._requests, self._replies):
             with contextlib.suppress(OSError):
                 stream.close()
 
@@ -96,7 +92,7 @@ def _send(pipe: IO[bytes], message: object) -> None:
     pipe.flush()
 
 
-def _serve(jobs: IO[bytes], replies: IO[bytes]) -> NoReturn:
+def _serve(requests: IO[bytes], replies: IO[bytes]) -> NoReturn:
     """The child's whole life. It must never return into its parent's code."""
     try:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -104,11 +100,11 @@ def _serve(jobs: IO[bytes], replies: IO[bytes]) -> NoReturn:
         for descriptor in (0, 1) if os.environ.get("SLANGKIT_DEBUG") else (0, 1, 2):
             os.dup2(nowhere, descriptor)
         while True:
-            job = pickle.load(jobs)
+            request = pickle.load(requests)
             try:
-                if _TASK not in sys.modules:
+                if _DRIVER not in sys.modules:
                     _load()
-                compiled = _compile(job)
+                compiled = compile_here(request)
             except SlangkitError as error:
                 compiled = Compiled(findings=error.findings)
             except Exception as error:
@@ -129,7 +125,7 @@ def _load() -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(1, signal.SIGKILL)  # PR_SET_PDEATHSIG: die with the parent
     heap.use_huge_pages()
-    imports = threading.Thread(target=importlib.import_module, args=(_TASK,))
+    imports = threading.Thread(target=importlib.import_module, args=(_DRIVER,))
     imports.start()
     library()
     imports.join()

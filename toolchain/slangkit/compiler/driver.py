@@ -1,0 +1,37 @@
+"""The one way into the compiler: a request in, a `Compiled` out, and nothing kept in between."""
+
+from __future__ import annotations
+
+from slangkit.compiler import backends, diagnostics
+from slangkit.compiler.library import library
+from slangkit.compiler.products import Compiled
+from slangkit.compiler.request import CompileRequest
+from slangkit.compiler.standalone import modes
+from slangkit.compiler.translate import Translation
+from slangkit.core.findings import Location, SlangkitError, UsageError
+
+
+def run(request: CompileRequest) -> Compiled:
+    """Every failure is a finding, but for a file that cannot be read, which is not to be cached."""
+    translation = Translation(request)
+    sources = translation.sources
+    compiled = Compiled(sources.inputs)
+    try:
+        if sources.unit.is_wgsl and not request.standalone:
+            return backends.wgsl_source(sources)
+        compiled.compiler = library().version
+        if request.standalone:
+            compiled.entries = [modes.make(translation, request.standalone)]
+        elif request.targets:
+            compiled.entries = translation.build()
+        else:
+            compiled.entries = translation.describe()
+    except UsageError:
+        raise
+    except SlangkitError as error:
+        translation.findings += error.findings
+    except Exception as error:
+        place = Location(sources.main)
+        translation.findings.append(diagnostics.own_fault(error, "reading this file", place))
+    compiled.findings = tuple(translation.findings)
+    return compiled

@@ -1,0 +1,176 @@
+"""What glslc's modes make of a source. Every outcome is an entry with one product."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import struct
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+
+from slangkit.compiler import spirv_tools
+from slangkit.compiler.lexer import lex, location_at
+from slangkit.compiler.library import Invocation
+from slangkit.compiler.products import Entry, Product
+from slangkit.compiler.request import Standalone
+from slangkit.compiler.translate import Chosen, Translation
+from slangkit.core.disk import digest
+from slangkit.core.findings import SlangkitError, compile_error, errors
+from slangkit.core.stages import STAGE_NAMES, STAGES
+from slangkit.spirv.module import HEADER_WORDS, spans, to_words
+
+#: The targets whose one file can hold several entry points.
+_MANY_ENTRIES = ("spirv", "cuda", "metal", "hlsl")
+# Slang's codes for: no such entry point, one of another stage, and one of no stage.
+_WRONG_ENTRY = re.compile(r"\[E3800[067]\]")
+# And for: a missing import, and the preprocessor's errors.
+_UNREADABLE = re.compile(r"error\[E(00001|00017|15\d{3})\]")
+_OP_NAME, _OP_MEMBER_NAME = 5, 6
+
+
+def make(translation: Translation, options: Standalone) -> Entry:
+    if options.mode == "-M":
+        return _scan(translation)
+    if options.mode == "-E":
+        return _preprocess(translation)
+    return _build(translation, options)
+
+
+def _scan(translation: Translation) -> Entry:
+    """Imports are found only by parsing. As with glslc, faults in the code are no matter."""
+    with translation.parse() as invocation:
+        if _UNREADABLE.search(invocation.diagnostics):
+            _hear(translation, invocation)
+    return _text_entry("")
+
+
+def _preprocess(translation: Translation) -> Entry:
+    """Slang prints the tokens on standard output, all on one line."""
+    with tempfile.TemporaryFile() as printed:
+        saved = os.dup(1)
+        os.dup2(printed.fileno(), 1)
+        try:
+            with translation.call("-E") as invocation:
+                _hear(translation, invocation)
+        finally:
+            ctypes.CDLL(None if os.name == "posix" else "ucrtbase").fflush(None)
+            os.dup2(saved, 1)
+            os.close(saved)
+        printed.seek(0)
+        return _text_entry("".join(_lines(printed.read().decode(errors="replace"))))
+
+
+def _build(translation: Translation, options: Standalone) -> Entry:
+    """Try the likely entry point first, which spares most files a second parse."""
+    stage, name = _stage(translation), translation.request.snapshot.entry
+    likely = [(name or "main", stage)] if name or stage else []
+    with translation.generate(likely) as invocation:
+        if not likely or not _WRONG_ENTRY.search(invocation.diagnostics):
+            return _finish(translation, options, invocation, likely)
+    with translation.parse() as invocation:
+        if not invocation.ok:
+            _hear(translation, invocation)
+        found = [(entry.name, entry.stage) for entry in translation.entries(invocation)]
+    if fitting := [(n, s) for n, s in found if name in ("", n) and stage in ("", s)]:
+        with translation.generate(fitting) as invocation:
+            return _finish(translation, options, invocation, fitting)
+    raise _no_entry_point(stage, name, found)
+
+
+def _stage(translation: Translation) -> str:
+    """From the flag, else `#pragma shader_stage(...)`, else a name like `sky.frag.slang`."""
+    sources, from_pragma = translation.sources, ""
+    sources.read(sources.main)
+    text = sources.texts[sources.main]
+    tokens = lex(text) if "shader_stage" in text else []
+    words = [token.text for token in tokens]
+    for index in range(len(tokens) - 4):
+        if words[index : index + 4] == ["#", "pragma", "shader_stage", "("]:
+            if (word := words[index + 4]) not in STAGE_NAMES:
+                place = location_at(sources.main, text, tokens[index].start)
+                raise compile_error(f"invalid stage name: '{word}'", place)
+            from_pragma = STAGE_NAMES[word]
+            break
+    named = [STAGES[part] for part in sources.main.split(".")[1:][-2:] if part in STAGES]
+    return translation.request.stage or from_pragma or (named[-1] if named else "")
+
+
+def _hear(translation: Translation, invocation: Invocation) -> None:
+    if "'glsl' module not available" in invocation.diagnostics:
+        raise compile_error("this is GLSL", hint="slangkitc compiles Slang and HLSL; use glslc")
+    # Slang does not know the pragma that names a stage, and would warn of it.
+    translation.hear(invocation, expected="'#pragma shader_stage'")
+
+
+def _finish(
+    translation: Translation, options: Standalone, invocation: Invocation, chosen: Chosen
+) -> Entry:
+    target = translation.request.targets[-1]
+    if not invocation.ok and "no exported symbols" in invocation.diagnostics:
+        raise _no_entry_point()
+    _hear(translation, invocation)
+    found = translation.reflected(invocation)
+    _check_count([one.interface.entry for one in found[0]], target, options)
+    entry = translation.finish(invocation, chosen, found)
+    product = entry.products[target]
+    if failures := errors(chain(product.findings, *product.checks.values())):
+        place = entry.location()
+        raise SlangkitError(*(replace(f, location=f.location or place) for f in failures))
+    entry.products = {target: _spirv(product, options) if target == "spirv" else product}
+    return entry
+
+
+def _check_count(names: Sequence[str], target: str, options: Standalone) -> None:
+    if not names:
+        raise _no_entry_point()
+    if len(names) > 1 and (options.reflects or target not in _MANY_ENTRIES):
+        what = "--reflect" if options.reflects else f"--target={target}"
+        hint = f"choose from {', '.join(names)} with -fentry-point="
+        raise compile_error(f"{what} takes one entry point", hint=hint)
+
+
+def _spirv(product: Product, options: Standalone) -> Product:
+    code = product.code
+    version = f"{code[6]}.{code[5]}"
+    if options.spirv_version and version > options.spirv_version:
+        message = f"this code needs SPIR-V {version}, and the target is {options.spirv_version}"
+        raise compile_error(message, hint="raise --target-env= or --target-spv=")
+    code = _without_names(code) if options.strips_names else code
+    code = spirv_tools.disassemble(code).encode() if options.mode == "-S" else code
+    return replace(product, sha256=digest(code), body=code, lines=b"")
+
+
+def _no_entry_point(
+    stage: str = "", name: str = "", found: Sequence[tuple[str, str]] = ()
+) -> SlangkitError:
+    message = " ".join(filter(None, ["no", stage, "entry point", name and f"'{name}'"]))
+    hint = 'mark one with [shader("STAGE")], or pass -fshader-stage= and -fentry-point='
+    marked = ", ".join(f"{entry} for {its_stage}" for entry, its_stage in found)
+    return compile_error(message, hint=f"it has {marked}" if found else hint)
+
+
+def _text_entry(text: str) -> Entry:
+    return Entry("", "", {}, {}, None, {"text": Product(body=text.encode())})
+
+
+def _lines(text: str) -> Iterator[str]:
+    """A line for each statement and brace."""
+    start = depth = 0
+    for token in lex(text):
+        depth += (token.text == "(") - (token.text == ")")
+        if token.text in (";", "{", "}") and depth <= 0:
+            yield text[start : token.end].strip() + "\n"
+            start = token.end
+    if rest := text[start:].strip():
+        yield rest + "\n"
+
+
+def _without_names(code: bytes) -> bytes:
+    words = to_words(code)
+    kept = list(words[:HEADER_WORDS])
+    for opcode, start, end in spans(words):
+        kept += () if opcode in (_OP_NAME, _OP_MEMBER_NAME) else words[start:end]
+    return struct.pack(f"<{len(kept)}I", *kept)
