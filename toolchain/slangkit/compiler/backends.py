@@ -21,6 +21,7 @@ from slangkit.core.findings import SlangkitError, compile_error, errors, unsuppo
 from slangkit.core.records import to_data
 from slangkit.interface import registers
 from slangkit.interface.cuda.reflect import read_cuda
+from slangkit.interface.features import FEATURES
 from slangkit.interface.limits import beyond_baseline
 from slangkit.interface.model import ConstantBlock, Interface
 from slangkit.interface.spirv import read_spirv
@@ -149,7 +150,7 @@ def _informed(interface: Interface, spirv: Interface) -> Interface:
         workgroup_size=spirv.workgroup_size,
         shared_bytes=spirv.shared_bytes,
         bindings=tuple(replace(b, used=b.name not in unused) for b in interface.bindings),
-        features=spirv.features,
+        features=tuple(name for name in spirv.features if name in FEATURES),
         measured=spirv.measured,
     )
 

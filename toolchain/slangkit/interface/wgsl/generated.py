@@ -41,7 +41,7 @@ def read_slangs(text: str, declared: Interface) -> Interface:
         shared_bytes=own.shared_bytes,
         specialization=tuple(one for one in declared.specialization if one.id in overrides),
         features=own.features,
-        subgroup_size=None,
+        subgroup_size=declared.subgroup_size if "@subgroup_size" in text else None,
     )
 
 
