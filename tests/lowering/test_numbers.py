@@ -149,17 +149,30 @@ def test_float_functions(device):
         assert_allclose(row, reference(x, abs(x[::-1]) + 0.5), 1e-3, 1e-3, err_msg=text)
 
 
-def test_bf16_rounds_to_nearest_even(device):
-    if device.name == "vulkan":
-        pytest.skip("Vulkan leaves the rounding to the driver, and NVIDIA's truncates")
+def bf16_sums(device, conversion):
+    """The f32 sums, and the bits that the device makes of them as bf16."""
     source = kernel(
         "StructuredBuffer<BFloat16> x; StructuredBuffer<float> y; RWStructuredBuffer<BFloat16> z;",
-        "z[i] = BFloat16(float(x[i]) + y[i]);",
+        f"float sum = float(x[i]) + y[i]; uint bits = asuint(sum); z[i] = BFloat16({conversion});",
     )
     x, y = random("bf16", 64), random("f32", 64, seed=1)
     x[:2], y[:2] = 1, [2**-8, 3 * 2**-8]
     after = device.run(source, {"x": x, "y": y, "z": zeros("bf16", 64)})
-    assert after["z"].tolist() == (x.astype("f4") + y).astype(ml_dtypes.bfloat16).tolist()
+    return x.astype("f4") + y, after["z"].view("u2").tolist()
+
+
+def test_bf16_rounds_as_its_target_promises(device):
+    sums, bits = bf16_sums(device, "sum")
+    allowed = [sums.astype(ml_dtypes.bfloat16).view("u2").tolist()]
+    if device.name in ("vulkan", "slangpy"):
+        # SPV_KHR_bfloat16 lets a driver round toward zero instead, and NVIDIA's does.
+        allowed.append((sums.view("u4") >> 16).tolist())
+    assert bits in allowed
+
+
+def test_bf16_that_is_rounded_in_integers_is_the_same_everywhere(device):
+    sums, bits = bf16_sums(device, "asfloat((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000)")
+    assert bits == sums.astype(ml_dtypes.bfloat16).view("u2").tolist()
 
 
 def test_names_that_wgsl_reserves(device):

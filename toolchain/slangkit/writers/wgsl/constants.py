@@ -6,12 +6,13 @@ import math
 import struct
 from collections.abc import Iterable
 
+from slangkit.core.findings import Location
 from slangkit.interface.model import Specialization
 from slangkit.spirv import names
 from slangkit.spirv.module import Instruction
 from slangkit.spirv.types import Type, scalar_value
 from slangkit.writers.structured.structure import split_operands
-from slangkit.writers.structured.tree import Body, Op, Symbols
+from slangkit.writers.structured.tree import Body, Op, Symbols, operations
 from slangkit.writers.wgsl.conversions import to_float
 from slangkit.writers.wgsl.draft import Draft
 from slangkit.writers.wgsl.expressions import (
@@ -33,17 +34,34 @@ _LITERALS = ("Constant", "ConstantTrue", "ConstantFalse")
 _DERIVED = ("SpecConstantOp", "SpecConstantComposite", "SpecConstantCompositeReplicateEXT")
 
 
-def derived(symbols: Symbols) -> Body:
-    """What is computed from specialization constants, as operations to open the function with.
+def derived(symbols: Symbols, body: Body) -> Body:
+    """What `body` computes from specialization constants, as operations to open it with.
 
-    As overrides they would fail the pipeline for a division by zero that never runs.
+    As overrides they would fail the pipeline for a division by zero that never runs. They have no
+    source lines, so each takes that of its first use.
     """
-    return [_as_op(symbols, i) for i in symbols.module.globals.values() if i.op in _DERIVED]
+    ops: dict[int, Op] = {}
+    for declared in symbols.module.globals.values():
+        # Slang also puts such values into composites that it declares as plain constants.
+        holds_one = declared.op == "ConstantComposite" and any(a in ops for a in declared.args)
+        if declared.op in _DERIVED or holds_one:
+            ops[declared.id] = _as_op(symbols, declared)
+    if not ops:
+        return []
+    first_use: dict[int, Location | None] = {}
+    for op in operations(body):
+        for value in op.args:
+            first_use.setdefault(value, op.location)
+    for op in reversed(ops.values()):
+        for value in op.args:
+            first_use.setdefault(value, first_use.get(op.id))
+    return [op._replace(location=first_use.get(op.id)) for op in ops.values()]
 
 
 def _as_op(symbols: Symbols, declared: Instruction) -> Op:
-    name, words = declared.op.replace("SpecConstantComposite", "CompositeConstruct"), declared.args
-    if name == "SpecConstantOp":
+    name = declared.op.removeprefix("Spec").replace("ConstantComposite", "CompositeConstruct")
+    words = declared.args
+    if declared.op == "SpecConstantOp":
         name, words = names.OPCODES[words[0]][0], words[1:]
     return Op(name, symbols.types[declared.type], declared.id, *split_operands(name, words))
 

@@ -9,11 +9,14 @@ from slangkit.writers.structured.tree import Op
 from slangkit.writers.wgsl.conversions import bitcast, by_lane, to_bits, to_float, words
 from slangkit.writers.wgsl.draft import Draft
 from slangkit.writers.wgsl.expressions import (
+    WIDE,
     Expr,
+    as_index,
     binary,
     call,
     component,
     like,
+    literal,
     select,
     shape,
     signed,
@@ -22,6 +25,7 @@ from slangkit.writers.wgsl.expressions import (
     suffixed,
     u32,
     unary,
+    vector,
     wrap,
 )
 
@@ -45,6 +49,8 @@ _BUILT_INS = {
         for size in ("4x8", "2x16")
     },
 }
+#: What WGSL has only for vectors, and how many of the operands are vectors.
+_OF_VECTORS = {"faceForward": 3, "reflect": 2, "refract": 2}
 _OPERATORS = {
     "FAdd": "+",
     "FSub": "-",
@@ -64,10 +70,16 @@ _COMPARISONS = {
 
 
 def _built_in(function: str, out: Draft, op: Op, *operands: Expr) -> Expr:
-    if function in ("faceForward", "reflect", "refract", "normalize") and operands[0].lanes == 1:
-        if function == "normalize":
-            return like("sign", operands[0])
-        raise out.refuse(f"WGSL's {function} takes only vectors", "write out its formula")
+    first = operands[0]
+    if function == "normalize" and first.lanes == 1:
+        return like("sign", first)
+    if function in _OF_VECTORS and first.lanes == 1:
+        # A second lane of zero changes none of their dot products.
+        count, zero = _OF_VECTORS[function], literal(first.dtype, 0)
+        pairs = [vector([operand, zero]) for operand in operands[:count]]
+        return component(like(function, *pairs, *operands[count:]), 0)
+    if first.dtype[0] in "ui" and not function.startswith("unpack"):
+        raise out.refuse(f"WGSL's {function} takes no integers", "write out its formula")
     if function.startswith("unpack"):
         operands = (signed(operands[0], "u"),)
     dtype, lanes = shape(op.type)
@@ -119,6 +131,12 @@ def _of_numbers(function: str, out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
     a, b = out.reusable(a), out.reusable(b)
     both = select(_classify(">", out, op, b), a, like(function, a, b))
     return select(_classify(">", out, op, a), b, both)
+
+
+def _ldexp(out: Draft, op: Op, value: Expr, power: Expr) -> Expr:
+    if power.dtype in WIDE:
+        power = by_lane(out, as_index, power)
+    return like("ldexp", value, out.at_run_time(wrap(power, "i32")))
 
 
 def _dot(out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
@@ -175,7 +193,7 @@ OPERATIONS: dict[str, Callable[..., Expr]] = {
     "NClamp": lambda out, op, x, low, high: _of_numbers(
         "min", out, op, _of_numbers("max", out, op, x, low), high
     ),
-    "Ldexp": lambda out, op, x, power: like("ldexp", x, out.at_run_time(wrap(power, "i32"))),
+    "Ldexp": _ldexp,
     "Dot": _dot,
     "OuterProduct": _outer_product,
     "ModfStruct": partial(_split, "modf"),

@@ -23,7 +23,7 @@ from slangkit.interface.model import Interface
 from slangkit.interface.wgsl.features import number_features
 from slangkit.spirv.module import Module
 from slangkit.spirv.names import LOCAL_SIZE_ID
-from slangkit.writers.structured import barriers, jumps, nesting
+from slangkit.writers.structured import barriers, jumps, nesting, tables
 from slangkit.writers.structured.pointers import Pointers
 from slangkit.writers.structured.structure import structure
 from slangkit.writers.structured.tree import Symbols
@@ -88,10 +88,12 @@ def _deep_stack() -> Iterator[None]:
 
 def _lower(out: Draft, entry: int, interface: Interface) -> Lowered:
     symbols = out.symbols
-    body = derived(symbols) + jumps.legalize(symbols, structure(symbols, entry))
-    body = nesting.flatten(symbols, body, _MOST_NESTING)
+    body = jumps.legalize(symbols, structure(symbols, entry))
+    body = derived(symbols, body) + nesting.flatten(symbols, body, _MOST_NESTING)
     capacity.check_values(symbols, body)
     pointers = Pointers(symbols, body)
+    if (with_shared_tables := tables.share(symbols, body, pointers)) is not body:
+        body, pointers = with_shared_tables, Pointers(symbols, with_shared_tables)
     constants = Constants(out, interface.specialization)
     resources = Resources(out, constants, pointers, body, interface)
     body = barriers.make_uniform(symbols, body, pointers, resources.surroundings())

@@ -129,7 +129,6 @@ _LANEWISE: dict[str, Callable[..., Expr]] = {
 _WHOLE: dict[str, Callable[..., Expr]] = {
     **integers.WHOLE,
     **floats.OPERATIONS,
-    **subgroups.OPERATIONS,
     **dict.fromkeys(("Bitcast", "PackDouble2x32", "UnpackDouble2x32"), _bitcast),
     **dict.fromkeys(("CompositeConstruct", "CompositeConstructReplicateEXT"), construct),
     "VectorShuffle": _shuffle,
@@ -153,12 +152,31 @@ _STRUCTURAL: dict[str, Callable[..., Expr]] = {
 }
 # What WGSL's compiler can evaluate on any constants without finding fault.
 _HARMLESS = ("Composite", "VectorShuffle", "Copy", "Logical", "Bitwise", "Select", "Undef")
+_ALSO_FOR_BOOLEANS = ("IEqual", "INotEqual", "BitwiseAnd", "BitwiseOr")
 _COMPARISONS = ("Equal", "Than")
 
 
+def _is_mistyped(op: Op, operands: Sequence[Expr]) -> bool:
+    """Slang lets some operators through on types that SPIR-V does not define them for."""
+    booleans = [operand.dtype == "bool" for operand in operands]
+    if op.name.startswith("Logical"):
+        return not all(booleans)
+    if op.name == "Bitcast":
+        return any(booleans) or op.type.dtype == "bool"
+    return op.name in integers.LANEWISE and op.name not in _ALSO_FOR_BOOLEANS and any(booleans)
+
+
 def compute(out: Draft, op: Op, operands: Sequence[Expr], types: Sequence[Type]) -> Expr:
+    if _is_mistyped(op, operands):
+        raise out.refuse(
+            f"Slang gave invalid SPIR-V: {op.name} on {operands[0].dtype}",
+            "convert between bool and integers explicitly, as in `uint(flag)` or `number != 0`",
+        )
     if op.name in subgroups.OPERATIONS:
         out.subgroup_uses.append(out.location)
+        # The operands after the first name lanes, and some must stay literals.
+        hidden = [out.at_run_time(operand) for operand in operands[:1]]
+        return subgroups.OPERATIONS[op.name](out, op, *hidden, *operands[1:])
     constant = all(operand.phase == CONSTANT for operand in operands)
     if constant and not (op.name.startswith(_HARMLESS) or op.name.endswith(_COMPARISONS)):
         operands, constant = [out.at_run_time(operand) for operand in operands], False
