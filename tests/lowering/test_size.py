@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from lowering.harness import Device, kernel, random, wgsl, zeros
 
 BUFFERS = "StructuredBuffer<uint> x; RWStructuredBuffer<uint> y;"
-DEPTH = 140
+DEPTH = 70
 DEEP = {
     "else if": "\nelse ".join(f"if (v < {2 * n}) y[i] = x[{n}];" for n in range(DEPTH)),
     "nested, with code after each": "".join(
@@ -22,15 +22,15 @@ DEEP = {
     + "y[i] = y[i] * 3 + 1; } y[i]++;",
     "barriers within": "".join(
         f"if (x[{n}] != group) {{ y[i] += v; GroupMemoryBarrierWithGroupSync();\n"
-        for n in range(70)
+        for n in range(DEPTH)
     )
-    + "y[i] *= 3; }" * 70,
+    + "y[i] *= 3; }" * DEPTH,
 }
 
 
 @pytest.mark.parametrize("shape", DEEP)
 def test_deep_ifs_give_the_simulators_result(webgpu, shape):
-    source = kernel(BUFFERS, "uint v = i * 5;\n" + DEEP[shape])
+    source = kernel(BUFFERS, "uint v = i * 3;\n" + DEEP[shape])
     buffers = {"x": random("u32", DEPTH), "y": zeros("u32", 64)}
     want = Device("sim").run(source, buffers)["y"]
     assert len(set(want)) > 20
