@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from lowering.harness import kernel, random, zeros
+from slangkit.core.findings import SlangkitError
 
 UPDATES = {
     "Add": np.add,
@@ -73,13 +74,16 @@ def test_each_thread_gets_the_value_before_its_own_update(device):
 
 
 def test_an_exchange_passes_each_value_on_once(device):
-    if device.name in ("vulkan", "slangpy") and "llvmpipe" in device.info.adapter:
-        pytest.skip("for lavapipe slangpy picks a profile in which Slang crashes on an exchange")
     source = kernel(
         "RWByteAddressBuffer cell; RWStructuredBuffer<uint> seen;",
         "uint old; cell.InterlockedExchange(0, i + 1, old); seen[i] = old;",
     )
-    after = device.run(source, {"cell": zeros("u32", 1), "seen": zeros("u32", 256)}, groups=4)
+    buffers = {"cell": zeros("u32", 1), "seen": zeros("u32", 256)}
+    if device.name == "slangpy" and "llvmpipe" in device.info.adapter:
+        with pytest.raises(SlangkitError, match="slangpy crashes on InterlockedExchange"):
+            device.run(source, buffers, groups=4)
+        return
+    after = device.run(source, buffers, groups=4)
     assert sorted([*after["seen"], *after["cell"]]) == list(range(257))
 
 

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from lowering.harness import kernel, random, zeros
+from slangkit.core.findings import SlangkitError
 
 HEAP = "RWByteAddressBuffer heap[];"
 SLANG_TYPES = {
@@ -33,20 +34,21 @@ def test_loads_and_stores_one_to_four_wide(device):
 @pytest.mark.parametrize("dtype", SLANG_TYPES)
 def test_neighbours_keep_each_others_stores_at_every_width(device, dtype):
     name, size = SLANG_TYPES[dtype], int(dtype[1:]) // 8
-    if (device.name, dtype) == ("cuda", "f16"):
-        pytest.skip("the driver miscompiles the bytewise store of an f16 sum in Slang's own CUDA")
-    # Slang's own CUDA, which slangpy runs unmended, stores a narrow sum wide unless it is named.
-    stored = "sum" if device.name == "cuda" else "value + value"
     source = kernel(
         HEAP,
         f"""
         if (i >= 253) return;
-        {name} value = heap[0].Load<{name}>((252 - i) * {size}), sum = value + value;
-        heap[1].Store<{name}>((i + 1) * {size}, {stored});
+        {name} value = heap[0].Load<{name}>((252 - i) * {size});
+        heap[1].Store<{name}>((i + 1) * {size}, value + value);
         """,
     )
     values, before = random(dtype, 253), random(dtype, 256, seed=1)
-    after = device.run(source, {"values": values, "output": before}, groups=4)
+    buffers = {"values": values, "output": before}
+    if device.name == "cuda" and size < 4:
+        with pytest.raises(SlangkitError, match="slangpy stores"):
+            device.run(source, buffers, groups=4)
+        return
+    after = device.run(source, buffers, groups=4)
     assert_array_equal(after["output"], [before[0], *(values + values)[::-1], *before[254:]])
 
 
@@ -161,8 +163,6 @@ def test_a_heap_index_travels_through_memory_structs_and_functions(device):
 
 
 def test_a_buffer_chosen_at_run_time(device):
-    if device.name == "vulkan" and "NVIDIA" in device.info.adapter:
-        pytest.skip("through slangpy, NVIDIA's Vulkan driver gets a pointer in a variable wrong")
     source = kernel(
         "RWStructuredBuffer<uint> even, odd, output;",
         """

@@ -117,7 +117,59 @@ def test_an_endless_loop_is_still_valid():
     assert "loop" in wgsl(source) and tint_findings(wgsl(source)) == []
 
 
+def test_resources_are_joined_by_place_whatever_they_are_called():
+    source = kernel(
+        "namespace a { StructuredBuffer<uint> data; }"
+        "namespace b { RWStructuredBuffer<uint> data; }"
+        "struct Push { [[vk::offset(32)]] uint n; }; [[vk::push_constant]] Push push;",
+        "b::data[i] = a::data[i] + push.n;",
+    )
+    for flags in ((), ("-obfuscate",)):
+        built = program(source, flags=flags)
+        assert [(b.binding, b.writable) for b in built.interface.bindings] == [
+            (0, False),
+            (1, True),
+        ]
+        assert "[2u].x" in built.code.decode()
+        assert tint_findings(built.code.decode(), built.interface) == []
+
+
+def with_wave_size(statement, threads):
+    source = kernel("RWStructuredBuffer<uint> y;", statement, threads)
+    return lowered(source.replace("[numthreads", "[WaveSize(32)] [numthreads"))
+
+
+def test_a_wave_size_is_required_of_webgpu_where_the_kernel_can_tell():
+    result = with_wave_size("y[i] = WaveActiveSum(i);", 64)
+    assert "@subgroup_size(32)" in result.text and result.interface.subgroup_size == 32
+    assert result.interface.features == ("subgroups", "subgroup-size-control")
+    assert tint_findings(result.text, result.interface) == []
+    assert with_wave_size("y[i] = i;", 64).interface.features == ()
+
+
+def test_a_wave_size_that_wgsl_cannot_require_is_a_warning_at_its_line():
+    result = with_wave_size("y[i] = WaveActiveSum(i);", 48)
+    (warning,) = result.warnings
+    assert (warning.severity, warning.location.line) == ("warning", 5)
+    assert "any size" in warning.message and result.interface.subgroup_size is None
+
+
+@pytest.mark.parametrize(("count", "lines"), [(2048, []), (2049, [5])])
+def test_variables_beyond_wgsls_guarantee_are_a_warning(count, lines):
+    statement = f"uint a[{count}]; a[i] = 1; y[i] = a[group];"
+    result = lowered(kernel("RWStructuredBuffer<uint> y;", statement))
+    assert [warning.location.line for warning in result.warnings] == lines
+
+
 REFUSED = {
+    "takes 80,000 bytes": ("", "float big[20000]; big[i] = 1; y[i] = big[group];"),
+    "shared array needs 70,000": ("groupshared float big[70000];", "big[i] = 1; y[i] = big[0];"),
+    "heap slots needs 70,000": ("ByteAddressBuffer heap[70000];", "y[i] = heap[i].Load(0);"),
+    "WGSL has no f8": ("", "y[i] = float(FloatE4M3(y[0]));"),
+    "nest deeper": (
+        "",
+        "".join(f"for (uint n{n} = 0; n{n} < i; n{n}++) " for n in range(63)) + "y[i]++;",
+    ),
     "cooperative matrices": (
         "using namespace linalg;",
         "let m = CoopMat<float, MemoryScope.Subgroup, 16, 16, CoopMatMatrixUse.MatrixAccumulator>"

@@ -11,7 +11,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from slangkit.interface.model import Binding, Interface
+    from slangkit.interface.model import Interface
 
 #: A limit's name -> the use that it bounds, and the value that every device has.
 Baseline = dict[str, tuple[str, int]]
@@ -140,7 +140,7 @@ def _descriptors(interface: Interface) -> dict[tuple[int, int, str], int]:
     found: dict[tuple[int, int, str], int] = {}
     for binding in interface.bindings:
         if binding.used and binding.binding is not None:
-            key = binding.set or 0, binding.binding, _descriptor(binding)
+            key = binding.set or 0, binding.binding, binding.descriptor or ""
             found[key] = max(found.get(key, 1), binding.count or 1)
     for block in interface.constants:
         if block.kind == "uniform":
@@ -149,11 +149,3 @@ def _descriptors(interface: Interface) -> dict[tuple[int, int, str], int]:
         found[arena.set, arena.binding, "storage-buffer"] = 1
         found[arena.set, arena.table_binding, "uniform-buffer"] = 1
     return found
-
-
-def _descriptor(binding: Binding) -> str:
-    if binding.kind in ("buffer", "heap"):
-        return "storage-buffer"
-    if binding.kind == "texture":
-        return "storage-image" if binding.writable else "sampled-image"
-    return binding.kind
