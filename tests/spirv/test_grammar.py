@@ -35,7 +35,8 @@ def lost_rows(committed, generated):
 def test_the_committed_tables_are_the_generators(monkeypatch):
     prefix = Path(os.environ.get("CONDA_PREFIX", ""))
     if not (prefix / "include/spirv").is_dir() or not (prefix / "share/vulkan/registry").is_dir():
-        pytest.skip("needs spirv-headers and libvulkan-headers in the conda prefix")
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("needs spirv-headers and libvulkan-headers in the conda prefix")
     monkeypatch.syspath_prepend(TOOLS)
     generator = importlib.import_module("khronos_tables")
     for path, generated in generator.tables(prefix).items():

@@ -8,7 +8,7 @@ of a property as `Structure.member&bits`.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +27,17 @@ class MatrixShape(NamedTuple):
     k: int
     #: The dtypes of the two factors, the addend and the result.
     dtypes: tuple[str, ...]
+    #: Whether any multiples of the three sizes will do as well.
+    is_flexible: bool = False
+
+    def allows(self, wanted: Sequence[int], listed: Sequence[int]) -> bool:
+        """Whether the `wanted` sizes fit `listed`, which are some of this shape's own."""
+        pairs = zip(wanted, listed, strict=True)
+        return all(size % own == 0 if self.is_flexible else size == own for size, own in pairs)
+
+    def describe(self) -> str:
+        sizes = f"{self.m}x{self.n}x{self.k}"
+        return f"{'multiples of ' if self.is_flexible else ''}{sizes} {' '.join(self.dtypes)}"
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,18 @@ from typing import Any
 
 from slangkit.core.findings import SlangkitError, unsupported
 from slangkit.devices.vulkan import validation
-from slangkit.devices.vulkan.abilities import REQUIREMENTS, Abilities, MatrixShape
+from slangkit.devices.vulkan.abilities import REQUIREMENTS, Abilities
 from slangkit.devices.vulkan.api import (
     Handle,
     chain,
     create,
-    extension_function,
     ffi,
     listed,
     status_name,
+    text_of,
     vk,
 )
+from slangkit.devices.vulkan.properties import numbers_of, read_matrix_shapes, read_properties
 
 #: The minor versions of Vulkan 1 that are served. Slang's SPIR-V 1.5 needs Vulkan 1.2.
 _OLDEST, _NEWEST = 2, 4
@@ -39,11 +40,6 @@ _SUPERSEDED = {
 }
 #: Features that no shader needs, and that may change how a driver manages memory.
 _UNWANTED_FEATURES = re.compile("CaptureReplay|MultiDevice|protectedMemory|^sparse")
-#: VkComponentTypeKHR, as dtypes.
-_COMPONENTS = dict(
-    enumerate(["f16", "f32", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"])
-)
-_COMPONENTS |= {1000141000: "bf16", 1000491002: "e4m3", 1000491003: "e5m2"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +65,7 @@ def open_adapter(layer: validation.ValidationLayer | None) -> Adapter:
         try:
             return _open(instance, physical)
         except SlangkitError as error:
-            reasons.append(f"{_text(_core_properties(physical).deviceName)}: {error}")
+            reasons.append(f"{text_of(_core_properties(physical).deviceName)}: {error}")
     if not reasons:
         raise unsupported("no Vulkan driver has an adapter")
     raise unsupported(f"no Vulkan adapter can be used ({'; '.join(reasons)})")
@@ -81,7 +77,7 @@ def _create_instance(layer: validation.ValidationLayer | None) -> Handle:
     )
     extensions, flags = list(validation.EXTENSIONS) if layer else [], 0
     # MoltenVK is listed only for a program that asks for such partial drivers.
-    if any(_text(one.extensionName) == "VK_KHR_portability_enumeration" for one in offered):
+    if any(text_of(one.extensionName) == "VK_KHR_portability_enumeration" for one in offered):
         extensions.append("VK_KHR_portability_enumeration")
         flags = vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR
     application = vk.VkApplicationInfo(
@@ -103,10 +99,6 @@ def _create_instance(layer: validation.ValidationLayer | None) -> Handle:
     if layer:
         layer.listen(instance[0])
     return instance[0]
-
-
-def _text(characters: Any) -> str:
-    return str(ffi.string(characters).decode(errors="replace"))
 
 
 def _core_properties(physical: Handle) -> Any:
@@ -139,11 +131,12 @@ def _open(instance: Handle, physical: Handle) -> Adapter:
         pNext=chain(structures), pQueueCreateInfos=[queue], ppEnabledExtensionNames=extensions
     )
     device = create("Device", physical, description)
-    properties, driver = _properties(physical, enabled)
-    shapes = _matrix_shapes(instance, physical) if "VK_KHR_cooperative_matrix" in enabled else ()
-    abilities = Abilities(frozenset(enabled | features), properties, _numbers(core.limits), shapes)
+    enabled |= features
+    properties, driver = read_properties(physical, enabled)
+    shapes = read_matrix_shapes(instance, physical, enabled)
+    abilities = Abilities(frozenset(enabled), properties, numbers_of(core.limits), shapes)
     tick = core.limits.timestampPeriod * 1e-9
-    name = _text(core.deviceName)
+    name = text_of(core.deviceName)
     return Adapter(name, driver, physical, device, family, abilities, tick, timestamp_bits)
 
 
@@ -166,7 +159,7 @@ def _extensions(physical: Handle) -> list[str]:
     """
     query = vk.lib.vkEnumerateDeviceExtensionProperties
     found = listed(query, "VkExtensionProperties", physical, ffi.NULL)
-    offered = {_text(extension.extensionName) for extension in found} - _SUPERSEDED
+    offered = {text_of(extension.extensionName) for extension in found} - _SUPERSEDED
     dependencies = REQUIREMENTS["extension dependencies"]
 
     def is_usable(name: str) -> bool:
@@ -201,50 +194,3 @@ def _features(physical: Handle, enabled: set[str], robust: bool) -> tuple[list[A
             elif words[index]:
                 features.add(f"{name}.{member}")
     return list(structures.values()), features
-
-
-def _properties(physical: Handle, enabled: set[str]) -> tuple[dict[str, int], str]:
-    """The adapter's numeric properties, and its driver's name and version."""
-    names = ["Vulkan11Properties", "Vulkan12Properties"]
-    if enabled.intersection(REQUIREMENTS["structure providers"]["SubgroupSizeControlFeatures"]):
-        names.append("SubgroupSizeControlProperties")
-    structures = {
-        name: getattr(vk, f"VkPhysicalDevice{name}")() for name in ["Properties2", *names]
-    }
-    root = chain([ffi.addressof(structure) for structure in structures.values()])
-    vk.lib.vkGetPhysicalDeviceProperties2(physical, root)
-    properties = {
-        f"{name}.{member}": value
-        for name in names
-        for member, value in _numbers(structures[name]).items()
-    }
-    about = structures["Vulkan12Properties"]
-    return properties, f"{_text(about.driverName)} {_text(about.driverInfo)}"
-
-
-def _numbers(structure: Any) -> dict[str, int]:
-    """A structure's integers by member, with an array's elements as `name[0]`."""
-    numbers = {}
-    for name, member in ffi.typeof(structure).fields:
-        value = getattr(structure, name)
-        if isinstance(value, int):
-            numbers[name] = value
-        elif member.type.kind == "array" and member.type.item.cname == "uint32_t":
-            numbers.update({f"{name}[{index}]": item for index, item in enumerate(value)})
-    return numbers
-
-
-def _matrix_shapes(instance: Handle, physical: Handle) -> tuple[MatrixShape, ...]:
-    found = listed(
-        extension_function(instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"),
-        "VkCooperativeMatrixPropertiesKHR",
-        physical,
-        structure_type=vk.VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR,
-    )
-    shapes = []
-    for one in found:
-        if one.scope == vk.VK_SCOPE_SUBGROUP_KHR:
-            components = (one.AType, one.BType, one.CType, one.ResultType)
-            dtypes = tuple(_COMPONENTS.get(number, str(number)) for number in components)
-            shapes.append(MatrixShape(one.MSize, one.NSize, one.KSize, dtypes))
-    return tuple(dict.fromkeys(shapes))

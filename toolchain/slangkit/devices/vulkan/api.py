@@ -67,3 +67,7 @@ def chain(pointers: list[Any]) -> Any:
 def extension_function(instance: Handle, name: str) -> Any:
     """A function that the loader does not export."""
     return ffi.cast(f"PFN_{name}", vk.lib.vkGetInstanceProcAddr(instance, name.encode()))
+
+
+def text_of(characters: Any) -> str:
+    return str(ffi.string(characters).decode(errors="replace"))

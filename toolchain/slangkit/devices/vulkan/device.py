@@ -23,6 +23,7 @@ from slangkit.devices.vulkan.memory import Allocator, VulkanBuffer
 from slangkit.devices.vulkan.pipeline import ComputeKernel
 from slangkit.devices.vulkan.queue import CommandQueue
 from slangkit.interface.features import FEATURES
+from slangkit.interface.limits import VULKAN
 
 if TYPE_CHECKING:
     from slangkit.devices.protocol import Bytes
@@ -146,6 +147,8 @@ class Vulkan:
 
 def _describe(adapter: Adapter) -> DeviceInfo:
     abilities, limits = adapter.abilities, adapter.abilities.limits
+    per_set = abilities.properties["Vulkan11Properties.maxPerSetDescriptors"]
+    known = {**limits, "maxPerSetDescriptors": per_set}
     return DeviceInfo(
         adapter.name,
         adapter.driver,
@@ -159,5 +162,5 @@ def _describe(adapter: Adapter) -> DeviceInfo:
             limits["maxComputeSharedMemorySize"],
             limits["maxStorageBufferRange"],
         ),
-        target_limits={name: limit for name, limit in limits.items() if name.startswith("max")},
+        target_limits={name: known[name] for name in VULKAN if name in known},
     )

@@ -101,30 +101,21 @@ class OperationCheck:
         encoding = [names.enumerants("FPEncoding").get(word, "") for word in of.element.args[1:]]
         return int(rows), int(columns), _FLOAT_ENCODINGS.get("".join(encoding), of.dtype)
 
-    def _fits(self, size: int, listed: int) -> bool:
-        if self._abilities.has_feature("cooperativeMatrixFlexibleDimensions"):
-            return size % listed == 0
-        return size == listed
-
     def _of_matrix(self, of: Type) -> Iterator[str]:
         if self._value(of.args[1]) not in (_SUBGROUP, None):
             yield from self._feature("a workgroup's matrices", "cooperativeMatrixWorkgroupScope")
         if (matrix := self._matrix(of)) is None:
             return
         rows, columns, dtype = matrix
-        use = self._value(of.args[4])
+        use = names.enumerants("CooperativeMatrixUse")[int(self._value(of.args[4]) or 0)]
         for shape in self._abilities.matrix_shapes:
-            if use == 0:
-                listed = (shape.m, shape.k, shape.dtypes[:1])
-            elif use == 1:
-                listed = (shape.k, shape.n, shape.dtypes[1:2])
+            if use == "MatrixAKHR":
+                sizes, types = (shape.m, shape.k), shape.dtypes[:1]
+            elif use == "MatrixBKHR":
+                sizes, types = (shape.k, shape.n), shape.dtypes[1:2]
             else:
-                listed = (shape.m, shape.n, shape.dtypes[2:])
-            if (
-                self._fits(rows, listed[0])
-                and self._fits(columns, listed[1])
-                and dtype in listed[2]
-            ):
+                sizes, types = (shape.m, shape.n), shape.dtypes[2:]
+            if dtype in types and shape.allows((rows, columns), sizes):
                 return
         yield f"it needs cooperative matrices of {rows}x{columns} {dtype}, and {self._offered()}"
 
@@ -140,12 +131,12 @@ class OperationCheck:
         types = tuple(_signed(dtype, signs >> bit & 1) for bit, (_, _, dtype) in enumerate(known))
         wanted = MatrixShape(m, n, k, types)
         for shape in self._abilities.matrix_shapes:
-            if shape.dtypes == types and all(map(self._fits, wanted[:3], shape[:3])):
+            if shape.dtypes == types and shape.allows((m, n, k), (shape.m, shape.n, shape.k)):
                 return
-        yield f"it multiplies cooperative matrices as {_describe(wanted)}, and {self._offered()}"
+        yield f"it multiplies cooperative matrices as {wanted.describe()}, and {self._offered()}"
 
     def _offered(self) -> str:
-        shapes = "; ".join(map(_describe, self._abilities.matrix_shapes))
+        shapes = "; ".join(shape.describe() for shape in self._abilities.matrix_shapes)
         return f"vulkan has {shapes or 'none'}"
 
 
@@ -153,7 +144,3 @@ def _signed(dtype: str, is_signed: int) -> str:
     if dtype[0] not in "iu":
         return dtype
     return ("i" if is_signed else "u") + dtype[1:]
-
-
-def _describe(shape: MatrixShape) -> str:
-    return f"{shape.m}x{shape.n}x{shape.k} {' '.join(shape.dtypes)}"

@@ -10,7 +10,7 @@ import sys
 from typing import Any
 
 from slangkit.core.findings import Finding, SlangkitError, usage_error
-from slangkit.devices.vulkan.api import Handle, extension_function, ffi, listed, vk
+from slangkit.devices.vulkan.api import Handle, extension_function, ffi, listed, text_of, vk
 
 VARIABLE = "SLANGKIT_VULKAN_VALIDATION"
 LAYER = "VK_LAYER_KHRONOS_validation"
@@ -36,7 +36,7 @@ def _find_layer() -> None:
         folders.append(os.path.join(prefix, "share", "vulkan", "explicit_layer.d"))
     os.environ["VK_ADD_LAYER_PATH"] = os.pathsep.join(dict.fromkeys(folders))
     layers = listed(vk.lib.vkEnumerateInstanceLayerProperties, "VkLayerProperties")
-    if not any(ffi.string(layer.layerName).decode() == LAYER for layer in layers):
+    if not any(text_of(layer.layerName) == LAYER for layer in layers):
         raise usage_error(
             f"{VARIABLE} is set, but Khronos's validation layer is not installed",
             hint="run `conda install -c conda-forge vulkan-validation-layers`",
@@ -84,10 +84,10 @@ class ValidationLayer:
         make(instance, ffi.addressof(description), ffi.NULL, ffi.new("VkDebugUtilsMessengerEXT*"))
 
     def _receive(self, severity: int, kinds: int, data: Any, user_data: Any) -> int:
-        name = ffi.string(data.pMessageIdName).decode() if data.pMessageIdName else "message"
+        name = text_of(data.pMessageIdName) if data.pMessageIdName else "message"
         # The loader uses the same channel, to talk about the drivers that this machine has.
         if name != "Loader Message":
-            text = " ".join(ffi.string(data.pMessage).decode(errors="replace").split())
+            text = " ".join(text_of(data.pMessage).split())
             self._messages.append(f"{name}: {text}")
             # A driver may crash on the faulty call, and then a worker's last output is all we get.
             print(self._messages[-1], file=sys.stderr, flush=True)
