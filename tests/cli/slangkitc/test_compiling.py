@@ -187,3 +187,22 @@ def test_a_flag_that_cannot_apply_is_refused_by_name(
 def test_version_and_help(slangkitc):
     assert re.match(r"slangkitc \d\S+\nSlang \d", slangkitc("--version").text)
     assert "-fshader-stage=" in slangkitc("-h").text
+
+
+def test_a_wave_size_is_noted_since_spirv_cannot_hold_it(slangkitc, tmp_path):
+    write(tmp_path, {"k.slang": "[WaveSize(32)] [numthreads(32, 1, 1)]\nvoid main() {}"})
+    done = slangkitc("k.slang", "-Werror")
+    assert done.returncode == 0
+    assert done.stderr.startswith("k.slang:2: note: SPIR-V cannot hold [WaveSize(32)]: create")
+    assert slangkitc("k.slang", "--reflect").stderr == ""
+    assert json.loads((tmp_path / "a.spv.json").read_text())["subgroup_size"] == 32
+
+
+def test_its_spirv_is_mended_as_a_builds_is(slangkitc, tmp_path):
+    source = """
+        [vk::constant_id(0)] const uint A = 12; [vk::constant_id(1)] const uint B = A * 3;
+        RWByteAddressBuffer b;
+        void main() { b.Store3(12, B); }
+        """
+    text = slangkitc("-S", "-o-", write(tmp_path, {"k.comp": source}) / "k.comp").text
+    assert "%B = OpSpecConstant %uint 36" in text and "ArrayStride 12" in text

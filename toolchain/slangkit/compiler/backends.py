@@ -33,10 +33,9 @@ SPIRV_VALIDATOR = "spirv-val"
 _LARGE_PRELUDE = 1 << 16
 
 
-def arguments(made: Sequence[str], unit: Unit, only: Entry | None) -> list[str]:
+def arguments(made: Sequence[str], unit: Unit) -> list[str]:
     """slangc's arguments after the source. Flags follow each target, as some apply to one."""
-    result = ["-entry", only.name, "-stage", only.stage] if only else []
-    result += [] if _asks_for_debug(unit) else ["-g1"]
+    result = [] if _asks_for_debug(unit) else ["-g1"]
     for target in made:
         result += ["-target", target, "-whole-program", *unit.flags]
     return result
@@ -90,7 +89,7 @@ def _product(target: str, code: bytes, interface: Interface, lines: bytes = b"")
 
 def _spirv(code: bytes, reflected: Interface, module: Module, unit: Unit) -> Product:
     shipped = code if _asks_for_debug(unit) else without_lines(code)
-    objections = spirv_tools.validate(shipped)
+    objections = spirv_tools.validate(shipped, module)
     try:
         interface = read_spirv(module, reflected)
     except SlangkitError:

@@ -25,7 +25,7 @@ class Product:
     sha256: str = ""
     interface_data: dict[str, Any] | None = None
     findings: tuple[Finding, ...] = ()
-    #: Each validator's findings, by its name and version. None are a pass.
+    #: Each validator's findings, by its name and version. An empty tuple is a pass.
     checks: dict[str, tuple[Finding, ...]] = field(default_factory=dict)
     #: The code is `prelude + body`. CUDA's large prelude is the same in most, and kept once.
     prelude_key: str = ""
@@ -66,7 +66,7 @@ class Entry:
 
 @dataclass
 class Compiled:
-    """A unit's entry points. A module has none; a unit that does not parse has only findings."""
+    """A unit's entry points. A module has none; one that Slang refuses is only in the findings."""
 
     inputs: Inputs = field(default_factory=dict)
     entries: list[Entry] = field(default_factory=list)

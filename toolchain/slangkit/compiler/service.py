@@ -115,16 +115,17 @@ class _Attempts:
         compiled = self._try(targets)
         if not compiled.entries:
             compiled = self._try()
-            for entry in [] if errors(compiled.findings) else compiled.entries:
-                self._build_entry(entry, targets, is_alone=len(compiled.entries) == 1)
+            was_tried = len(compiled.entries) == 1 and not errors(compiled.findings)
+            for entry in compiled.entries:
+                self._build_entry(entry, targets, was_tried)
             compiled.inputs = compiled.inputs and self._inputs
         for entry in compiled.entries:
             if "spirv" in entry.products and entry.products["spirv"].sha256:
                 entry.interface_data = None
         return compiled
 
-    def _build_entry(self, entry: Entry, targets: tuple[str, ...], is_alone: bool) -> None:
-        if not is_alone and (whole := self._try(targets, entry)).entries:
+    def _build_entry(self, entry: Entry, targets: tuple[str, ...], was_tried: bool) -> None:
+        if not was_tried and (whole := self._try(targets, entry)).entries:
             entry.products = whole.entries[0].products
             return
         for family in _FAMILIES:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 import tempfile
 from functools import cache
 
 from slangkit.compiler.installation import find
-from slangkit.core.findings import Finding, compile_error
+from slangkit.core.findings import Finding, Location, compile_error
+from slangkit.spirv.module import Module
 
 
 @cache
@@ -17,8 +19,11 @@ def _tools() -> ctypes.CDLL | None:
     return ctypes.CDLL(path) if path else None
 
 
-def validate(code: bytes) -> tuple[Finding, ...] | None:
-    """The validator's objections; None if this Slang has no validator."""
+def validate(code: bytes, with_lines: Module | None = None) -> tuple[Finding, ...] | None:
+    """The validator's objections; None if this Slang has no validator.
+
+    They are placed at the user's line if `with_lines` is the same module with its source lines.
+    """
     if (tools := _tools()) is None:
         return None
     check = tools.glslang_validateSPIRV
@@ -36,7 +41,21 @@ def validate(code: bytes) -> tuple[Finding, ...] | None:
         reason = " ".join(log.read().decode(errors="replace").split())
     if valid:
         return ()
-    return (Finding("compile", f"invalid SPIR-V: {reason.split(': ', 2)[-1][:600]}"),)
+    place = _place(reason, with_lines) if with_lines else None
+    return (Finding("compile", f"invalid SPIR-V: {reason.split(': ', 2)[-1][:600]}", place),)
+
+
+def _place(reason: str, module: Module) -> Location | None:
+    """The validator quotes the instruction, with its result as a number or as its name."""
+    quoted = re.search(r"%(\w+) = Op(\w+)", reason)
+    if quoted is None:
+        return None
+    result, op = quoted.groups()
+    for instruction in module.instructions():
+        labels = (str(instruction.id), module.names.get(instruction.id))
+        if instruction.op == op and result in labels:
+            return instruction.location
+    return None
 
 
 def disassemble(code: bytes) -> str:

@@ -8,7 +8,7 @@ from dataclasses import astuple, replace
 from functools import partial
 
 from slangkit.compiler import backends, diagnostics, mends
-from slangkit.compiler.lexer import locate
+from slangkit.compiler.lexer import closing, lex, locate, outermost
 from slangkit.compiler.library import Invocation, library
 from slangkit.compiler.mends.defaults import computed_defaults
 from slangkit.compiler.mends.provenance import Provenance, Rewrite
@@ -37,10 +37,32 @@ class Translation:
         self._made = list(dict.fromkeys(_MADE_FROM.get(t, t) for t in request.targets))
 
     def describe(self) -> list[Entry]:
-        """The unit's entry points, with no code generated and no target's abilities checked."""
+        """The unit's entry points, with no code generated and no target's abilities checked.
+
+        One that Slang refuses is left out, and its errors are among the findings.
+        """
         with self.parse() as invocation:
-            self.hear(invocation)
-            return self.entries(invocation)
+            try:
+                self.hear(invocation)
+                return self.entries(invocation)
+            except SlangkitError as error:
+                self.findings += error.findings
+        return self._sound_entries()
+
+    def _sound_entries(self) -> list[Entry]:
+        """Slang checks every marked entry point unless it is told one, so ask for each alone."""
+        names = _marked_functions(self.sources.texts.get(self.sources.main, ""))
+        sound: list[Entry] = []
+        refusals: set[str] = set()
+        for name in names if len(names) > 1 else ():
+            with self.call("-entry", name, *_PARSE_ONLY) as invocation:
+                if invocation.ok and not errors(diagnostics.parse(invocation.diagnostics)):
+                    sound += self.entries(invocation)
+                elif invocation.diagnostics in refusals:
+                    break  # The fault is the file's, and every other entry point has it too.
+                else:
+                    refusals.add(invocation.diagnostics)
+        return sound
 
     def entries(self, invocation: Invocation) -> list[Entry]:
         return [self._entry(found) for found in reflect(invocation.layout(0))]
@@ -73,7 +95,7 @@ class Translation:
         arguments = self.sources.arguments(self._options.language)
         for name, stage in chosen:
             arguments += ["-entry", name, *(["-stage", stage] if stage else [])]
-        arguments += backends.arguments(made, replace(self.sources.unit, flags=flags), None)
+        arguments += backends.arguments(made, replace(self.sources.unit, flags=flags))
         if version := self._options.spirv_version:
             arguments += ["-profile", "spirv_" + version.replace(".", "_")]
         request = self.request
@@ -126,6 +148,22 @@ class Translation:
         location, marks = locate(self.sources.texts, name, list(found.attributes))
         places = {key: list(astuple(place)) for key, place in {"": location, **marks}.items()}
         return Entry(name, interface.stage, found.attributes, places, to_data(interface))
+
+
+def _marked_functions(text: str) -> list[str]:
+    """The names that follow `[shader]` or `[numthreads]`. Slang decides which are entry points."""
+    tokens = lex(text)
+    names, is_marked, skipped_to = [], False, 0
+    for index in outermost(tokens):
+        if index < skipped_to:
+            continue
+        if tokens[index].text == "[":
+            skipped_to = closing(tokens, index)
+            is_marked |= any(t.text in ("shader", "numthreads") for t in tokens[index:skipped_to])
+        elif is_marked and tokens[index].text == "(":
+            names.append(tokens[index - 1].text)
+            is_marked = False
+    return [name for name in dict.fromkeys(names) if name.isidentifier()]
 
 
 def _heard(invocation: Invocation, sources: Sources, expected: str = "") -> list[Finding]:

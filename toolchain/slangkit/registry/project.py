@@ -129,13 +129,16 @@ class Project:
     def kernels_of(self, recipe: Recipe, unit: Unit, compiled: Compiled) -> list[Kernel]:
         """One recipe's kernels. What fails is added to `problems`."""
         findings = [finding.relocated(unit.path_of) for finding in compiled.findings]
-        if failures := errors(findings):
-            self.problems.append(Problem(recipe, tuple(failures), recipe.attributes()))
-            return []
-        if findings:
-            self.warnings.setdefault(unit.source, []).extend(findings)
         names = [entry.name for entry in compiled.entries]
-        if (only := recipe.row.entry) and only not in names:
+        only, failures = recipe.row.entry, errors(findings)
+        # The errors may be those of one entry point, and the others then still give kernels.
+        if failures and only not in names:
+            self.problems.append(Problem(recipe, tuple(failures), recipe.attributes()))
+            if only or not names:
+                return []
+        if warnings := [finding for finding in findings if finding.severity == "warning"]:
+            self.warnings.setdefault(unit.source, []).extend(warnings)
+        if only and only not in names:
             message = f"{os.path.basename(unit.source)} has no entry point '{only}'"
             raise usage_error(message, recipe.row.location, suggest(only, names))
         kernels = []
