@@ -63,6 +63,7 @@ class _Release(NamedTuple):
 class _Channel:
     """The releases at one address that one subgroup, one workgroup or all threads can acquire."""
 
+    scope: int
     releases: list[_Release] = field(default_factory=list)
 
 
@@ -217,7 +218,7 @@ class Handshakes:
     def _release(
         self, channels: dict[tuple[int, int], _Channel], scope: int, release: _Release
     ) -> None:
-        channel = channels.setdefault(self._team(scope, release.thread), _Channel())
+        channel = channels.setdefault(self._team(scope, release.thread), _Channel(scope))
         positions = self._released[self._group(release.thread)].setdefault(channel, [])
         positions.append(len(channel.releases))
         channel.releases.append(release)
@@ -236,11 +237,12 @@ class Handshakes:
     def any_released(self) -> bool:
         return bool(self._flag_memories)
 
-    def released(self, past: Past) -> bool:
-        """Whether any release covers an access, whoever may have acquired it."""
+    def released(self, past: Past, scope: int) -> bool:
+        """Whether a release of at least a scope covers an access, whoever may have acquired it."""
         self._replay()
         channels = self._released.get(self._group(past.thread), {})
-        return any(self._holds(channel, len(channel.releases), past) for channel in channels)
+        wide = (channel for channel in channels if channel.scope >= scope)
+        return any(self._holds(channel, len(channel.releases), past) for channel in wide)
 
     def order(self, past: Past, thread: int) -> bool:
         """Whether releases and acquires lead from an access to a thread's present."""

@@ -86,7 +86,7 @@ def _within_workgroup(race: Race, ordering: Ordering, handshakes: Handshakes) ->
     if fences and len(subgroups) > 1 and all(fence.scope < WORKGROUP for fence in fences):
         return _Cause(f"the fence on {memory} reaches only one subgroup", f"use {sync}")
     if fences and handshakes.polled:
-        if handshakes.released(race.other):
+        if handshakes.released(race.other, SUBGROUP):
             return _Cause(_NOT_ACQUIRED, f"{_ACQUIRE}, or put {sync} between them")
         if not any(_covers(b, flag) for b in barriers for flag in handshakes.polled):
             missing = "the fence does not cover the memory that holds the atomic"
@@ -111,9 +111,9 @@ def _between_workgroups(race: Race, ordering: Ordering, handshakes: Handshakes) 
         return _Cause(missing, f"signal through an atomic on a buffer, or {apart}")
     hint = "let each thread call DeviceMemoryBarrier() after its access, before the atomic signal"
     fences = [barrier for barrier in barriers if barrier.buffers]
-    if handshakes.released(race.other):
+    if handshakes.released(race.other, DEVICE):
         missing, hint = _NOT_ACQUIRED, _ACQUIRE
-    elif barriers and not fences:
+    elif barriers and not fences and race.other.about == BUFFERS:
         missing = "the fence after the earlier access does not cover buffers"
     elif fences and all(fence.scope < DEVICE for fence in fences):
         missing = "the fence after the earlier access does not reach other workgroups"
