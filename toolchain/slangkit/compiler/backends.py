@@ -205,7 +205,8 @@ def _wgsl_by_slang(spirv: Interface, entry: Entry, sources: Sources) -> Product:
 
     for binding in sorted(spirv.bindings, key=lambda binding: binding.kind == "heap"):
         if binding.used and binding.count is not None:
-            message = f"WebGPU has no arrays of {binding.kind}s"
+            what = binding.descriptor if binding.kind == "other" else binding.kind
+            message = f"WebGPU has no arrays of {(what or 'resource').replace('-', ' ')}s"
             if binding.kind == "heap":
                 message = "a buffer heap is lowered only in compute kernels without textures"
             raise unsupported(
