@@ -147,6 +147,19 @@ def test_a_specialized_workgroup_size_runs_and_is_held_to_the_limit(vulkan):
         "it needs 5,000 threads in a workgroup, and vulkan allows "
         f"{vulkan.info.limits.workgroup_threads:,} (maxComputeWorkGroupInvocations)",
     )
+    found = refusal(vulkan, spirv_job(source, specialize={"WIDTH": 0}))
+    assert (found.kind, "a workgroup's size 0" in found.message) == ("usage", True)
+
+
+def test_specialized_shared_memory_is_held_to_the_limit(vulkan):
+    source = kernel(
+        f"{OUTPUT}[SpecializationConstant] const int N = 2; groupshared uint tile[N * 2];",
+        "tile[i] = i; GroupMemoryBarrierWithGroupSync(); y[i] = tile[3 - i];",
+        4,
+    )
+    assert vulkan.run(source, {"y": zeros("u32", 4)})["y"].tolist() == [3, 2, 1, 0]
+    found = refusal(vulkan, spirv_job(source, specialize={"N": 1_000_000}))
+    assert found.message.startswith("it needs 8,000,000 bytes of shared memory")
 
 
 def test_a_required_subgroup_size_is_given_or_refused(vulkan):

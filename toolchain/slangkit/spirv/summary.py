@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from slangkit.spirv.module import HEADER_WORDS, Module, distrusting, spans, to_words
 from slangkit.spirv.names import LOCAL_SIZE, LOCAL_SIZE_ID
 from slangkit.spirv.operands import id_positions
-from slangkit.spirv.types import Type, natural_layout, read_types, scalar_value
+from slangkit.spirv.types import Type, integer_value, natural_layout, read_types, scalar_value
 
 _SOURCE, _STRING, _LINE, _EXT_INST, _NO_LINE = 3, 7, 8, 12, 317
 
@@ -71,7 +71,7 @@ def _workgroup_size(module: Module, types: dict[int, Type]) -> tuple[int, ...]:
         if mode.args[1] == LOCAL_SIZE:
             return mode.args[2:]
         if mode.args[1] == LOCAL_SIZE_ID:
-            return tuple(int(scalar_value(module, types, part) or 1) for part in mode.args[2:])
+            return tuple(integer_value(module, types, part) or 1 for part in mode.args[2:])
     return (1, 1, 1)
 
 

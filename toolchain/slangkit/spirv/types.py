@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import struct
 from dataclasses import dataclass
+from functools import cache
 
 from slangkit.core import dtypes
-from slangkit.spirv import names
+from slangkit.spirv import folding, names
 from slangkit.spirv.module import Instruction, Module, distrusting
 
 _STRUCT_CODES = {"f16": "e", "f32": "f", "f64": "d"}
@@ -31,8 +32,7 @@ class Type:
     dtype: str = ""
     #: What a vector, matrix or array is made of, or what a pointer points to.
     element: Type | None = None
-    #: Components, columns or elements. An array sized by a specialization constant has 0 here
-    #: unless that constant is a plain one, whose default then counts.
+    #: Components, columns or elements. Specialization constants count at their defaults.
     count: int = 0
     stride: int | None = None
     members: tuple[Member, ...] = ()
@@ -70,7 +70,7 @@ def _read_type(module: Module, types: dict[int, Type], instruction: Instruction)
     if kind == "CooperativeMatrixKHR":
         return Type(result, kind, known(args[0]).dtype, known(args[0]), args=args)
     if kind in ("Array", "RuntimeArray"):
-        count = int(scalar_value(module, types, args[1]) or 0) if kind == "Array" else 0
+        count = (integer_value(module, types, args[1]) or 0) if kind == "Array" else 0
         return Type(result, kind, element=known(args[0]), count=count, stride=stride, args=args)
     if kind == "Pointer":
         storage = names.STORAGE_CLASSES.get(args[0], str(args[0]))
@@ -107,6 +107,28 @@ def scalar_value(module: Module, types: dict[int, Type], constant: int) -> int |
     if dtype in _STRUCT_CODES:
         return float(struct.unpack("<" + _STRUCT_CODES[dtype], raw)[0])
     return int.from_bytes(raw, "little", signed=dtype[0] == "i")
+
+
+def integer_value(module: Module, types: dict[int, Type], constant: int) -> int | None:
+    """An integer or a bool, which may be worked out from specialization constants' defaults."""
+
+    @cache
+    def value_of(result: int) -> int | None:
+        instruction = module.globals.get(result)
+        if instruction is None or instruction.op != "SpecConstantOp":
+            value = scalar_value(module, types, result)
+            return value if isinstance(value, int) else None
+        op = names.OPCODES[instruction.args[0]][0]
+        if op not in folding.OPERATIONS:
+            return None
+        operands = []
+        for operand in instruction.args[1:]:
+            if (known := value_of(operand)) is None:
+                return None
+            operands.append((known, types[module.globals[operand].type].dtype))
+        return folding.fold(op, operands, types[instruction.type].dtype)
+
+    return value_of(constant)
 
 
 def natural_layout(of: Type) -> tuple[int, int]:

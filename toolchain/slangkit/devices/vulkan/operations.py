@@ -13,7 +13,7 @@ from slangkit.devices.vulkan.abilities import Abilities, MatrixShape
 from slangkit.devices.vulkan.shortfalls import lacking
 from slangkit.spirv import names
 from slangkit.spirv.module import Instruction, Module
-from slangkit.spirv.types import Type, read_types, scalar_value
+from slangkit.spirv.types import Type, integer_value, read_types
 
 _ATOMIC_PLACES = {"Workgroup": "Shared", "Image": "Image"}
 _FLOAT_ATOMICS = {
@@ -55,8 +55,8 @@ class OperationCheck:
             if declared.kind == "CooperativeMatrixKHR":
                 yield from self._of_matrix(declared)
 
-    def _value(self, constant: int) -> int | float | None:
-        return scalar_value(self._module, self._types, constant)
+    def _value(self, constant: int) -> int | None:
+        return integer_value(self._module, self._types, constant)
 
     def _feature(self, what: str, member: str) -> Iterator[str]:
         if not self._abilities.has_feature(member):
@@ -99,7 +99,7 @@ class OperationCheck:
             return None
         assert of.element
         encoding = [names.enumerants("FPEncoding").get(word, "") for word in of.element.args[1:]]
-        return int(rows), int(columns), _FLOAT_ENCODINGS.get("".join(encoding), of.dtype)
+        return rows, columns, _FLOAT_ENCODINGS.get("".join(encoding), of.dtype)
 
     def _of_matrix(self, of: Type) -> Iterator[str]:
         if self._value(of.args[1]) not in (_SUBGROUP, None):
@@ -107,7 +107,7 @@ class OperationCheck:
         if (matrix := self._matrix(of)) is None:
             return
         rows, columns, dtype = matrix
-        use = names.enumerants("CooperativeMatrixUse")[int(self._value(of.args[4]) or 0)]
+        use = names.enumerants("CooperativeMatrixUse")[self._value(of.args[4]) or 0]
         for shape in self._abilities.matrix_shapes:
             if use == "MatrixAKHR":
                 sizes, types = (shape.m, shape.k), shape.dtypes[:1]

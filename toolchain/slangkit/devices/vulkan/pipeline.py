@@ -28,7 +28,7 @@ _FULL_SUBGROUPS = 0x2
 _FIRST_CAPACITY = 64
 
 
-class _Compiled(NamedTuple):
+class _LaidOutPipeline(NamedTuple):
     layout: DescriptorLayout
     pipeline: Handle
 
@@ -64,7 +64,9 @@ class ComputeKernel:
         self._push = next((b for b in interface.constants if b.kind == "push" and b.size), None)
         self._push_bytes = round_up(self._push.size, 4) if self._push else 0
         self._places = places_of(interface)
-        self._compiled = self._compile([0] * len(self._places))
+        #: The most buffers that each place was compiled for.
+        self._lengths = [0] * len(self._places)
+        self._compiled = self._compile(self._lengths)
         self._uniforms = {
             block.name: [allocator.uniform(round_up(block.size or 1, 16))]
             for block in interface.constants
@@ -84,7 +86,7 @@ class ComputeKernel:
         shortfalls.refuse_any(shortfalls.of_descriptors(exact, self._adapter.abilities))
         return exact if any(shortfalls.of_descriptors(roomy, self._adapter.abilities)) else roomy
 
-    def _compile(self, lengths: Sequence[int]) -> _Compiled:
+    def _compile(self, lengths: Sequence[int]) -> _LaidOutPipeline:
         device, code = self._adapter.device, self._program.code
         with ExitStack() as undo:
             layout = DescriptorLayout(device, self._with_room(lengths), self._push_bytes, _STAGE)
@@ -96,7 +98,7 @@ class ComputeKernel:
             finally:
                 vk.lib.vkDestroyShaderModule(device, shader, ffi.NULL)
             undo.pop_all()
-        return _Compiled(layout, pipeline)
+        return _LaidOutPipeline(layout, pipeline)
 
     def _create_pipeline(self, shader: Handle, layout: DescriptorLayout) -> Handle:
         entries, data = [], b""
@@ -143,10 +145,11 @@ class ComputeKernel:
         )
         places = self._compiled.layout.places
         if any(len(slots) > place.count for slots, place in zip(contents, places, strict=True)):
-            grown = self._compile([len(slots) for slots in contents])
+            lengths = list(map(max, self._lengths, map(len, contents)))
+            grown = self._compile(lengths)
             self._queue.finish()
             self._destroy_compiled()
-            self._compiled = grown
+            self._compiled, self._lengths = grown, lengths
         return self._compiled.layout.sets_for(contents, self._allocator.spare, self._queue)
 
     def record(

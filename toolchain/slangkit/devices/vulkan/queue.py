@@ -14,7 +14,7 @@ _BATCHES = 4
 _FOREVER = 2**64 - 1
 
 
-class _Batch(NamedTuple):
+class _CommandBatch(NamedTuple):
     commands: Handle
     #: Signalled whenever the device is not working on these commands.
     fence: Handle
@@ -36,7 +36,9 @@ class CommandQueue:
         call("vkAllocateCommandBuffers", device, ffi.addressof(request), buffers)
         signalled = vk.VkFenceCreateInfo(flags=vk.VK_FENCE_CREATE_SIGNALED_BIT)
         #: The first is being recorded or is next to be, and the last was submitted last.
-        self._batches = deque(_Batch(one, create("Fence", device, signalled)) for one in buffers)
+        self._batches = deque(
+            _CommandBatch(one, create("Fence", device, signalled)) for one in buffers
+        )
         self._is_recording = False
         self._is_busy = False
         self._begin = vk.VkCommandBufferBeginInfo(
@@ -90,5 +92,5 @@ class CommandQueue:
             self._wait_for(self._batches[-1])
             self._is_busy = False
 
-    def _wait_for(self, batch: _Batch) -> None:
+    def _wait_for(self, batch: _CommandBatch) -> None:
         call("vkWaitForFences", self._device, 1, [batch.fence], True, _FOREVER)

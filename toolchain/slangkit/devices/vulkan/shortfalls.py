@@ -81,8 +81,6 @@ def of_descriptors(places: Sequence[DescriptorPlace], abilities: Abilities) -> I
 
 
 def of_workgroup(size: Sequence[int], shared_bytes: int, abilities: Abilities) -> Iterator[str]:
-    if min(size) < 1:
-        yield f"its workgroup would be {' x '.join(map(str, size))} threads, and needs at least one"
     threads = math.prod(size)
     limit = "maxComputeWorkGroupInvocations"
     yield from over_limit("threads in a workgroup", threads, limit, abilities)

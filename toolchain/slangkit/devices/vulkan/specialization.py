@@ -11,6 +11,8 @@ from slangkit.core import dtypes
 from slangkit.core.findings import suggest, usage_error
 from slangkit.interface.model import Interface
 from slangkit.spirv.module import Module
+from slangkit.spirv.names import LOCAL_SIZE_ID
+from slangkit.spirv.types import integer_value, read_types
 
 
 def encode(interface: Interface, values: Mapping[str, int | float]) -> dict[int, bytes]:
@@ -43,4 +45,17 @@ def specialized(code: bytes, encoded: Mapping[int, bytes]) -> Module:
         else:
             op = "SpecConstantTrue" if any(encoded[number]) else "SpecConstantFalse"
             module.globals[result] = instruction._replace(op=op)
+    _check_sizes(module)
     return module
+
+
+def _check_sizes(module: Module) -> None:
+    types = read_types(module)
+    sizes = [("an array's length", of.args[1]) for of in types.values() if of.kind == "Array"]
+    for mode in module.execution_modes:
+        if mode.args[1] == LOCAL_SIZE_ID:
+            sizes += [("a workgroup's size", part) for part in mode.args[2:]]
+    for what, constant in sizes:
+        size = integer_value(module, types, constant)
+        if size is not None and size < 1:
+            raise usage_error(f"the specialization constants make {what} {size}, which is below 1")
