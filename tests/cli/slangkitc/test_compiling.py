@@ -142,7 +142,7 @@ def test_invalid_spirv_is_an_error(slangkitc, tmp_path):
         { r[0] = spirv_asm { result:$$float = OpIAdd $(r[1]) $(r[2]) }; }
         """
     done = slangkitc("-O0", "k.slang", cwd=write(tmp_path, {"k.slang": source}))
-    assert done.returncode == 1 and done.stderr.startswith("k.slang:2: error: invalid SPIR-V")
+    assert done.returncode == 1 and done.stderr.startswith("k.slang:3: error: invalid SPIR-V")
     assert not (tmp_path / "a.spv").exists()
 
 
@@ -195,7 +195,7 @@ def test_a_wave_size_is_noted_since_spirv_cannot_hold_it(slangkitc, tmp_path):
     assert done.returncode == 0
     assert done.stderr.startswith("k.slang:2: note: SPIR-V cannot hold [WaveSize(32)]: create")
     assert slangkitc("k.slang", "--reflect").stderr == ""
-    assert json.loads((tmp_path / "a.spv.json").read_text())["subgroup_size"] == 32
+    assert json.loads((tmp_path / "k.spv.json").read_text())["subgroup_size"] == 32
 
 
 def test_its_spirv_is_mended_as_a_builds_is(slangkitc, tmp_path):
