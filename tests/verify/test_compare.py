@@ -3,7 +3,7 @@ import pytest
 
 from slangkit.core import dtypes
 from slangkit.manifest.model import Tolerance
-from slangkit.verify.judging.compare import EXACT, excess, tolerance_for
+from slangkit.verify.judging.compare import EXACT, default_for, excess
 
 INF, NAN = float("inf"), float("nan")
 LOOSE = Tolerance(rtol=0.1, atol=0.01)
@@ -35,6 +35,15 @@ LOOSE = Tolerance(rtol=0.1, atol=0.01)
         (-3, -3.0, "i8", EXACT, True),
         (2, 2.4, "i32", EXACT, False),
         (0, NAN, "i32", EXACT, False),
+        (0, INF, "i32", Tolerance(rtol=1), False),
+        (7, 8, "i32", Tolerance(atol=1), True),
+        (7, 9, "i32", Tolerance(atol=1), False),
+        (7, 9, "u8", Tolerance(ulp=2), True),
+        (255, 0, "u8", Tolerance(atol=1), False),
+        (255, 256, "u8", Tolerance(atol=1), True),
+        (-128, 127, "i8", Tolerance(atol=1), False),
+        (2, 2.4, "i32", Tolerance(atol=0.5), True),
+        (2**63 + 2, 2**63, "u64", Tolerance(atol=1), False),
     ],
 )
 def test_one_element(got, expected, dtype, tolerance, is_right):
@@ -47,8 +56,6 @@ def test_the_worst_is_the_furthest_beyond_its_own_allowance():
     assert excess(np.array([120.0, 2.0]), np.array([100.0, 1.0]), "f64", LOOSE).argmax() == 1
 
 
-def test_a_buffers_tolerance_wins_and_integers_are_exact():
-    own, tests = {"f16": Tolerance(ulp=1)}, {"": LOOSE}
-    chosen = [tolerance_for(dtype, own, tests) for dtype in ("f16", "f32", "i32")]
-    assert chosen == [Tolerance(ulp=1), LOOSE, EXACT]
-    assert tolerance_for("bf16").rtol > tolerance_for("f32").rtol > 0
+def test_integers_are_exact_by_default():
+    assert default_for("i32") == EXACT
+    assert default_for("bf16").rtol > default_for("f32").rtol > 0

@@ -20,8 +20,8 @@ from slangkit.registry.kernel import Kernel
 from slangkit.verify.cases import inputs
 from slangkit.verify.cases.binding import check_names
 from slangkit.verify.cases.subjects import Subject
-from slangkit.verify.judging import judge
-from slangkit.verify.running import execute
+from slangkit.verify.running import memory
+from slangkit.verify.running.device_run import run_on_device
 from slangkit.verify.running.runner import Runner, time_limit
 from slangkit.verify.running.trial import Trial
 
@@ -117,21 +117,12 @@ def run(runner: Runner, call: Call, device: str, timeout: float) -> Arrays:
 
 def _dispatch(trial: Trial, arrays: Arrays) -> Arrays:
     """The worker's task."""
-    buffers = {}
-    for index, plan in enumerate(trial.bound.buffers):
-        name, guard = plan.spec.name, index if plan.guarded else None
-        buffers[name] = inputs.blank(name, plan.dtype, plan.shape, plan.spec.role, guard)
-        if plan.spec.role != "out":
-            inputs.elements(buffers[name])[...] = arrays.get(name, 0)
-    outcome = execute.run_on(trial.device, trial, buffers, trial.bound.launches)
-    findings, outputs = errors(outcome.findings), {}
-    known = {finding.kind for finding in findings}
-    for name, after in outcome.buffers.items():
-        effects = judge.side_effects(buffers[name], after, trial.location)
-        findings += (finding for finding in effects if finding.kind not in known)
-        if buffers[name].role != "in":
-            outputs[name] = inputs.elements(buffers[name], after).copy()
-            findings += execute.left_unwritten(buffers[name], outputs[name], trial)
+    memory.require_room(trial)
+    finished = run_on_device(trial, inputs.make_buffers(trial.bound, trial.seed, given=arrays))
+    findings = errors(finished.findings)
+    outputs = [plan.spec.name for plan in trial.bound.outputs if plan.spec.name in finished.arrays]
+    for name in outputs:
+        findings += finished.unwritten_findings(name)
     if findings:
         raise SlangkitError(*findings)
-    return {name: outputs[name] for name in buffers if name in outputs}
+    return {name: np.array(finished.arrays[name]) for name in outputs}

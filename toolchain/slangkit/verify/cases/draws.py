@@ -1,20 +1,22 @@
-"""The cases that exploring tries: awkward sizes, and hard inputs.
+"""The cases that exploring tries: awkward sizes, hard or large inputs, other subgroup sizes.
 
-A drawn case is an ordinary one with two more values, `_seed` and `_hard`, so one line in a
-manifest keeps it whole.
+A drawn case is an ordinary one with a few reserved values, such as `_seed` and `_hard`, so one
+line in a manifest keeps it whole.
 """
 
 from __future__ import annotations
 
 import math
 import random
+import re
 from collections.abc import Iterator
 
 from slangkit.core import dtypes
 from slangkit.core.findings import UsageError
 from slangkit.manifest.model import BufferSpec, Tolerance, Value, Values
-from slangkit.verify.cases.binding import broken_condition, values_for
-from slangkit.verify.cases.reserved import HARD, SEED
+from slangkit.registry.kernel import Kernel
+from slangkit.verify.cases.binding import broken_condition, values_for, with_let
+from slangkit.verify.cases.reserved import HARD, SCALE, SEED, SUBGROUP, SUBGROUP_SIZES
 from slangkit.verify.cases.subjects import Subject
 
 _PRIMES = (2, 3, 5, 7, 11, 13, 17, 31, 37, 61, 67, 97, 127, 131, 251, 257, 509, 521, 1021, 4099)
@@ -23,6 +25,11 @@ _SMALL = 16
 #: Draws may hold this many elements, or twice the largest listed case's if that is more.
 _ELEMENTS = 1 << 16
 _TRIES = 400
+SCALES = (10, 30, 100, 300, 1000)
+#: The shares of the draws that are scaled, and that get a subgroup size.
+_SCALED, _REGROUPED = 0.3, 0.5
+#: A word in `requires` about the subgroup's size, such as `wave32` or `subgroup_size == 32`.
+_ABOUT_LANES = re.compile(r"(subgroup|wave|warp|simd)s?[-_ ]?(size|width|\d)", re.IGNORECASE)
 
 
 class Space:
@@ -35,8 +42,9 @@ class Space:
         tiles |= {n for k in subject.steps for n in k.parameters.values() if type(n) is int}
         self._tiles = sorted(n for n in tiles | {4, 32} if n > 1)
         self._budget = max(_ELEMENTS, *(2 * self._elements(case) for case in test.cases))
-        fixed = {n for b in test.buffers if _is_stored(b) for axis in b.shape for n in axis.names}
-        sizing = {name for buffer in test.buffers for axis in buffer.shape for name in axis.names}
+        stored = [buffer for buffer in test.buffers if _is_stored(buffer)]
+        fixed = test.behind(n for buffer in stored for axis in buffer.shape for n in axis.names)
+        sizing = test.behind(n for b in test.buffers for axis in b.shape for n in axis.names)
         listed: dict[str, list[Value]] = {}
         for name, value in (item for case in test.cases for item in case.items()):
             listed.setdefault(name, []).append(value)
@@ -51,20 +59,26 @@ class Space:
         test, most = self.subject.test, max(listed)
         threads = {n for step in test.steps if step.in_threads for a in step.size for n in a.names}
         largest = max(v for case in test.cases for v in case.values() if type(v) is int)
-        is_length = name in threads or most >= min(_SMALL, largest)
+        is_length = name in test.behind(threads) or most >= min(_SMALL, largest)
         return min(1, *listed), max(2 * most, 2 * self._tiles[-1] if is_length else _SMALL) + 1
 
     def _elements(self, case: Values) -> int:
-        values = values_for(self.subject.kernel, case)
+        test, kernel = self.subject.test, self.subject.kernel
+        values = values_for(kernel, with_let(test, kernel, case))
         shapes = ([axis.count(values) for axis in b.shape] for b in self.subject.test.buffers)
         return sum(map(math.prod, shapes))
 
     def allows(self, case: Values) -> bool:
-        subject, values = self.subject, values_for(self.subject.kernel, case)
+        subject = self.subject
+        try:
+            whole_case = with_let(subject.test, subject.kernel, case)
+        except UsageError:  # a division by zero, say
+            return False
+        values = values_for(subject.kernel, whole_case)
         if not all(condition.evaluate(values) for condition in subject.test.where):
             return False
         try:
-            if any(broken_condition(kernel, case) for kernel in subject.steps):
+            if any(broken_condition(kernel, whole_case) for kernel in subject.steps):
                 return False
             # The user's own ranges may ask for more than we would.
             is_chosen = self.ranges.keys() <= subject.test.ranges.keys()
@@ -111,11 +125,32 @@ class Space:
             if case is not None and not keeps_inputs:
                 hard = "+".join(kind for kind in kinds if rng.random() < 0.4)
                 case = {**case, SEED: rng.randrange(1000), **({HARD: hard} if hard else {})}
+                case |= self._scale(hard, rng)
+            if case is not None and any(map(_takes_any_subgroup, self.subject.steps)):
+                case = {**case, **self._subgroup(case, rng)}
             yield case
+
+    def _scale(self, hard: str, rng: random.Random) -> dict[str, int]:
+        test = self.subject.test
+        inputs = [buffer for buffer in test.buffers if buffer.role in ("in", "inout")]
+        has_normal = any(b.fill.kind == "normal" and _may_be_float(b) for b in inputs)
+        # Without a function to ask, nothing says how much rounding larger values bring. And in a
+        # scaled case an expected NaN or infinity is not judged, which those hard inputs are for.
+        can_judge = test.reference != "sim" and not {"extremes", "nan"} & set(hard.split("+"))
+        if has_normal and can_judge and rng.random() < _SCALED:
+            return {SCALE: rng.choice(SCALES)}
+        return {}
+
+    def _subgroup(self, case: Values, rng: random.Random) -> dict[str, int]:
+        is_pinned = SUBGROUP in case or any(map(_fixes_subgroup, self.subject.steps))
+        if is_pinned or rng.random() >= _REGROUPED:
+            return {}
+        return {SUBGROUP: rng.choice([size for size in SUBGROUP_SIZES if size != 32])}
 
     def _sizes(self, rng: random.Random) -> Values | None:
         for attempt in range(_TRIES):
-            case = {k: v for k, v in rng.choice(self.subject.test.cases).items() if k != HARD}
+            listed = rng.choice(self.subject.test.cases)
+            case = {name: value for name, value in listed.items() if name not in (HARD, SCALE)}
             # Where conditions are tight, changing fewer values of a listed case finds one.
             share = 1 - 0.8 * attempt / _TRIES
             case |= {
@@ -124,6 +159,22 @@ class Space:
             if self.allows(case):
                 return case
         return None
+
+
+def _takes_any_subgroup(kernel: Kernel) -> bool:
+    """Whether it works with subgroups, and runs at whatever size the device has."""
+    return "subgroups" in kernel.interface.features and kernel.interface.subgroup_size is None
+
+
+def _fixes_subgroup(kernel: Kernel) -> bool:
+    """Whether it is written for one size, and would take another if the simulator had it."""
+    needs, interface = kernel.needs, kernel.interface
+    if interface.subgroup_size is not None:
+        return False
+    words = [*needs.features, *(condition.text for condition in needs.conditions)]
+    # The tiles of a cooperative matrix are dealt out to subgroups of the hardware's own size.
+    has_matrices = "cooperative-matrix" in (*interface.features, *needs.features)
+    return has_matrices or any(map(_ABOUT_LANES.search, words))
 
 
 def _may_be_float(buffer: BufferSpec) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,6 +20,7 @@ from slangkit.spirv.types import round_up
 from slangkit.verify.cases import hard_inputs, user_code
 from slangkit.verify.cases.binding import Bound, BufferPlan
 from slangkit.verify.cases.constants import fitted
+from slangkit.verify.cases.reserved import scale_of
 
 Array = NDArray[Any]
 
@@ -56,19 +58,30 @@ def offered(buffers: Mapping[str, Buffer], values: Values) -> dict[str, Callable
     return arguments
 
 
-def make_buffers(bound: Bound, seed: int, hard: Collection[str] = ()) -> dict[str, Buffer]:
-    """Each buffer has a stream of its own, so adding one changes no other's values."""
+def make_buffers(
+    bound: Bound,
+    seed: int,
+    hard: Collection[str] = (),
+    transcript: user_code.Transcript | None = None,
+    given: Mapping[str, Array] | None = None,
+) -> dict[str, Buffer]:
+    """Fill the inputs, or copy those that are `given`.
+
+    Each buffer has a random stream of its own, so adding one changes no other's values.
+    """
     buffers: dict[str, Buffer] = {}
     for index, plan in enumerate(bound.buffers):
         spec = plan.spec
         buffer = blank(
             spec.name, plan.dtype, plan.shape, spec.role, index if plan.guarded else None
         )
-        if spec.role in ("in", "inout"):
+        if given is not None and spec.role != "out":
+            elements(buffer)[...] = given.get(spec.name, 0)
+        elif spec.role in ("in", "inout"):
             rng = np.random.default_rng([seed, zlib.crc32(spec.name.encode())])
             contents = elements(buffer)
             with np.errstate(all="ignore"):
-                contents[...] = _fill(plan, bound.values, buffers, rng)
+                contents[...] = _fill(plan, bound.values, buffers, rng, transcript)
             hard_inputs.mix_in(contents, plan, bound.values, hard, rng)
         buffers[spec.name] = buffer
     return buffers
@@ -88,20 +101,23 @@ def blank(name: str, dtype: str, shape: tuple[int, ...], role: Any, guard: int |
     return Buffer(name, dtype, shape, role, data.view(np.uint8), size)
 
 
-def _fill(plan: BufferPlan, values: Values, earlier: Mapping[str, Buffer], rng: Any) -> Any:
+def _fill(
+    plan: BufferPlan,
+    values: Values,
+    earlier: Mapping[str, Buffer],
+    rng: Any,
+    transcript: user_code.Transcript | None,
+) -> Any:
     fill, shape, name = plan.spec.fill, plan.shape, plan.spec.name
     if isinstance(fill.source, Function):
-        made = user_code.call(fill.source, {**offered(earlier, values), "rng": lambda: rng})
+        arguments = {**offered(earlier, values), "rng": lambda: rng}
+        made = user_code.call(fill.source, arguments, transcript)
         return shaped(made, plan, f"{fill.source.name}()", fill.source)
     if isinstance(fill.source, Stored):
         return shaped(user_code.load(fill.source), plan, "the stored array", fill.source)
     is_float = dtypes.is_float(plan.dtype)
     if fill.kind == "normal":
-        drawn = rng.standard_normal(shape, np.float64 if plan.dtype == "f64" else np.float32)
-        if is_float:
-            return drawn
-        whole = np.clip(np.rint(drawn * _INTEGER_SPREAD), -127, 127)
-        return np.abs(whole) if plan.dtype[0] == "u" else whole
+        return _normal(plan, values, rng)
     numbers, place = [n.evaluate(values) for n in fill.numbers], plan.spec.location
     if fill.kind in ("constant", "values"):
         if fill.kind == "values" and len(numbers) != math.prod(shape):
@@ -112,7 +128,9 @@ def _fill(plan: BufferPlan, values: Values, earlier: Mapping[str, Buffer], rng: 
         checked = [fitted(number, plan.dtype, name, place) for number in numbers]
         given = np.array(checked, np.float64 if is_float else dtypes.to_numpy(plan.dtype))
         return given.reshape(shape) if fill.kind == "values" else given[0]
-    low, high = (fitted(number, "f64", name, place) and number for number in numbers)
+    for number in numbers:
+        fitted(number, "f64", name, place)
+    low, high = numbers
     if not (low < high and math.isfinite(high - low)):
         raise usage_error(f"the range [{low}, {high}] of '{name}' is empty or endless", place)
     if fill.kind == "uniform" and is_float:
@@ -124,11 +142,23 @@ def _fill(plan: BufferPlan, values: Values, earlier: Mapping[str, Buffer], rng: 
     return rng.integers(least, most, shape, dtypes.to_numpy(whole_dtype), endpoint=True)
 
 
+def _normal(plan: BufferPlan, values: Values, rng: Any) -> Any:
+    drawn = rng.standard_normal(plan.shape, np.float64 if plan.dtype == "f64" else np.float32)
+    if not dtypes.is_float(plan.dtype):
+        whole = np.clip(np.rint(drawn * _INTEGER_SPREAD), -127, 127)
+        return np.abs(whole) if plan.dtype[0] == "u" else whole
+    scale = scale_of(values, plan.spec.location)
+    if scale == 1:
+        return drawn
+    largest = float(ml_dtypes.finfo(dtypes.to_numpy(plan.dtype)).max)
+    return np.clip(drawn * scale, -largest, largest)
+
+
 def shaped(given: Any, plan: BufferPlan, what: str, source: Function | Stored) -> Array:
     """The user's array in the buffer's shape. Only axes of one may differ, or one side be flat."""
     try:
         array = np.asarray(given)
-    except ValueError:
+    except Exception:  # The object may be the user's own, and may raise anything.
         array = np.asarray(None)
     name = plan.spec.name
     if array.dtype.kind not in "biuf" and array.dtype != dtypes.to_numpy("bf16"):

@@ -7,6 +7,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -21,10 +22,29 @@ from slangkit.core.package import PACKAGE_FOLDER
 from slangkit.core.text import decode
 from slangkit.manifest import limits
 from slangkit.manifest.model import Function, Stored
+from slangkit.verify.cases import printing
+
+#: What a function may name as its parameters, each with a way to make the argument.
+Arguments = Mapping[str, Callable[[], Any]]
+
+_LONGEST_MESSAGE = 2000
+
+
+@dataclass
+class Transcript:
+    """What the user's functions did in the course of one case."""
+
+    #: The names in their signatures.
+    asked: set[str] = field(default_factory=set)
+    printed: list[str] = field(default_factory=list)
 
 
 class Unanswered(SlangkitError):
     """The user's function raised, or gave something that does not fit."""
+
+
+class Raised(Unanswered):
+    """The user's function was loaded and called, and it raised."""
 
 
 def unanswered(message: str, location: Location | None, hint: str = "") -> Unanswered:
@@ -71,20 +91,39 @@ def _module(path: str) -> ModuleType:
     return module
 
 
-def call(function: Function, offered: Mapping[str, Callable[[], Any]]) -> Any:
+def call(function: Function, offered: Arguments, transcript: Transcript | None = None) -> Any:
     """Call it with those of the `offered` arguments that its signature names."""
+    transcript = transcript or Transcript()
+    with printing.captured(transcript.printed):
+        target = _find(function)
+        names = _parameters(target, function, offered)
+        transcript.asked.update(names)
+        arguments = {name: offered[name]() for name in names}
+        return _guarded(f"{function.name}()", function, lambda: target(**arguments), Raised)
+
+
+def _find(function: Function) -> Any:
     if not os.path.isfile(function.file):
         raise usage_error(f"there is no file {shown(function.file)}", function.location)
     _neighbours().enter(os.path.dirname(function.file))
     loading = f"loading {os.path.basename(function.file)}"
-    module = _guarded(loading, function, lambda: _module(function.file))
+    module = _guarded(loading, function, lambda: _module(function.file), Unanswered)
     target = getattr(module, function.name, None)
     if not callable(target):
         known = [name for name, value in vars(module).items() if inspect.isfunction(value)]
         message = f"{os.path.basename(function.file)} has no function '{function.name}'"
         raise usage_error(message, function.location, suggest(function.name, known))
+    return target
+
+
+def _parameters(target: Any, function: Function, offered: Arguments) -> list[str]:
+    try:
+        parameters = inspect.signature(target).parameters
+    except (TypeError, ValueError):
+        message = f"{function.name}() does not tell the names of its parameters"
+        raise usage_error(message, function.location, "call it from a plain function") from None
     names: list[str] = []
-    for name, parameter in inspect.signature(target).parameters.items():
+    for name, parameter in parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
             names += offered
         elif name in offered:
@@ -94,26 +133,31 @@ def call(function: Function, offered: Mapping[str, Callable[[], Any]]) -> Any:
         ):
             message = f"{function.name}() asks for '{name}', which is no input and no value"
             raise usage_error(message, function.location, suggest(name, offered))
-    arguments = {name: offered[name]() for name in names}
-    return _guarded(f"{function.name}()", function, lambda: target(**arguments))
+    return names
 
 
-def _guarded(what: str, function: Function, action: Callable[[], Any]) -> Any:
+def _guarded(
+    what: str, function: Function, action: Callable[[], Any], failure: type[Unanswered]
+) -> Any:
     try:
         with np.errstate(all="ignore"):
             return action()
-    except (Exception, SystemExit) as error:
+    except (
+        BaseException
+    ) as error:  # Workers ignore Ctrl-C, so whatever this is, the user raised it.
         frames = [
             Note(f"called from {frame.name}()", Location(frame.filename, frame.lineno or 0))
             for frame in reversed(traceback.extract_tb(error.__traceback__))
             if _is_users(frame.filename, function)
         ]
         place = frames[0].location if frames else function.location
-        text = str(error)
+        text = str(error).strip()[:_LONGEST_MESSAGE]
         if isinstance(error, SyntaxError) and error.filename:
             place, text = Location(error.filename, error.lineno or 0), error.msg
-        message = f"{what} raised {type(error).__name__}" + f": {text}" * bool(text)
-        raise Unanswered(Finding("crash", message, place, notes=tuple(frames[1:6]))) from None
+        message = f"{what} raised {type(error).__name__}"
+        if text:
+            message += f": {text}"
+        raise failure(Finding("crash", message, place, notes=tuple(frames[1:6]))) from None
 
 
 def _is_users(file: str, function: Function) -> bool:
@@ -126,7 +170,7 @@ def load(stored: Stored) -> NDArray[Any]:
     """A `.npy` array: mapped, so that its header cannot ask for memory, and never unpickled."""
     try:
         array = np.lib.format.open_memmap(stored.file, mode="r")
-    except (OSError, ValueError, EOFError, SyntaxError) as error:
+    except Exception as error:  # NumPy passes on whatever its parsers raise for a bad header.
         why = getattr(error, "strerror", None) or str(error)
         message = f"cannot read {shown(stored.file)} as an array: {why}"
         raise usage_error(message, stored.location, "save numbers with numpy.save") from None

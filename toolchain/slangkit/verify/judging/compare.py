@@ -1,14 +1,16 @@
-"""The one comparison. -0 equals 0, NaN equals only NaN, and integers are exact."""
+"""The one comparison. -0 equals 0, and NaN equals only NaN."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from slangkit.core import dtypes
-from slangkit.manifest.model import Tolerance, Tolerances
+from slangkit.manifest.model import Tolerance
 
 Array = NDArray[Any]
 
@@ -19,14 +21,21 @@ DEFAULTS = {
     "f32": Tolerance(rtol=1e-5, atol=1e-5),
     "f64": Tolerance(rtol=1e-12, atol=1e-12),
 }
+#: Arrays are compared this many elements at a time, so that the temporaries stay small.
+_CHUNK = 1 << 16
 
 
-def tolerance_for(dtype: str, *stated: Tolerances) -> Tolerance:
-    """The first that is stated for the dtype, else its default."""
-    if not dtypes.is_float(dtype):
-        return EXACT
-    found = (table[key] for table in stated for key in (dtype, "") if key in table)
-    return next(found, DEFAULTS[dtype])
+def default_for(dtype: str) -> Tolerance:
+    return DEFAULTS.get(dtype, EXACT)
+
+
+def chunks(size: int) -> Iterator[slice]:
+    for start in range(0, size, _CHUNK):
+        yield slice(start, min(start + _CHUNK, size))
+
+
+def float_info(dtype: str) -> Any:
+    return ml_dtypes.finfo(dtypes.to_numpy(dtype))
 
 
 def rounded(expected: Array, dtype: str) -> Array:
@@ -44,28 +53,54 @@ def excess(
     got: Array, expected: Array, dtype: str, tolerance: Tolerance, slack: Array | None = None
 ) -> Array:
     """How wrong each element is: 0 if it is right, and larger the further it is out."""
-    nearest = rounded(expected, dtype)
     with np.errstate(all="ignore"):
-        value, wanted = got.astype(np.float64), expected.astype(np.float64)
+        if dtypes.is_float(dtype):
+            right, distance = _compare_floats(got, expected, dtype, tolerance, slack)
+        else:
+            right, distance = _compare_integers(got, expected, dtype, tolerance)
+        distance = np.where(np.isnan(distance), np.inf, np.maximum(distance, 1e-300))
+        return np.where(right, 0.0, distance)
+
+
+def _compare_floats(
+    got: Array, expected: Array, dtype: str, tolerance: Tolerance, slack: Array | None
+) -> tuple[Array, Array]:
+    """Which elements are right, and how far out each is."""
+    nearest = rounded(expected, dtype)
+    value, wanted = got.astype(np.float64), expected.astype(np.float64)
+    right = (got == nearest) | (np.isnan(value) & np.isnan(wanted))
+    if slack is None:
         distance = np.abs(value - wanted)
-        right = got == nearest
-        if slack is not None:
-            distance = np.maximum(distance - slack, 0)
-            right |= distance == 0
-        if not dtypes.is_float(dtype):
-            if expected.dtype.kind not in "biu":
-                right &= wanted == np.rint(wanted)
-        elif tolerance.ulp is not None:
-            steps = np.abs(_ordinal(got) - _ordinal(nearest)).reshape(got.shape)
-            right |= (steps <= tolerance.ulp) & np.isfinite(value) & np.isfinite(wanted)
-        elif tolerance != EXACT:
-            allowed = tolerance.atol + tolerance.rtol * np.abs(wanted)
-            right |= (distance <= allowed) & np.isfinite(wanted)
-            distance = distance / allowed
-        right |= np.isnan(value) & np.isnan(wanted)
-        return np.where(
-            right, 0.0, np.where(np.isnan(distance), np.inf, np.maximum(distance, 1e-300))
-        )
+    else:
+        # Rounding may also carry a value that is next to the largest float over to infinity.
+        largest = float(float_info(dtype).max)
+        distance = np.maximum(np.abs(np.clip(value, -largest, largest) - wanted) - slack, 0)
+        right |= distance == 0
+    if tolerance.ulp is not None:
+        steps = np.abs(_ordinal(got) - _ordinal(nearest)).reshape(got.shape)
+        right |= (steps <= tolerance.ulp) & np.isfinite(value) & np.isfinite(wanted)
+    elif tolerance != EXACT:
+        allowed = tolerance.atol + tolerance.rtol * np.abs(wanted)
+        right |= (distance <= allowed) & np.isfinite(wanted)
+        distance = distance / allowed
+    return right, distance
+
+
+def _compare_integers(
+    got: Array, expected: Array, dtype: str, tolerance: Tolerance
+) -> tuple[Array, Array]:
+    """Which elements are right, and how far out each is. An ulp is a step of one."""
+    nearest, wanted = rounded(expected, dtype), expected.astype(np.float64)
+    # A float64 cannot hold a small difference of two 64-bit integers, but this subtraction can.
+    difference = np.asarray(np.maximum(got, nearest) - np.minimum(got, nearest))
+    distance = difference.view(f"u{got.dtype.itemsize}").astype(np.float64)
+    is_whole = np.isfinite(wanted) & (wanted == np.rint(wanted))
+    unwrapped = np.abs(got.astype(np.float64) - wanted)
+    distance = np.where(is_whole, distance, unwrapped)
+    if dtypes.size(dtype) < 8:
+        distance = np.minimum(distance, unwrapped)
+    allowed = tolerance.atol + tolerance.rtol * np.abs(wanted) + (tolerance.ulp or 0)
+    return (distance <= allowed) & np.isfinite(wanted), distance
 
 
 def _ordinal(array: Array) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ from slangkit.core import dtypes
 from slangkit.core.findings import Finding, Location, Note
 from slangkit.core.text import counted
 from slangkit.devices.protocol import Buffer
-from slangkit.manifest.model import Tolerance
 from slangkit.spirv.types import round_up
 from slangkit.verify.cases.inputs import bits, elements, poison
-from slangkit.verify.judging import compare
+from slangkit.verify.judging import compare, rounding, small_values
+from slangkit.verify.judging.output import Circumstances, Output
 from slangkit.verify.results import WrongMap
 
 Array = NDArray[Any]
@@ -63,40 +64,83 @@ def side_effects(buffer: Buffer, after: Array, place: Location) -> Iterator[Find
 
 
 def judge_output(
-    buffer: Buffer,
-    after: Array,
-    expected: Array,
-    tolerance: Tolerance,
-    inputs: Mapping[str, Buffer],
-    place: Location,
-    slack: Array | None = None,
+    output: Output, circumstances: Circumstances
 ) -> tuple[list[Finding], WrongMap | None]:
-    got = elements(buffer, after)
-    excess = compare.excess(got, expected, buffer.dtype, tolerance, slack).reshape(-1)
-    wrong = excess > 0
-    if not wrong.any():
-        return [], None
-    unwritten = wrong & (bits(got.reshape(-1)) == poison(buffer.dtype)) & (buffer.role == "out")
-    findings = [unwritten_finding(buffer, unwritten, place)] if unwritten.any() else []
-    if (mismatched := wrong & ~unwritten).any():
-        worst = int(np.argmax(np.where(mismatched, excess, 0)))
-        is_float = dtypes.is_float(buffer.dtype)
-        shown = (
-            compare.rounded(expected, buffer.dtype)
-            if is_float or expected.dtype.kind in "biu"
-            else expected
-        )
-        count = int(mismatched.sum())
-        message = (
-            f"{count:,} of {counted(got.size, 'element')} of '{buffer.name}' "
-            f"{'is wrong:' if count == 1 else 'are wrong; the worst,'} {_element(buffer, worst)}"
-            f"{'' if count == 1 else ','} is {got.flat[worst]!s}, expected {shown.flat[worst]!s} "
-            f"(tolerance: {tolerance})"
-        )
-        findings.append(
-            Finding("mismatch", message, place, notes=_small_arrays(got, shown, inputs))
-        )
-    return findings, _wrong_map(buffer, wrong)
+    """Compare one output with what is expected of it."""
+    place = circumstances.place
+    wrong = output.wrong()
+    unwritten = _unwritten(output, wrong, circumstances)
+    findings = [unwritten_finding(output.buffer, unwritten, place)] if unwritten.any() else []
+    mismatched = wrong & ~unwritten
+    if circumstances.is_drawn and mismatched.any():
+        mismatched[rounding.excused(output, mismatched, circumstances)] = False
+    if mismatched.any():
+        findings.append(_mismatch(output, mismatched, circumstances, str(output.tolerance)))
+    elif not findings and output.stated is None and dtypes.is_float(output.dtype):
+        mismatched[small_values.grossly_wrong(output, circumstances)] = True
+        if mismatched.any():
+            rule = f"{small_values.GROSS:.0%}, for values this small"
+            finding = _mismatch(output, mismatched, circumstances, rule)
+            hint = "if errors of this size do not matter, give the test a `tolerance` with an atol"
+            findings.append(replace(finding, hint=hint))
+    wrong_map = _wrong_map(output.buffer, mismatched | unwritten) if findings else None
+    if not circumstances.is_drawn and _passes_zeros(output):
+        findings.append(_loose_tolerance(output, place))
+    return findings, wrong_map
+
+
+def _unwritten(output: Output, wrong: Array, circumstances: Circumstances) -> Array:
+    """Which elements the kernel left alone, where a value was expected of it."""
+    if output.buffer.role != "out":
+        return np.zeros_like(wrong)
+    held: Array = bits(output.got) == poison(output.dtype)
+    if not dtypes.is_float(output.dtype):
+        held &= wrong
+    elif (held & ~wrong).any():
+        # The reference gives NaN there, which is also the way to say that a slot is padding.
+        held &= wrong | ~output.slots.padding(held.size)
+        if (held & ~wrong).any():
+            held &= wrong | circumstances.unwritten(output.buffer.name)
+    return held
+
+
+def _mismatch(output: Output, wrong: Array, circumstances: Circumstances, rule: str) -> Finding:
+    buffer, count, worst = output.buffer, int(wrong.sum()), output.worst(wrong)
+    element = _element(buffer, worst)
+    got, expected = output.got[worst], output.shown(slice(worst, worst + 1))[0]
+    if field := output.slots.integer_at(worst):
+        got, expected = (output.slots.as_integer(worst, value) for value in (got, expected))
+        element += f" ({field})"
+        rule = "exact, for an integer"
+    which = f"is wrong: {element}" if count == 1 else f"are wrong; the worst, {element},"
+    message = (
+        f"{count:,} of {counted(wrong.size, 'element')} of '{buffer.name}' {which} "
+        f"is {got!s}, expected {expected!s} (tolerance: {rule})"
+    )
+    notes = _small_arrays(output, circumstances.buffers)
+    return Finding("mismatch", message, circumstances.place, notes=notes)
+
+
+def _passes_zeros(output: Output) -> bool:
+    """Whether the user's tolerance would take zeros for values that are not all zero."""
+    if output.stated is None or output.stated == compare.EXACT:
+        return False
+    zeros = replace(output, got=np.broadcast_to(np.zeros((), output.got.dtype), output.got.shape))
+    parts = list(compare.chunks(output.got.size))
+    if any(zeros.excess(part).any() for part in parts):
+        return False
+    return any(compare.rounded(output.expected[part], output.dtype).any() for part in parts)
+
+
+def _loose_tolerance(output: Output, place: Location) -> Finding:
+    return Finding(
+        "usage",
+        f"an output of all zeros would also meet the tolerance of '{output.buffer.name}' "
+        f"({output.tolerance})",
+        output.tolerance.location or place,
+        "tighten it, or choose inputs that give larger values",
+        severity="warning",
+    )
 
 
 def unwritten_finding(buffer: Buffer, unwritten: Array, place: Location) -> Finding:
@@ -109,9 +153,11 @@ def unwritten_finding(buffer: Buffer, unwritten: Array, place: Location) -> Find
     )
 
 
-def _small_arrays(got: Array, expected: Array, inputs: Mapping[str, Buffer]) -> tuple[Note, ...]:
-    if got.size > _SHOWN:
+def _small_arrays(output: Output, inputs: Mapping[str, Buffer]) -> tuple[Note, ...]:
+    if output.got.size > _SHOWN:
         return ()
+    shape = output.buffer.shape
+    got, expected = output.got.reshape(shape), output.shown(slice(None)).reshape(shape)
     arrays = {n: elements(b) for n, b in inputs.items() if b.role in ("in", "inout") and b.shape}
     rows = [(f"{name} =", array) for name, array in arrays.items() if array.size <= _SHOWN]
     rows += [("expected", expected), ("got", got)]
@@ -122,11 +168,12 @@ def _small_arrays(got: Array, expected: Array, inputs: Mapping[str, Buffer]) -> 
 def _wrong_map(buffer: Buffer, wrong: Array) -> WrongMap:
     grid = wrong.reshape(-1, buffer.shape[-1] if buffer.shape else 1)
     steps = [-(-length // _MAP_CELLS) for length in grid.shape]
-    counts, totals = grid.astype(np.float32), np.ones(grid.shape, np.float32)
-    for axis, step in enumerate(steps):
-        starts = np.arange(0, grid.shape[axis], step)
-        counts, totals = (np.add.reduceat(part, starts, axis) for part in (counts, totals))
-    shares = np.ceil(counts.astype(np.float64) / totals * 100) / 100
+    bands = [grid[row : row + steps[0]] for row in range(0, grid.shape[0], steps[0])]
+    columns = range(0, grid.shape[1], steps[1])
+    cells = [[band[:, column : column + steps[1]] for column in columns] for band in bands]
+    counts = np.array([[np.count_nonzero(cell) for cell in row] for row in cells])
+    sizes = np.array([[cell.size for cell in row] for row in cells])
+    shares = np.ceil(counts / sizes * 100) / 100
     return WrongMap(
         buffer.name, buffer.shape, (steps[0], steps[1]), tuple(map(tuple, shares.tolist()))
     )

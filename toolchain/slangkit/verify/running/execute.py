@@ -3,132 +3,145 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
 
-from slangkit.core import dtypes
-from slangkit.core.findings import Finding, SlangkitError, UsageError, errors, suggest
+from slangkit.core.findings import Finding, SlangkitError, UsageError
 from slangkit.core.workers import announce
-from slangkit.devices.catalog import SIMULATOR, open_device
-from slangkit.devices.protocol import Buffer
-from slangkit.manifest.model import Function
-from slangkit.verify.cases import inputs, user_code
-from slangkit.verify.cases.binding import BufferPlan
-from slangkit.verify.cases.launch import Launch
-from slangkit.verify.cases.reserved import SEED
-from slangkit.verify.judging import compare, judge, rounding
+from slangkit.devices.catalog import SIMULATOR
+from slangkit.verify.cases import inputs
+from slangkit.verify.cases.reference import Expected, Reference
+from slangkit.verify.cases.reserved import SEED, scale_of
+from slangkit.verify.cases.user_code import Transcript, Unanswered
+from slangkit.verify.judging import judge
+from slangkit.verify.judging.output import Circumstances, Output
+from slangkit.verify.judging.slots import slots_of
 from slangkit.verify.results import WrongMap
-from slangkit.verify.running.job import Job, Outcome
-from slangkit.verify.running.second_look import run_with_exact_calls
+from slangkit.verify.running import memory
+from slangkit.verify.running.device_run import DeviceRun, run_on_device
 from slangkit.verify.running.trial import Evidence, Trial
-
-Arrays = dict[str, NDArray[Any]]
 
 
 def execute(trial: Trial) -> Evidence:
-    started = time.monotonic()
+    """Whatever goes wrong costs this trial alone, and comes back as its findings."""
+    started, transcript = time.monotonic(), Transcript()
     try:
-        evidence = _execute(trial)
-    except UsageError:
-        raise
+        evidence = _execute(trial, transcript)
+    except MemoryError:
+        evidence = Evidence(memory.refusal(trial, "the system would not give that much").findings)
     except SlangkitError as error:
         findings = (replace(f, location=f.location or trial.location) for f in error.findings)
-        evidence = Evidence(tuple(findings), answered=not isinstance(error, user_code.Unanswered))
-    return replace(evidence, seconds=time.monotonic() - started)
+        is_users = isinstance(error, (Unanswered, UsageError))
+        evidence = Evidence(tuple(findings), answered=not is_users)
+    return replace(
+        evidence,
+        findings=tuple(dict.fromkeys(evidence.findings)),
+        printed="".join(transcript.printed),
+        seconds=time.monotonic() - started,
+    )
 
 
-def run_on(
-    device: str, trial: Trial, buffers: Mapping[str, Buffer], launches: tuple[Launch, ...]
-) -> Outcome:
-    announce(f"running the kernel on {device}")
-    job = Job(buffers, launches, trial.timeout, trial.subgroup_size)
-    return run_with_exact_calls(open_device(device), job)
-
-
-def _execute(trial: Trial) -> Evidence:
-    announce("making the inputs")
-    buffers = inputs.make_buffers(trial.bound, trial.seed, trial.hard)
-    outputs = trial.bound.outputs
-    announce("running the reference")
-    expected = _expected(trial, inputs.offered(buffers, trial.bound.values))
-    outcome = run_on(trial.device, trial, buffers, trial.bound.launches)
-    findings = list(outcome.findings)
-    if trial.simulated and outcome.buffers:
-        simulated = outcome
-        if trial.device != SIMULATOR:
-            simulated = run_on(SIMULATOR, trial, buffers, trial.simulated)
-        findings += simulated.findings
-        if not simulated.buffers:
-            return Evidence(tuple(dict.fromkeys(findings)))
-        for name in (plan.spec.name for plan in outputs if plan.spec.name not in expected):
-            expected[name] = inputs.elements(buffers[name], simulated.buffers[name])
-            findings += left_unwritten(buffers[name], expected[name], trial)
+def _execute(trial: Trial, transcript: Transcript) -> Evidence:
+    memory.require_room(trial)
+    run, expected = _run_and_ask(trial, transcript)
+    findings = [*run.findings, *expected.warnings]
+    if not run.arrays:
+        return Evidence(tuple(findings), form=run.form, hash=run.hash)
+    reference = Reference(trial.test, trial.bound, run.buffers)
+    outputs = [plan.spec.name for plan in trial.bound.outputs]
+    unreferenced = [name for name in outputs if name not in expected.arrays]
+    witness = _on_simulator(run) if trial.simulated else run
+    findings += witness.findings
+    if not witness.arrays:
+        return Evidence(tuple(findings))
+    for name in unreferenced:
+        findings += witness.unwritten_findings(name)
+        if trial.simulated:
+            expected.arrays[name] = witness.arrays[name]
     announce("comparing the outputs")
-    maps = []
-    # The simulator has already given a stray write its line.
-    known = {finding.kind for finding in errors(findings)}
-    for name, after in outcome.buffers.items():
-        effects = judge.side_effects(buffers[name], after, trial.location)
-        findings += (finding for finding in effects if finding.kind not in known)
-    for plan in outputs if outcome.buffers else ():
-        found, wrong = _judge(trial, plan, buffers, outcome, expected[plan.spec.name])
-        findings += found
-        maps += [wrong] if wrong else []
-    return Evidence(tuple(dict.fromkeys(findings)), tuple(maps), outcome.form, outcome.hash)
+    found, maps = _judge(run, expected, reference)
+    findings += found
+    compared = set(expected.arrays)
+    if trial.test.check:
+        announce("running the check")
+        findings += reference.check({name: run.arrays[name] for name in outputs}, transcript)
+        compared.update(outputs)
+    return Evidence(
+        tuple(findings),
+        tuple(maps),
+        run.form,
+        run.hash,
+        compared=sum(run.arrays[name].size for name in compared),
+        asked=frozenset(transcript.asked),
+        arrays=_dumped(run, expected) if trial.dump else {},
+    )
+
+
+def _run_and_ask(trial: Trial, transcript: Transcript) -> tuple[DeviceRun, Expected]:
+    """The reference goes first, which spares the device a case that has no answer.
+
+    In a large case it goes last, so that its float64 arrays and the device's copies of the
+    buffers are never in memory together.
+    """
+    announce("making the inputs")
+    buffers = inputs.make_buffers(trial.bound, trial.seed, trial.hard, transcript)
+    run = None
+    if memory.is_large(trial):
+        run = run_on_device(trial, buffers)
+        buffers = dict(run.buffers)
+    announce("running the reference")
+    expected = Reference(trial.test, trial.bound, buffers).expected(transcript)
+    return run or run_on_device(trial, buffers), expected
+
+
+def _on_simulator(run: DeviceRun) -> DeviceRun:
+    trial = run.trial
+    if trial.device == SIMULATOR:
+        return run
+    bound = replace(trial.bound, launches=trial.simulated)
+    return run_on_device(replace(trial, device=SIMULATOR, bound=bound), run.fresh_buffers())
 
 
 def _judge(
-    trial: Trial, plan: BufferPlan, buffers: Mapping[str, Buffer], outcome: Outcome, expected: Any
-) -> tuple[list[Finding], WrongMap | None]:
-    name, test = plan.spec.name, trial.test
-    tolerance = compare.tolerance_for(plan.dtype, plan.spec.tolerance, test.tolerance)
-    sides = (buffers[name], outcome.buffers[name], expected, tolerance, buffers, trial.location)
-    findings, wrong = judge.judge_output(*sides)
-    is_drawn = SEED in trial.bound.values and isinstance(test.reference, Function)
-    if not (wrong and is_drawn) or tolerance == compare.EXACT or plan.spec.reference:
-        return findings, wrong
+    run: DeviceRun, expected: Expected, reference: Reference
+) -> tuple[list[Finding], list[WrongMap]]:
+    trial = run.trial
+    circumstances = Circumstances(
+        trial.location,
+        run.buffers,
+        run.unwritten,
+        is_drawn=SEED in trial.bound.values,
+        is_scaled=scale_of(trial.bound.values, trial.test.location) != 1,
+        is_hard=bool(trial.hard),
+    )
+    findings: list[Finding] = []
+    maps = []
+    for plan in trial.bound.buffers:
+        name = plan.spec.name
+        if name not in expected.arrays:
+            continue
+        buffer, wanted = run.buffers[name], expected.arrays[name].reshape(-1)
+        slots = slots_of(buffer, trial.bound.launches, wanted)
+        ask = partial(reference.ask_again, name) if name in expected.from_floats else None
+        output = Output(buffer, run.arrays[name].reshape(-1), wanted, plan.tolerance, slots, ask)
+        found, wrong = judge.judge_output(output, circumstances)
+        findings += found
+        if wrong:
+            maps.append(wrong)
+    return findings, maps
 
-    def ask(arguments: rounding.Arguments) -> NDArray[Any]:
-        return _expected(trial, arguments)[name]
 
-    arguments = inputs.offered(buffers, trial.bound.values)
-    return judge.judge_output(*sides, rounding.slack(ask, arguments, buffers, expected, plan.dtype))
-
-
-def left_unwritten(buffer: Buffer, simulated: NDArray[Any], trial: Trial) -> list[Finding]:
-    """Poison agrees with poison, but is no result. A narrow integer may equal it by chance."""
-    held = inputs.bits(simulated.reshape(-1)) == inputs.poison(buffer.dtype)
-    is_telling = dtypes.is_float(buffer.dtype) or dtypes.size(buffer.dtype) >= 4 or held.all()
-    if buffer.role == "out" and is_telling and held.any():
-        return [judge.unwritten_finding(buffer, held, trial.location)]
-    return []
-
-
-def _expected(trial: Trial, arguments: rounding.Arguments) -> Arrays:
-    outputs = trial.bound.outputs
-    expected: Arrays = {}
-    for plan in outputs:
-        if stored := plan.spec.reference:
-            array = user_code.load(stored)
-            expected[plan.spec.name] = inputs.shaped(array, plan, "the stored array", stored)
-    rest = {plan.spec.name: plan for plan in outputs if plan.spec.name not in expected}
-    if not rest or not isinstance(function := trial.test.reference, Function):
-        return expected
-    answer = user_code.call(function, arguments)
-    what = f"{function.name}()"
-    if not isinstance(answer, Mapping):
-        if len(rest) > 1:
-            message = f"{what} gives one value, but the outputs are {', '.join(rest)}"
-            raise user_code.unanswered(message, function.location, "return a dict by output name")
-        answer = dict.fromkeys(rest, answer)
-    for name, plan in rest.items():
-        if name not in answer:
-            hint = suggest(name, map(str, answer)).replace("choose from", "it gives")
-            raise user_code.unanswered(
-                f"{what} gives nothing for '{name}'", function.location, hint
-            )
-        expected[name] = inputs.shaped(answer[name], plan, what, function)
-    return expected
+def _dumped(run: DeviceRun, expected: Expected) -> dict[str, NDArray[Any]]:
+    arrays = {}
+    for name in (spec.name for spec in run.trial.test.buffers):
+        buffer = run.buffers[name]
+        if buffer.role in ("in", "inout"):
+            arrays[name] = inputs.elements(buffer)
+        if buffer.role != "in":
+            arrays[f"{name}.got"] = run.arrays[name]
+        if name in expected.arrays:
+            arrays[f"{name}.expected"] = expected.arrays[name]
+    return arrays

@@ -8,15 +8,19 @@ from __future__ import annotations
 
 import itertools
 import json
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from slangkit.core.findings import UsageError, errors
+from slangkit.core.findings import Finding, Note, UsageError, errors
+from slangkit.core.text import counted
 from slangkit.core.workers import Worker
+from slangkit.devices.catalog import TRAITS
 from slangkit.manifest.model import Value, Values
-from slangkit.verify.cases.draws import Space
-from slangkit.verify.cases.reserved import HARD, SEED
+from slangkit.verify.cases.draws import SCALES, Space
+from slangkit.verify.cases.reserved import HARD, SCALE, SEED, SUBGROUP
 from slangkit.verify.cases.subjects import Subject
 from slangkit.verify.results import Result
 from slangkit.verify.running.runner import Prepared, Runner, conclude, gather
@@ -27,11 +31,18 @@ _SHRINK_TRIALS = {"timeout": 0, "crash": 24}
 _USUAL_SHRINK_TRIALS = 400
 #: A fault that needs a hard value in some place may need a few seeds to show at a new size.
 _SEEDS = 6
+#: Exploring fails if fewer than this share of its draws compared anything.
+_LEAST_USED = 0.1
+#: Fewer draws than this may all be discarded by chance.
+_FEWEST_TO_TELL = 5
 
 
 @dataclass
 class Exploration:
-    """The draws that ran. It ends at the first failure, which is then the last result."""
+    """The draws that ran. It ends at the first failure, which is then the last result.
+
+    If nearly all were discarded, a last result that is no draw fails and says why.
+    """
 
     results: list[Result] = field(default_factory=list)
     discarded: int = 0
@@ -48,24 +59,65 @@ def explore(
     runner: Runner, subject: Subject, device: str, draws: Sequence[Values | None]
 ) -> Exploration:
     """`subject` must have been built by `runner`."""
-    found = Exploration(discarded=sum(case is None for case in draws))
-    cases = [case for case in draws if case is not None]
+    found = Exploration()
+    cases = [_for_device(runner, device, case) for case in draws if case is not None]
+    unfound = Finding("usage", "no case within `ranges` meets `where` and the kernel's `requires`")
+    reasons = [unfound] * (len(draws) - len(cases))
+    found.discarded = len(reasons)
     for number, tried in enumerate(_try_all(runner, subject, device, cases), 1):
-        if tried is None:
+        if isinstance(tried, Finding):
             found.discarded += 1
-        elif not tried.faults:
-            findings = tried.result.findings if tried.result.verdict == "skip" else ()
-            found.results.append(
-                replace(tried.result, findings=findings, explored={"draw": number})
-            )
-        else:
+            reasons.append(tried)
+        elif tried.faults:
             small = _shrink(runner, Space(subject), device, tried)
             explored: dict[str, str | int] = {"draw": number, "drawn": as_yaml(tried.result.case)}
             found.results.append(
                 replace(small, explored=explored | {"keep": f"- {as_yaml(small.case)}"})
             )
-            break
+            return found
+        else:
+            findings = tried.result.findings if tried.result.verdict == "skip" else ()
+            found.results.append(
+                replace(tried.result, findings=findings, explored={"draw": number})
+            )
+            if findings:
+                reasons.append(findings[-1])
+            elif tried.result.compared == 0:
+                reasons.append(Finding("usage", "the outputs had no element to compare"))
+    if len(draws) >= _FEWEST_TO_TELL and len(draws) - len(reasons) < _LEAST_USED * len(draws):
+        found.results.append(_fruitless(subject, device, len(draws), reasons))
     return found
+
+
+def _for_device(runner: Runner, device: str, case: Values) -> Values:
+    """Only the simulator takes a drawn subgroup size, and only if the user has chosen none."""
+    if TRAITS[device].is_simulated and not runner.options.subgroup_pinned:
+        return case
+    return _without(case, SUBGROUP)
+
+
+def _without(case: Values, dropped: str) -> Values:
+    return {name: value for name, value in case.items() if name != dropped}
+
+
+def _fruitless(subject: Subject, device: str, draws: int, reasons: Sequence[Finding]) -> Result:
+    """The failure of an exploration that tried next to nothing, with its commonest reasons."""
+    # Messages that differ only in their numbers give the same reason.
+    keys = [(re.sub(r"\d+", "", reason.message), reason.location) for reason in reasons]
+    notes = []
+    for key, count in Counter(keys).most_common(3):
+        example = reasons[keys.index(key)]
+        notes.append(
+            Note(f"{counted(count, 'draw')}, such as: {example.message}", example.location)
+        )
+    finding = Finding(
+        "untested",
+        f"exploring had to discard {len(reasons):,} of {counted(draws, 'draw')}",
+        subject.test.location,
+        "let the reference take any size, or bound the draws with `ranges` and `where`",
+        tuple(notes),
+    )
+    return Result(subject.kernel.id, device, {}, (finding,), subject.test.location)
 
 
 def as_yaml(case: Values) -> str:
@@ -85,8 +137,8 @@ def _yaml_value(value: Value) -> str:
 
 def _try_all(
     runner: Runner, subject: Subject, device: str, cases: Iterable[Values]
-) -> Iterator[_Tried | None]:
-    """Each case's outcome in order, a batch ahead; None for one that has no right answer."""
+) -> Iterator[_Tried | Finding]:
+    """Each case's outcome in order, a batch ahead; or else why it has no right answer."""
     remaining = iter(cases)
     while batch := list(itertools.islice(remaining, _BATCH)):
         prepared = [_prepare(runner, subject, device, case) for case in batch]
@@ -98,25 +150,23 @@ def _try_all(
                 future.cancel()
 
 
-def _prepare(runner: Runner, subject: Subject, device: str, case: Values) -> Prepared | None:
+def _prepare(runner: Runner, subject: Subject, device: str, case: Values) -> Prepared | Finding:
     try:
         return runner.prepare(subject, device, case)
-    except UsageError:  # the listed cases bound, so it is this draw that does not fit
-        return None
+    except UsageError as error:  # the listed cases bound, so it is this draw that does not fit
+        return error.findings[0]
 
 
-def _try(prepared: Prepared | None, worker: Worker) -> _Tried | None:
-    if prepared is None:
-        return None
+def _try(prepared: Prepared | Finding, worker: Worker) -> _Tried | Finding:
+    if isinstance(prepared, Finding):
+        return prepared
     if prepared.trial is None:
         return _Tried(prepared.result)
-    try:
-        evidence = gather(prepared.trial, worker)
-    except UsageError:
-        return None
+    evidence = gather(prepared.trial, worker)
+    if not evidence.answered:
+        return evidence.findings[0]
     faults = frozenset(finding.kind for finding in errors(evidence.findings)) - {"unsupported"}
-    tried = _Tried(conclude(prepared.result, evidence), faults)
-    return tried if evidence.answered else None
+    return _Tried(conclude(prepared.result, evidence), faults)
 
 
 def _shrink(runner: Runner, space: Space, device: str, first: _Tried) -> Result:
@@ -131,7 +181,7 @@ def _shrink(runner: Runner, space: Space, device: str, first: _Tried) -> Result:
         ):
             seen.add(as_yaml(case))
             budget -= 1
-            if tried and tried.faults & first.faults:
+            if isinstance(tried, _Tried) and tried.faults & first.faults:
                 best = tried.result
                 break
         else:
@@ -139,11 +189,15 @@ def _shrink(runner: Runner, space: Space, device: str, first: _Tried) -> Result:
 
 
 def _simpler(space: Space, case: Values) -> Iterator[Values]:
-    """Boldest first: no hard inputs, every size small, then one size at a time."""
+    """Boldest first: nothing unusual, every size small, then one size at a time."""
+    if SUBGROUP in case:
+        yield _without(case, SUBGROUP)
+    if SCALE in case:
+        yield _without(case, SCALE)
+        yield from ({**case, SCALE: scale} for scale in SCALES if scale < float(case[SCALE]))
     kinds = str(case.get(HARD, "")).split("+") if HARD in case else []
-    plain = {name: value for name, value in case.items() if name != HARD}
     if kinds:
-        yield plain
+        yield _without(case, HARD)
         yield from (
             {**case, HARD: "+".join(k for k in kinds if k != one)}
             for one in kinds
@@ -161,4 +215,5 @@ def _simpler(space: Space, case: Values) -> Iterator[Values]:
     for change in changes:
         if (smaller := {**case, **change}) != case and space.allows(smaller):
             yield smaller
-            yield from ({**smaller, SEED: seed} for seed in range(_SEEDS if kinds else 0))
+            if kinds or SCALE in case:
+                yield from ({**smaller, SEED: seed} for seed in range(_SEEDS))

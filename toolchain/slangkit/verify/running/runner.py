@@ -39,6 +39,8 @@ class Options:
     strict: bool = False
     #: The `.npz` file that is to hold a case's arrays.
     dump: str | None = None
+    #: The user chose `subgroup_size`, so exploring draws no other.
+    subgroup_pinned: bool = False
 
 
 @dataclass(frozen=True)
@@ -221,4 +223,6 @@ def conclude(result: Result, evidence: Evidence) -> Result:
         form=evidence.form or "shipped",
         seconds=round(evidence.seconds, 4),
         maps=evidence.maps,
+        printed=evidence.printed,
+        compared=evidence.compared,
     )

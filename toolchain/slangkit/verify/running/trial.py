@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from slangkit.core.findings import Finding, Location
 from slangkit.manifest.model import Test
@@ -24,10 +25,8 @@ class Trial:
     subgroup_size: int = 32
     #: The same launches on SPIR-V, where the simulator is the reference.
     simulated: tuple[Launch, ...] = ()
-    #: Whether a warning about the test itself, such as too loose a tolerance, fails the case.
-    strict: bool = False
-    #: A file that gets the case's inputs, expected outputs and actual outputs.
-    dump: str = ""
+    #: Whether the evidence is to hold the case's arrays.
+    dump: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,10 @@ class Evidence:
     #: False if the user's fill or reference raised, or gave something that does not fit.
     answered: bool = True
     #: How many output elements were compared with a reference, or shown to a `check`.
-    compared: int = 0
+    compared: int | None = None
     #: What the user's fills, reference and `check` printed.
     printed: str = ""
+    #: The names in those functions' signatures. None if not all of the functions were reached.
+    asked: frozenset[str] | None = None
+    #: With `Trial.dump`: each input `x` as it started, and `y.got` and `y.expected` for outputs.
+    arrays: dict[str, Any] = field(default_factory=dict)

@@ -1,0 +1,138 @@
+"""What a test expects of a case: its stored arrays, its reference's answer, and its `check`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slangkit.core import dtypes
+from slangkit.core.findings import Finding, suggest
+from slangkit.devices.protocol import Buffer
+from slangkit.manifest.model import Function, Test
+from slangkit.verify.cases import inputs, user_code
+from slangkit.verify.cases.binding import Bound
+
+Array = NDArray[Any]
+
+
+@dataclass
+class Expected:
+    #: By buffer, in its shape. An output that only the simulator or a `check` judges is absent.
+    arrays: dict[str, Array] = field(default_factory=dict)
+    warnings: list[Finding] = field(default_factory=list)
+    #: The buffers whose arrays came from a function that was given floats.
+    from_floats: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Reference:
+    test: Test
+    bound: Bound
+    buffers: Mapping[str, Buffer]
+
+    def expected(self, transcript: user_code.Transcript) -> Expected:
+        expected = Expected()
+        for plan in self.bound.outputs:
+            if stored := plan.spec.reference:
+                array = inputs.shaped(user_code.load(stored), plan, "the stored array", stored)
+                expected.arrays[plan.spec.name] = array
+        function = self.test.reference
+        if not isinstance(function, Function) or not self._unstored:
+            return expected
+        own = user_code.Transcript(printed=transcript.printed)
+        answer = self._answer(function, inputs.offered(self.buffers, self.bound.values), own)
+        transcript.asked |= own.asked
+        plans = {plan.spec.name: plan for plan in self.bound.buffers}
+        for name, given in answer.items():
+            is_compared = name in plans and name not in expected.arrays
+            if name not in self._unstored:
+                expected.warnings.append(self._stray(function, name, is_compared))
+            if is_compared:
+                what = f"{function.name}()"
+                expected.arrays[name] = inputs.shaped(given, plans[name], what, function)
+                if own.asked.intersection(self._float_inputs):
+                    expected.from_floats.add(name)
+        return expected
+
+    def ask_again(self, name: str, change: Callable[[Array], Array]) -> Array:
+        """What the function gives for one buffer, flat, once its inputs of floats are changed."""
+        function = self.test.reference
+        assert isinstance(function, Function)
+        arguments = inputs.offered(self.buffers, self.bound.values)
+        for changed in self._float_inputs:
+            arguments[changed] = partial(lambda make: change(make()), arguments[changed])
+        plan = next(plan for plan in self.bound.buffers if plan.spec.name == name)
+        given = self._answer(function, arguments, None).get(name)
+        return inputs.shaped(given, plan, f"{function.name}()", function).reshape(-1)
+
+    def check(
+        self, outputs: Mapping[str, Array], transcript: user_code.Transcript
+    ) -> list[Finding]:
+        """Show the outputs to the test's `check`, if it has one."""
+        function = self.test.check
+        if function is None:
+            return []
+        arguments = inputs.offered(self.buffers, self.bound.values)
+        for name, array in outputs.items():
+            if self.buffers[name].role == "inout":
+                arguments.setdefault(f"{name}_before", arguments[name])
+            arguments[name] = partial(inputs.widened, array, self.buffers[name].dtype)
+        try:
+            verdict = user_code.call(function, arguments, transcript)
+        except user_code.Raised as raised:
+            return [replace(finding, kind="mismatch") for finding in raised.findings]
+        if isinstance(verdict, (bool, np.bool_)) and not verdict:
+            return [Finding("mismatch", f"{function.name}() returned False", function.location)]
+        return []
+
+    @property
+    def _unstored(self) -> list[str]:
+        return [plan.spec.name for plan in self.bound.outputs if not plan.spec.reference]
+
+    @property
+    def _float_inputs(self) -> list[str]:
+        return [
+            name
+            for name, buffer in self.buffers.items()
+            if buffer.role in ("in", "inout") and dtypes.is_float(buffer.dtype)
+        ]
+
+    def _answer(
+        self,
+        function: Function,
+        arguments: user_code.Arguments,
+        transcript: user_code.Transcript | None,
+    ) -> Mapping[Any, Any]:
+        """The function's results by name. Outputs may be missing only where a `check` sees them."""
+        answer = user_code.call(function, arguments, transcript)
+        what, wanted = f"{function.name}()", self._unstored
+        if not isinstance(answer, Mapping):
+            if len(wanted) > 1:
+                message = f"{what} gives one value, but the outputs are {', '.join(wanted)}"
+                hint = "return a dict by output name"
+                raise user_code.unanswered(message, function.location, hint)
+            return {wanted[0]: answer}
+        missing = [name for name in wanted if name not in answer]
+        is_left_to_check = self.test.check and answer and answer.keys() <= self.buffers.keys()
+        if missing and not is_left_to_check:
+            hint = suggest(missing[0], map(str, answer)).replace("choose from", "it gives")
+            message = f"{what} gives nothing for '{missing[0]}'"
+            raise user_code.unanswered(message, function.location, hint)
+        return answer
+
+    def _stray(self, function: Function, name: Any, is_compared: bool) -> Finding:
+        if is_compared:
+            role = self.buffers[name].role
+            why = f"whose role is `{role}`; it is compared all the same"
+            hint = f"give it `role: {'inout' if role == 'in' else 'out'}`, or leave the result out"
+        elif name in self.buffers:
+            why, hint = "which has a stored reference", "remove one of the two"
+        else:
+            why, hint = "which is no buffer of this test", suggest(str(name), self.buffers)
+        message = f"{function.name}() gives a result for '{name}', {why}"
+        return Finding("usage", message, function.location, hint, severity="warning")
