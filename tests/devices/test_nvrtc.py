@@ -3,6 +3,7 @@ import struct
 import numpy as np
 
 from slangkit.devices.nvrtc.parameters import DeviceMemory, lay_out
+from slangkit.devices.protocol import key_of_block
 from slangkit.interface.packing import pack
 from support import kinds, program, results_of, write
 
@@ -13,7 +14,7 @@ EVERY_KIND = """
     RWByteAddressBuffer heap[];
     [SpecializationConstant] const int bias = 7;
     [shader("compute")] [numthreads(4, 1, 1)]
-    void run(uint3 id: SV_DispatchThreadID, uniform uint shift)
+    void run(uint3 id: SV_DispatchThreadID, uniform uint shift, uniform float unused)
     {
         heap[push.slot].Store(4 * id.x, asuint(pairs[id.x].y * push.gain + bias + shift));
     }
@@ -23,7 +24,7 @@ EVERY_KIND_MANIFEST = """
     sources: [k.slang]
     tests:
       - kernel: run
-        cases: [{gain: 2, shift: 100}]
+        cases: [{gain: 2, shift: 100, unused: 3}]
         buffers:
           pairs: {shape: [4, 2]}
           result: {shape: [4], role: out}
@@ -54,9 +55,9 @@ def test_parameters_lie_where_the_emitted_struct_has_them(tmp_path):
     built = program(write(tmp_path, {"k.slang": EVERY_KIND}) / "k.slang", "cuda")
     constants = {
         "push": {"slot": np.uint32(1), "gain": np.float32(2)},
-        "entryPointParams": {"shift": np.uint32(100)},
+        "entryPointParams": {"shift": np.uint32(100), "unused": np.float32(3)},
     }
-    blocks = {block.name: pack(block, constants[block.name]) for block in built.interface.constants}
+    blocks = {key_of_block(b): pack(b, constants[b.name]) for b in built.interface.constants}
     memory = {}
 
     def upload(data):
@@ -72,7 +73,7 @@ def test_parameters_lie_where_the_emitted_struct_has_them(tmp_path):
     assert (pairs, count, slots, bias) == (0x1000, 4, 2, 7)
     assert memory[push] == struct.pack("<If", 1, 2)
     assert memory[heap] == struct.pack("<4Q", 0x2000, 8, 0x3000, 16)
-    assert laid.arguments == {0: struct.pack("<I", 100)}
+    assert laid.arguments == {0: struct.pack("<I", 100), 1: struct.pack("<f", 3)}
 
 
 def test_every_kind_of_parameter_arrives(tmp_path, need):

@@ -79,6 +79,12 @@ def test_an_explicit_offset_is_a_named_skip_at_its_line(need):
     assert "vk::offset" in finding.message and finding.location.line == 2
 
 
+def test_a_default_that_names_another_constant_does_not_follow_it(through_slangpy):
+    constants = "[vk::constant_id(0)] const uint A = 2; [vk::constant_id(1)] const uint B = A;"
+    source = kernel(RESULT + constants, "result[i] = 10 * A + B;")
+    assert result_of(through_slangpy, source, specialize={"A": 5}) == 52
+
+
 def test_a_subgroup_size_that_cannot_be_had_is_a_named_skip(through_slangpy):
     source = kernel(RESULT, "result[i] = WaveActiveSum(1u);", threads=128)
     source = source.replace("[numthreads", "[WaveSize(128)] [numthreads")

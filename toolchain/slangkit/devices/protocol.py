@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Generic, Literal, Protocol, TypeVar
 
 from slangkit.compiler.snapshot import Snapshot
 from slangkit.core.findings import Finding, SlangkitError, unsupported
-from slangkit.interface.model import Interface
+from slangkit.interface.model import ConstantBlock, Interface
 
 if TYPE_CHECKING:
     import numpy as np
@@ -82,8 +82,13 @@ class Dispatch(Generic[Allocation, Loaded]):
     #: By name: one allocation for each used buffer, and one for each slot of each used heap.
     #: An allocation may stand in several places.
     bindings: Mapping[str, Sequence[Allocation]]
-    #: By name: each constant block, packed as the Interface lays it out.
+    #: By `key_of_block`: each constant block, packed as the Interface lays it out.
     constants: Mapping[str, bytes]
+
+
+def key_of_block(block: ConstantBlock) -> str:
+    """Its name. Only CUDA has several blocks of one name: one for each argument of the kernel."""
+    return block.name if block.argument is None else f"{block.name}.{block.argument}"
 
 
 def require_subgroup_size(interface: Interface, least: int, most: int) -> None:

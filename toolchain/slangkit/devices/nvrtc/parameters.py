@@ -16,6 +16,7 @@ import numpy as np
 
 from slangkit.core import dtypes
 from slangkit.core.findings import unsupported
+from slangkit.devices.protocol import key_of_block
 from slangkit.interface.model import Binding, ConstantBlock, Interface
 
 _PAIR = struct.Struct("<QQ")
@@ -50,7 +51,7 @@ def lay_out(
         areas[area][start : start + len(data)] = data
 
     for block in interface.constants:
-        data = constants[block.name]
+        data = constants[key_of_block(block)]
         if block.kind == "inline":
             put(block.argument, block.offset, data)
         else:

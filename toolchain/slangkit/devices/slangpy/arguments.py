@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from slangkit.compiler.overlay import Overlay
 from slangkit.core import dtypes
-from slangkit.devices.protocol import Dispatch
+from slangkit.devices.protocol import Dispatch, key_of_block
 from slangkit.devices.slangpy.faults import refusal
 from slangkit.interface.model import Binding, Field
 
@@ -75,7 +75,7 @@ class Arguments:
             outer = [] if block.name in _LOOSE_BLOCKS else block.name.split(".")
             for field in block.fields:
                 first, *rest = field.name.split(".")
-                value = _unpacked(field, dispatch.constants[block.name])
+                value = _unpacked(field, dispatch.constants[key_of_block(block)])
                 _write(self._find(*outer, first), rest, value, field)
 
 

@@ -11,7 +11,6 @@ from typing import Any
 
 from slangkit.compiler.lexer import lex, location_at
 from slangkit.core.findings import Location, SlangkitError, unsupported
-from slangkit.core.text import decode
 from slangkit.devices.protocol import Program
 from slangkit.spirv.module import Module
 from slangkit.spirv.types import read_types
@@ -19,6 +18,13 @@ from slangkit.spirv.types import read_types
 #: What went wrong, and where, by the compiler's name for the file.
 _Fault = tuple[str, Location | None]
 
+_IGNORES_OFFSETS = "slangpy ignores [[vk::offset]] when it fills a block"
+#: Tokens in a source that slangpy does not honour.
+_MISREAD = {
+    ("vk", "::", "offset"): _IGNORES_OFFSETS,
+    ("vk_offset",): _IGNORES_OFFSETS,
+    ("precise",): "slangpy ignores `precise`",
+}
 _NARROW_INTEGER = r"u?int(?:8|16)_t|u?char|u?short"
 _NARROW_VARIABLE = re.compile(rf"\b(?:{_NARROW_INTEGER}) +(\w+)")
 _HALF_VARIABLE = re.compile(r"\b__half\d? +(\w+)")
@@ -40,20 +46,23 @@ def refuse_known(program: Program, api: str, device: Any) -> None:
 
 def _on_graphics_apis(program: Program, api: str, device: Any) -> Iterator[_Fault]:
     for name, contents in program.source.contents.items():
-        if place := _explicit_offset(name, decode(contents)):
-            yield "slangpy ignores [[vk::offset]] when it fills a block", place
+        if name.endswith(".slang-module"):
+            continue
+        text = program.source.unit.text_of(name, contents)
+        for words, fault in _MISREAD.items():
+            if place := _find(words, name, text):
+                yield fault, place
     # Below shader model 6.3, slangpy asks Slang for SPIR-V 1.3.
     if api == "vulkan" and device.supported_shader_model.name in ("sm_6_0", "sm_6_1", "sm_6_2"):
         for place in _buffer_exchanges(Module(program.code_with_lines)):
             yield "slangpy crashes on InterlockedExchange for this adapter", place
 
 
-def _explicit_offset(name: str, text: str) -> Location | None:
-    tokens = lex(text) if "offset" in text else []
-    words = [token.text for token in tokens]
-    for index, word in enumerate(words):
-        if word == "vk_offset" or words[index : index + 3] == ["vk", "::", "offset"]:
-            return location_at(name, text, tokens[index].start)
+def _find(words: tuple[str, ...], name: str, text: str) -> Location | None:
+    tokens = lex(text) if words[-1] in text else []
+    for index, token in enumerate(tokens):
+        if tuple(one.text for one in tokens[index : index + len(words)]) == words:
+            return location_at(name, text, token.start)
     return None
 
 

@@ -33,6 +33,7 @@ _TAKES_A_VALUE = re.compile(
     r"-[DIU]|-fp-mode|-floating-point-mode|-warnings-(disable|as-errors)|-line-directive-mode"
     r"|-profile|-capability|-denorm-mode-fp\d+|-X\w+"
 )
+_PREPROCESSOR = re.compile(r"-[DI].*", re.DOTALL)
 #: Layouts are checked buffer by buffer as they are bound.
 LAYOUT = re.compile(r"-fvk-use-(scalar|dx|c|gl)-layout|-force-glsl-scalar-layout")
 #: These choose diagnostics, names and debug records, and change nothing that a kernel computes.
@@ -43,27 +44,35 @@ _WITHOUT_EFFECT = re.compile(
 
 
 def options_for(unit: Unit) -> dict[str, Any]:
-    """All of slangpy's options but the search paths, of which `include_folders` has the flags'."""
+    """slangpy's options for the flags, but for those that `macros` and `include_folders` give."""
     import slangpy
 
     # Our own builds have these too. Without lines, Slang's CUDA can move a read past a store.
     chosen = {"matrix_layout": "column_major", "debug_info": "minimal"}
-    defines = dict(unit.defines)
     for flag in _whole_flags(unit.flags):
         if flag in _CHOICES:
             chosen.update([_CHOICES[flag]])
-        elif flag.startswith("-D"):
-            name, _, value = flag[2:].lstrip().partition("=")
-            defines[name] = value
-        elif not (
-            flag.startswith("-I") or LAYOUT.fullmatch(flag) or _WITHOUT_EFFECT.fullmatch(flag)
-        ):
+        elif not any(form.fullmatch(flag) for form in (_PREPROCESSOR, LAYOUT, _WITHOUT_EFFECT)):
             raise refusal(f"slangpy cannot be given the flag {flag}")
-    options = {
+    return {
         option: getattr(getattr(slangpy, _ENUMERATIONS[option]), value)
         for option, value in chosen.items()
     }
-    return options | {"defines": defines}
+
+
+def macros(unit: Unit) -> str:
+    """Text that defines the unit's macros once, wherever it stands first.
+
+    slangpy's own option would hand them to NVRTC too, where an `N` breaks Slang's prelude.
+    """
+    defines = dict(unit.defines)
+    for flag in _whole_flags(unit.flags):
+        if flag.startswith("-D"):
+            name, _, value = flag[2:].lstrip().partition("=")
+            defines[name] = value
+    lines = ["#ifndef SLANGKIT_MACROS", "#define SLANGKIT_MACROS"]
+    lines += [f"#define {name} {' '.join(value.splitlines())}" for name, value in defines.items()]
+    return "\n".join([*lines, "#endif", ""])
 
 
 def include_folders(unit: Unit) -> list[str]:

@@ -39,7 +39,11 @@ def overlay_for(
         for heap in interface.bindings
         if heap.count == 0
     }
-    frozen = {c.name: _literal(c, specialize.get(c.name)) for c in interface.specialization}
+    # A default that is written as another constant must not follow that one's specialization.
+    frozen = {
+        constant.name: _literal(constant, specialize.get(constant.name, constant.default))
+        for constant in interface.specialization
+    }
     renames = {"main": _MAIN} if source.entry == "main" else {}
     is_default = not any(map(flags.LAYOUT.fullmatch, source.unit.flags))
     std430 = is_default and any(b.set is not None and _is_padded(b) for b in interface.bindings)
@@ -93,7 +97,7 @@ def _rewritten(source: Snapshot, name: str, overlay: Overlay) -> bytes:
         return source.contents[name]
     text = source.unit.text_of(name, source.contents[name])
     marker = f"#line 1 {json.dumps(name, ensure_ascii=False)}\n"
-    return (marker + overlay(text)).encode(errors="replace")
+    return (flags.macros(source.unit) + marker + overlay(text)).encode(errors="replace")
 
 
 def _ancestors(folder: str) -> list[str]:

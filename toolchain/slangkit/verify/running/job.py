@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from slangkit.core.disk import digest
 from slangkit.core.findings import Finding
-from slangkit.devices.protocol import Buffer, Device, Dispatch, LoadOptions, Pipeline, Stopped
+from slangkit.devices.protocol import (
+    Buffer,
+    Device,
+    Dispatch,
+    LoadOptions,
+    Pipeline,
+    Stopped,
+    key_of_block,
+)
 from slangkit.verify.cases.launch import Launch
 
 if TYPE_CHECKING:
@@ -82,7 +90,7 @@ def _on_device(
                 for variable, names in launch.bindings.items()
             }
             blocks = launch.program.interface.constants
-            constants = {block.name: pack(block, launch.constants[block.name]) for block in blocks}
+            constants = {key_of_block(b): pack(b, launch.constants[b.name]) for b in blocks}
             dispatches.append(Dispatch(pipeline, launch.groups, bindings, constants))
         yield allocations, dispatches
 
