@@ -1,7 +1,8 @@
 """Exact call sites for the simulator's findings, from a build that keeps its calls.
 
-Inlining drops the caller's line. The shipped code still decides the verdict: a second build whose
-findings differ in kind is ignored.
+Inlining drops the caller's line, and the shipped code does not always show that it happened. So a
+faulty case is run again, unoptimised and with full debug information. The shipped code still
+decides the verdict: a second build whose findings differ in kind is ignored.
 """
 
 from __future__ import annotations
@@ -12,21 +13,29 @@ from typing import Any
 
 from slangkit.compiler.request import CompileRequest, compile_here
 from slangkit.compiler.unit import with_flags
-from slangkit.core.findings import Finding, SlangkitError
+from slangkit.core.findings import SlangkitError
 from slangkit.devices.protocol import Device, Program
-from slangkit.simulator.events import IN_MODULE, INLINED
 from slangkit.verify.running.job import Job, Outcome, run
 
 #: A run that took more than this share of its time limit is not made twice.
 _AFFORDABLE = 0.3
+#: The kinds that the simulator's checkers report, and no other device does.
+_CHECKED = (
+    "out-of-bounds",
+    "misaligned",
+    "race",
+    "uninitialized",
+    "undefined",
+    "divergent-barrier",
+)
 
 
 def run_with_exact_calls(device: Device[Any, Any], job: Job) -> Outcome:
     started = time.monotonic()
     outcome = run(device, job)
     spent = time.monotonic() - started
-    is_vague = any(map(_is_vague, outcome.findings))
-    if not (is_vague and outcome.buffers and spent < _AFFORDABLE * job.timeout):
+    is_faulty = any(finding.kind in _CHECKED for finding in outcome.findings)
+    if not (is_faulty and outcome.buffers and spent < _AFFORDABLE * job.timeout):
         return outcome
     try:
         launches = tuple(replace(one, program=_unoptimised(one.program)) for one in job.launches)
@@ -38,16 +47,10 @@ def run_with_exact_calls(device: Device[Any, Any], job: Job) -> Outcome:
     return replace(outcome, findings=exact)
 
 
-def _is_vague(finding: Finding) -> bool:
-    return not finding.location or any(
-        note.message in (INLINED, IN_MODULE) for note in finding.notes
-    )
-
-
 def _unoptimised(program: Program) -> Program:
     """The kernel compiled again from its snapshot, with no look at the disk."""
     unit = program.source.unit
-    unit = replace(unit, flags=with_flags(unit.flags, "-O0", "-g1"))
+    unit = replace(unit, flags=with_flags(unit.flags, "-O0", "-g2"))
     request = CompileRequest(replace(program.source, unit=unit), ("spirv",), "compute")
     for entry in compile_here(request).entries:
         if (product := entry.products["spirv"]).sha256:
