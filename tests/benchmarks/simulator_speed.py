@@ -125,15 +125,17 @@ def slangkit(folder, rows):
 def simulator_alone(rows):
     """In this process: decoding and running, without start-up and the Slang compiler."""
     from simulator import rig
-    from slangkit.devices import sim
+    from slangkit.devices.sim import Simulator
+    from slangkit.verify.running.job import run
 
     a, b = (np.random.default_rng(0).integers(-4, 4, (n, SIZE)).astype("f4") for n in (rows, SIZE))
     arrays, roles = {"a": a, "b": b, "c": np.zeros_like(a)}, {"a": "in", "b": "in", "c": "out"}
     groups = (SIZE // 16, rows // 16, 1)
     job = rig.job(SLANG, arrays, roles=roles, groups=groups, constants={"size": SIZE})
-    sim._decoded.cache_clear()
+    # A new device has no pipeline yet, so decoding counts.
+    device = Simulator()
     started = time.process_time()
-    outcome = rig.simulate(job)
+    outcome = run(device, job)
     seconds = time.process_time() - started
     assert outcome.findings == ()
     np.testing.assert_array_equal(rig.arrays_of(outcome, arrays)["c"], a @ b)

@@ -22,6 +22,7 @@ groupshared uint tally;
 groupshared uint8_t bytes[64];
 struct Entry { float value; uint index; };
 groupshared Entry entries[64];
+void fetch(uint at, out float value) { if (at < 100) value = input[at]; }
 """
 
 #: Three workgroups of 64 threads run over N elements; `counters` has four, and `halves` N bf16.
@@ -241,6 +242,172 @@ FAULTS = {
         SYNC;
         float sum = WaveActiveSum(tile[63 - lane]);
         if (lane == 32) output[group] = sum;
+    """,
+    "unset integer times one": """
+        if (lane < 32) entries[lane].index = 1;
+        SYNC;
+        uint x = entries[lane].index; // uninitialized
+        if (i < push.n) output[i] = x * uint(lane «<=¦<» 32);
+    """,
+    "maximum from an unset local": """
+        float most«¦ = -1e30»;
+        for (uint k = 0; k < push.n; k++)
+            most = max(most, input[k]); // undefined
+        if (i < push.n) output[i] = most;
+    """,
+    "local that is never set": """
+        uint sum«¦ = 0»;
+        if (i < push.n) output[i] = min(sum, i); // undefined
+    """,
+    "local set on one path": """
+        float x;
+        if (i < 100) x = input[i];
+        if (i < «push.n¦100») output[i] = x; // undefined
+    """,
+    "local array, partly set": """
+        float window[4];
+        for (uint k = 0; k < push.n % «4¦7»; k++) window[k] = k;
+        if (i < push.n) output[i] = window[i % 4]; // undefined
+    """,
+    "field of a local struct": """
+        Entry entry;
+        entry.value = i; «¦entry.index = 2;»
+        if (i < push.n) output[i] = entry.value + entry.index; // undefined
+    """,
+    "component of a local vector": """
+        float3 v;
+        v[lane % 2] = 1; v[1 - lane % 2] = 2; «¦v[2 + push.n / 200] = 3;»
+        if (i < push.n) output[i] = dot(v, v); // undefined
+    """,
+    "out parameter left alone": """
+        float x; fetch(i, x);
+        if (i < «push.n¦100») output[i] = x; // undefined
+    """,
+    "unset local in a branch": """
+        bool found«¦ = false»;
+        for (uint k = 0; k < push.n; k++) if (k == 4 * i) found = input[k] < 100;
+        if (found) // undefined
+            InterlockedAdd(counters[0], 1);
+    """,
+    "unset local, by way of shared memory": """
+        float x;
+        if (lane «> 0¦< push.n») x = input[lane];
+        tile[lane] = x; // undefined
+        SYNC;
+        if (i < push.n) output[i] = tile[63 - lane];
+    """,
+    "inactive lane": """
+        if (i >= push.n) return;
+        float x = input[i];
+        if (lane % 32 < 20) x = max(x, WaveReadLaneAt(x, «25¦19»)); // undefined
+        output[i] = x;
+    """,
+    "lane that returned early": """
+        «if (i >= push.n) return;¦»
+        float sum = i < push.n ? input[i] : 0;
+        for (uint step = 16; step > 0; step /= 2)
+            sum += WaveReadLaneAt(sum, WaveGetLaneIndex() + step); // undefined
+        if (lane == 0) output[group] = sum;
+    """,
+    "lane beyond the subgroup": """
+        float next = WaveReadLaneAt(float(i), WaveGetLaneIndex() + 1); // undefined
+        if (i < push.n) output[i] = «next¦select(WaveGetLaneIndex() < 31, next, 0)»;
+    """,
+    "quad with a thread missing": """
+        if (i >= push.n «¦- 1») return;
+        output[i] = QuadReadAcrossX(input[i]); // undefined
+    """,
+    "division by zero": """
+        uint share = push.n / (lane % 8); // undefined
+        if (i < push.n) output[i] = «min(share, 200)¦select(lane % 8 == 0, 200, share)»;
+    """,
+    "remainder by zero as an address": """
+        uint at = i % «(lane % 8)¦max(lane % 8, 1)»; // undefined
+        if (i < push.n) output[i] = input[min(at, 7)];
+    """,
+    "most negative integer over -1": """
+        int x = int(«0x80000000u¦0x80000001u» + i) / (int(push.n) - 152); // undefined
+        if (i < push.n) output[i] = x;
+    """,
+    "mask of a whole word": """
+        uint bits = lane % 33;
+        uint mask = (1u << bits) - 1; // undefined
+        if (i < push.n) output[i] = «mask¦select(bits == 32, ~0u, mask)»;
+    """,
+    "rotation by nothing": """
+        uint by = lane % 32;
+        uint turned = i << by | i >> («32 - by¦(32 - by) & 31»); // undefined
+        if (i < push.n) output[i] = turned;
+    """,
+    "shift that is not multiplied away": """
+        uint bit = 1u << lane; // undefined
+        if (i < push.n) output[i] = bit * uint(lane «<=¦<» 32);
+    """,
+    "bit field over the top": """
+        uint field = bitfieldExtract(i, lane % «26¦25», 8); // undefined
+        if (i < push.n) output[i] = field;
+    """,
+    "float too large for an integer": """
+        int level = int(«¦min»(float(i) * 1e8«¦, 2e9»)); // undefined
+        if (i < push.n) output[i] = min(level, 127);
+    """,
+    "negative float to an unsigned integer": """
+        uint bin = uint(float(lane) - «1¦0.75»); // undefined
+        InterlockedAdd(counters[min(bin, 3)], 1);
+    """,
+    "NaN to an integer": """
+        float ratio = float(lane) / float(lane «¦+ 1»);
+        int rounded = int(ratio); // undefined
+        if (i < push.n) output[i] = rounded;
+    """,
+    "clamp to an empty range": """
+        int last = int(lane) «- 1¦»;
+        int near = clamp(int(i), 0, last); // undefined
+        if (i < push.n) output[i] = near;
+    """,
+    "undefined condition of a select": """
+        bool is_odd = (i / (lane «¦+ 1»)) % 2 == 1; // undefined
+        if (i < push.n) output[i] = select(is_odd, input[i], 2);
+    """,
+    "undefined operand of an atomic": """
+        uint share = 64 / (lane «¦+ 1»); // undefined
+        InterlockedMax(counters[0], share);
+    """,
+    "index taken for a byte offset": """
+        if (i < push.n) output[i] = heap[INPUT].Load<float>(i «¦* 4») + input[i / 4]; // misaligned
+    """,
+    "store between two words": """
+        if (i < push.n - 1) heap[OUTPUT].Store(i * 4 + «2¦4», 1.0); // misaligned
+    """,
+    "half at an odd byte": """
+        if (i < push.n) output[i] = heap[INPUT].Load<half>(i * 2 + «1¦2»); // misaligned
+    """,
+    "vector that claims to be aligned": """
+        if (i < 30) output[i] = heap[INPUT].LoadAligned<float4>(i * «12¦16»).y; // misaligned
+    """,
+    "atomic on half a word": """
+        if (i < 64) heap[DATA].InterlockedAdd(i * 2 «¦& ~3», 1); // misaligned
+    """,
+    "component past a vector's end": """
+        float3 v = float3(i, 1, 2);
+        if (i < push.n) output[i] = v[lane % «4¦3»]; // out-of-bounds
+    """,
+    "packed store into the padding": """
+        if (i < push.n «+ 1¦»)
+            store_bf16(heap[HALVES], i, 1.5); // out-of-bounds
+    """,
+    "narrow store into the padding": """
+        if (i «<= push.n¦< push.n && i % 2 == 0»)
+            heap[HALVES].Store(i * 2, «half¦half2»(i)); // out-of-bounds
+    """,
+    "swap into the padding": """
+        if (i != push.n «¦- 1») return;
+        uint at = i / 2 * 4, shift = i % 2 * 16, old = heap[HALVES].Load(at), seen;
+        uint word = old & ~(0xffffu << shift) | 7u << shift;
+        for (;; old = seen) {
+            heap[HALVES].InterlockedCompareExchange(at, old, word, seen); // out-of-bounds
+            if (seen == old) break;
+        }
     """,
     "return before a barrier": """
         «if (i >= push.n) return;¦»

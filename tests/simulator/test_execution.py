@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from simulator import rig
 from slangkit.core.findings import SlangkitError
+from slangkit.simulator import access
 from slangkit.simulator.decoder import decode
 
 LANES = np.arange(64)
@@ -102,6 +103,15 @@ def test_bf16_conversions():
     got = rig.run(rig.kernel(declarations, body), {"wide": wide, "narrow": narrow})
     assert_array_equal(got["narrow"][:, 0], wide.astype(narrow.dtype))
     assert_array_equal(got["wide"], 1.5)
+
+
+@pytest.mark.parametrize(
+    ("of", "dtype"), [("FloatE4M3", ml_dtypes.float8_e4m3fn), ("FloatE5M2", ml_dtypes.float8_e5m2)]
+)
+def test_8_bit_float_conversions(of, dtype):
+    inputs = np.random.default_rng(0).normal(size=(2, 64)).astype("f4") * 20
+    (got,) = evaluate("float", "f4", [f"{of}(x)"], inputs).values()
+    assert_array_equal(got, inputs[0].astype(dtype).astype("f4"))
 
 
 @pytest.mark.parametrize("size", [4, 8, 16, 32, 64, 128])
@@ -272,6 +282,50 @@ def test_cooperative_matrices_are_checked():
         rig.findings(*cooperative(32), subgroup_size=64)
 
 
+def test_a_cooperative_matrix_needs_an_aligned_stride():
+    source, arrays = cooperative(32)
+    (found,) = rig.findings(source.replace("(a, group * 256, 16)", "(a, 0, 17)"), arrays)
+    assert found.kind == "misaligned"
+    assert "a stride in bytes of 34, which is not a multiple of 16" in found.message
+
+
+def test_a_buffer_variable_that_is_never_set_is_undefined():
+    body = """
+        RWStructuredBuffer<uint> chosen;
+        switch (i) {
+            case 0: chosen = a; break;
+            case 9: break;
+            default: chosen = b; break;
+        }
+        chosen[i] = 1;
+    """
+    source = rig.kernel("RWStructuredBuffer<uint> a, b;", body)
+    (found,) = rig.findings(source, dict.fromkeys("ab", np.zeros(64, "u4")))
+    assert found.kind == "undefined"
+    assert "thread 9 of workgroup 0 lets it decide which buffer is used" in found.message
+
+
+def test_an_undefined_value_is_followed_from_one_dispatch_to_the_next():
+    declarations = "RWStructuredBuffer<uint> between, output;"
+    first = rig.kernel(declarations, "between[i] = 64 / i;")
+    arrays = dict.fromkeys(("between", "output"), np.zeros(64, "u4"))
+    roles = {"between": "scratch", "output": "out"}
+    careful = rig.kernel(declarations, "output[i] = between[max(i, 1)];")
+    assert rig.findings([first, careful], arrays, roles=roles) == ()
+    (found,) = rig.findings([first, careful.replace("max(i, 1)", "i")], arrays, roles=roles)
+    assert found.message.startswith("an integer division by zero")
+    assert found.location.file != found.notes[0].location.file
+
+
+def test_a_run_copies_only_the_buffers_that_it_writes():
+    source = rig.kernel("RWStructuredBuffer<uint> input, output;", "output[i] = input[i] + 1;")
+    job = rig.job(source, dict.fromkeys(("input", "output"), np.zeros(64, "u4")))
+    after = rig.simulate(job).buffers
+    assert after["input"] is job.buffers["input"].data
+    assert after["output"].any()
+    assert not job.buffers["output"].data.any()
+
+
 def test_a_kernel_that_assumes_a_subgroup_size_is_caught():
     body = "uint sum = WaveActiveSum(1u); if (lane % 32 == 0) output[lane / 32] = sum;"
     source, arrays = (
@@ -296,6 +350,14 @@ def test_an_image_is_unsupported_at_its_line():
         decode(rig.program(source).code_with_lines)
     (finding,) = caught.value.findings
     assert (finding.kind, finding.location.line) == ("unsupported", 6)
+
+
+def test_a_handler_that_fails_is_unsupported_at_its_line(monkeypatch):
+    monkeypatch.setattr(access, "read", lambda *_: {}["f8"])
+    source = rig.kernel("RWStructuredBuffer<float> output;", "output[i] = -output[i];")
+    (found,) = rig.findings(source, {"output": np.zeros(64, "f4")})
+    assert (found.kind, found.location.line) == ("unsupported", 5)
+    assert found.message == "the simulator lacks OpLoad as it is used here (KeyError: 'f8')"
 
 
 @pytest.mark.parametrize(("opcode", "name"), [(207, "OpDPdx"), (4000, "opcode 4000")])

@@ -9,9 +9,18 @@ import pytest
 from simulator import rig
 from simulator.faults import DECLARATIONS, FAULTS, GROUPS, N
 from slangkit.simulator.checkers import history
+from slangkit.simulator.events import CALLED
 from slangkit.simulator.grid import Grid
 
-KINDS = ("out-of-bounds", "race", "uninitialized", "divergent-barrier", "timeout")
+KINDS = (
+    "divergent-barrier",
+    "misaligned",
+    "out-of-bounds",
+    "race",
+    "timeout",
+    "undefined",
+    "uninitialized",
+)
 each_fault = pytest.mark.parametrize("name", FAULTS)
 each_level = pytest.mark.parametrize("level", rig.LEVELS)
 
@@ -66,6 +75,14 @@ MESSAGES = {
     " workgroup 2 lets it reach the result output[2]",
     "unset address": "entries[63].index is read before anything sets it, and thread 0 of"
     " workgroup 0 lets it decide an address (and 150 more like it)",
+    "maximum from an unset local": "'most' is read before anything sets it, and thread 0 of"
+    " workgroup 0 lets it reach the result output[0] (and 150 more like it)",
+    "lane beyond the subgroup": "lane 32 is read, which a subgroup of 32 does not have, and"
+    " thread 31 of workgroup 0 lets it reach the result output[31] (and 3 more like it)",
+    "index taken for a byte offset": "thread 1 of workgroup 0 accesses 'input' with a byte offset"
+    " of 1, which is not a multiple of 4 (and 112 more like it)",
+    "packed store into the padding": "thread 23 of workgroup 2 writes halves[151], but"
+    " 'halves' has 151 elements",
     "return before a barrier": "only 23 of the 64 threads of a workgroup reach this barrier;"
     " thread 23 of workgroup 2 does not",
 }
@@ -93,6 +110,25 @@ def test_a_fault_in_code_that_slang_inlines_names_the_call(level):
     (found,) = findings(source, level)
     lines = [found.location.line, *(note.location.line for note in found.notes)]
     assert lines[-1:] == marked(source, "call")
+
+
+@pytest.mark.parametrize("inline", ["", "[ForceInline]"])
+@pytest.mark.parametrize("fault", ["input[at + 1]", "100 / at", "heap[INPUT].Load(at)"])
+def test_each_call_of_a_helper_is_a_finding_that_names_every_caller(inline, fault):
+    body = (
+        "if (i >= push.n) return;\ndata[i] = outer(i); // one\n\noutput[i] = outer(150 - i); // two"
+    )
+    # Below the entry point, nothing in the optimised code tells them from its own lines.
+    source = rig.kernel(DECLARATIONS, body) + (
+        f"{inline} float outer(uint at) {{\nreturn 2 * inner(at); // middle\n}}\n"
+        f"{inline} float inner(uint at) {{\nreturn {fault}; // fault\n}}\n"
+    )
+    chains = [
+        [found.location.line, *(n.location.line for n in found.notes if n.message == CALLED)]
+        for found in findings(source)
+    ]
+    inside = marked(source, "fault") + marked(source, "middle")
+    assert sorted(chains) == [inside + marked(source, "one"), inside + marked(source, "two")]
 
 
 @pytest.mark.parametrize("name", [n for n, text in FAULTS.items() if "// timeout" not in text])

@@ -3,11 +3,16 @@
 import contextlib
 import random
 import struct
+from dataclasses import replace
+
+import numpy as np
 
 from simulator import rig
 from slangkit.core.findings import SlangkitError
+from slangkit.devices.sim import Simulator
 from slangkit.spirv.module import Module, to_words
 from slangkit.spirv.summary import summarize, without_lines
+from slangkit.verify.running.job import run
 
 SOURCE = rig.kernel(
     """
@@ -49,6 +54,20 @@ def test_mutations_never_give_another_exception():
             assert "malformed SPIR-V" in str(error)
             refused += 1
     assert 0 < refused < 3000
+
+
+def test_mutations_never_make_the_simulator_raise_another_exception():
+    constants = {"n": 0, "turn": np.eye(2)}
+    job = rig.job(SOURCE, {"a": np.zeros(4, "u4")}, constants=constants, timeout=1)
+    (launch,), rng, ends = job.launches, random.Random(0), set()
+    for _ in range(600):
+        program = replace(launch.program, code_with_lines=damaged(launch.program.code, rng))
+        try:
+            run(Simulator(), replace(job, launches=(replace(launch, program=program),)))
+            ends.add("ran")
+        except SlangkitError as error:
+            ends.add(error.findings[0].kind)
+    assert ends == {"ran", "compile", "unsupported"}
 
 
 def test_a_pointer_made_from_itself_does_not_hang():

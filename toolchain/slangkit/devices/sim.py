@@ -27,7 +27,7 @@ from slangkit.devices.protocol import (
 )
 from slangkit.interface.features import FEATURES
 from slangkit.simulator import checkers, runner
-from slangkit.simulator.decoder import decode
+from slangkit.simulator.decoder import MOST_SHARED_BYTES, MOST_THREADS, decode
 from slangkit.simulator.machine import Clock, Stalled
 from slangkit.simulator.memory import BufferMemory, Memory
 from slangkit.simulator.program import DecodedKernel
@@ -38,8 +38,8 @@ if TYPE_CHECKING:
 _LIMITS = Limits(
     groups=(2**31 - 1, 65535, 65535),
     workgroup_size=(1024, 1024, 1024),
-    workgroup_threads=1024,
-    shared_bytes=256 << 10,
+    workgroup_threads=MOST_THREADS,
+    shared_bytes=MOST_SHARED_BYTES,
     buffer_bytes=2**32 - 4,
 )
 

@@ -29,6 +29,7 @@ Handler = Callable[["Builder", Instruction], None]
 HANDLERS: dict[str, Handler] = {}
 SCALARS = ("Bool", "Int", "Float")
 SUBGROUP_SCOPE = 3
+_LARGEST_VALUE = 1 << 20
 
 
 def handles(*ops: str) -> Callable[[Handler], Handler]:
@@ -234,7 +235,12 @@ class Builder:
             return self.count(of) * self.size(of.element)
         return sum(self.size(member.type) for member in of.members)
 
+    def check_size(self, of: Type) -> None:
+        if self.size(of) > _LARGEST_VALUE:
+            raise self.lacks(f"room for a value of over {_LARGEST_VALUE:,} scalars in one thread")
+
     def filled(self, of: Type, scalar: Callable[[np.dtype[Any]], Value]) -> Value:
+        self.check_size(of)
         if of.kind in SCALARS:
             return scalar(dtype_of(of))
         if of.kind == "Struct":

@@ -25,6 +25,8 @@ from slangkit.simulator.values import dtype_of
 from slangkit.spirv.module import Function, Instruction, Module, distrusting, malformed
 
 SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
+MOST_THREADS = 1024
+MOST_SHARED_BYTES = 256 << 10
 #: Wide enough to amortise NumPy's cost per call, narrow enough to stay in the cache.
 _LANES = 16384
 #: Each turn of a contended compare-and-swap loop lets one lane through and costs all of them.
@@ -59,7 +61,9 @@ def decode(
         with np.errstate(all="ignore"):
             return _decode(builder, debug_info, specialize or {})
     except gaps.UNFORESEEN as error:
-        raise gaps.failed(builder.instruction.op, builder.site(), error) from error
+        with distrusting():
+            site = builder.site()
+        raise gaps.failed(builder.instruction.op, site, error) from error
 
 
 def _decode(
@@ -81,6 +85,10 @@ def _decode(
         hint = f"the simulator's subgroups have {subgroup_size}"
         raise unsupported(message, builder.whole_subgroups.location, hint)
     shared = sum(v.layout.size for v in builder.variables if v.storage == "Workgroup")
+    if not 0 < threads <= MOST_THREADS or shared > MOST_SHARED_BYTES:
+        needs = f"{threads:,} threads and {shared:,} bytes of shared memory"
+        hint = f"it takes 1 to {MOST_THREADS:,} threads and up to {MOST_SHARED_BYTES:,} bytes"
+        raise unsupported(f"the simulator cannot run a workgroup of {needs}", hint=hint)
     # The checkers keep up to 64 bytes for each byte of shared memory.
     lane_bytes = 1 + 6 * builder.scalars + 64 * shared // threads
     lanes = min(_CONTENDED_LANES if builder.contends else _LANES, _BATCH_BYTES // lane_bytes)

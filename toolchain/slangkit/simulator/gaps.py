@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import struct
+
 from slangkit.core.findings import Finding, SlangkitError
 from slangkit.simulator.events import Site
 
@@ -14,6 +16,7 @@ UNFORESEEN = (
     StopIteration,
     TypeError,
     ValueError,
+    struct.error,
 )
 
 

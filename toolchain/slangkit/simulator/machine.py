@@ -66,20 +66,7 @@ class Machine:
             registers[register] = self.batch.built_in(name)
         block, needed = blocks[0], 0
         while True:
-            kept = self._keep(block.clobbers & needed, registers) if needed else ()
-            try:
-                for step in block.steps:
-                    step(self, registers)
-            except gaps.UNFORESEEN as error:
-                raise gaps.failed(*self.kernel.sources[step], error) from error
-            for register, old in kept:
-                registers[register] = blend(self.mask, registers[register], old)
-
-            if block.selector is not None:
-                target = self._choose(block, registers[block.selector])
-            else:
-                target = block.targets[0] if block.targets else None
-            if target:
+            if target := self._execute(block, registers, needed):
                 if target.index <= block.index and time.monotonic() > self._clock.deadline:
                     self._overrun(target)
                 if not waiting or target.index < min(waiting):
@@ -94,6 +81,23 @@ class Machine:
             needed = 0
             for index in waiting:
                 needed |= blocks[index].needs
+
+    def _execute(self, block: Block, registers: list[Value], needed: int) -> Block | None:
+        """Run a block, and give the one that all of its lanes go to next, if there is one."""
+        kept = self._keep(block.clobbers & needed, registers) if needed else ()
+        try:
+            for step in block.steps:
+                step(self, registers)
+        except gaps.UNFORESEEN as error:
+            raise gaps.failed(*self.kernel.sources[step], error) from error
+        try:
+            for register, old in kept:
+                registers[register] = blend(self.mask, registers[register], old)
+            if block.selector is not None:
+                return self._choose(block, registers[block.selector])
+        except gaps.UNFORESEEN as error:
+            raise gaps.failed("Branch", block.site, error) from error
+        return block.targets[0] if block.targets else None
 
     def settled(self, site: Site, what: str, value: Value) -> Value:
         """The data of a value that is about to pick a branch or an address."""

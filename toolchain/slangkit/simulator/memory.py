@@ -35,21 +35,23 @@ class Memory:
         #: Whether it still reads the caller's array. Call `own` before writing to it.
         self.borrowed = data is not None and len(data) >= self.row_bytes
         if data is not None and self.borrowed:
-            self._hold(data, self.row_bytes)
-            return
-        self._hold(np.full(rows * self.row_bytes, 0xFF, np.uint8), rows * self.row_bytes)
-        if data is not None:
-            self.bytes[: len(data)] = data
-            self.data = self.bytes[: len(data)]
+            self._hold(data, data[: self.row_bytes])
+        else:
+            whole = np.full(rows * self.row_bytes, 0xFF, np.uint8)
+            if data is not None:
+                whole[: len(data)] = data
+            self._hold(whole if data is None else whole[: len(data)], whole)
 
     def own(self) -> None:
-        self._hold(self.data.copy(), self.row_bytes)
+        data = self.data.copy()
+        self._hold(data, data[: self.row_bytes])
         self.borrowed = False
 
-    def _hold(self, data: Bytes, length: int) -> None:
+    def _hold(self, data: Bytes, addressed: Bytes) -> None:
         #: What has become of the `data` that it started as, with any guard band.
         self.data: Bytes = data
-        self.bytes: Bytes = data[:length]
+        #: The same storage, cut or extended to whole rows.
+        self.bytes: Bytes = addressed
         #: The same bytes, as unsigned integers of each size.
         self.units = {width: self.bytes.view(dtype) for width, dtype in UNSIGNED.items()}
 

@@ -71,6 +71,9 @@ class Bounds(Checker):
         memory = access.memory
         if memory.size == memory.limit or access.width != 4:
             return value
+        if update.narrow and update.op == "Or":
+            # The And that came first has answered for this store.
+            return value
         in_last_word = access.pick(access.offsets) == memory.limit - 4
         if in_last_word.any():
             aimed = _aimed_bits(access, update)

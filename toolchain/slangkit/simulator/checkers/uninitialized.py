@@ -122,7 +122,7 @@ class Uninitialized(Checker):
         first_bytes = (unset.reshape(-1, shadow.cell)[cells] != 0).argmax(axis=1)
         offsets = cells * shadow.cell + first_bytes
         origins, writers, stores = shadow.origins[cells], shadow.writers[cells], list(self._stores)
-        # One cause may reach the result by several stores, which are then several faults.
+        # A cause with no line of its own is reported at each store that it reaches.
         ways = cause_number(origins) << 32 | writers >> _THREAD_BITS
         for way in np.unique(ways):
             chosen = np.flatnonzero(ways == way)

@@ -149,6 +149,7 @@ def load(builder: Builder, instruction: Instruction) -> None:
         return
     layout, source = builder.layout(pointer), builder.use(pointer)
     site, target = builder.site("reads", instruction.id), builder.define(instruction)
+    builder.check_size(layout.type)
     groups = _by_dtype(layout)
     dtype = dtype_of(of) if of.kind in SCALARS else np.dtype(None)
 
@@ -175,6 +176,7 @@ def store(builder: Builder, instruction: Instruction) -> None:
         private.store(builder, place, source)
         return
     layout, target, site = builder.layout(pointer), builder.use(pointer), builder.site("writes")
+    builder.check_size(layout.type)
     groups = _by_dtype(layout)
 
     def scalar(machine: Machine, r: Registers) -> None:
