@@ -7,6 +7,7 @@ hash of code: a kernel's body may change freely, and what a host relies on may n
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -27,11 +28,20 @@ _HINT = "if this is meant, run `slangkit lock` and commit the change"
 _HARMLESS = ("source",)
 #: The fact that marks a kernel whose facts are those of version 1, until it is locked again.
 _OLD = "lock version"
-#: The features that version 1 knew of.
-_OLD_FEATURES = (
-    *("f16", "bf16", "f64", "i8", "i16", "i64", "i64-atomics", "float-atomics"),
-    *("subgroups", "cooperative-matrix", "pointers"),
-)
+#: The features that version 1 knew of, and the capabilities that it knew them by.
+_OLD_FEATURES = {
+    "f16": "Float16",
+    "bf16": "BFloat16TypeKHR",
+    "f64": "Float64",
+    "i8": "Int8",
+    "i16": "Int16",
+    "i64": "Int64",
+    "i64-atomics": "Int64Atomics",
+    "float-atomics": "AtomicFloat(16|32|64)AddEXT",
+    "subgroups": "GroupNonUniform(Vote|Arithmetic|Ballot|Shuffle|ShuffleRelative|Clustered|Quad)?",
+    "cooperative-matrix": "CooperativeMatrixKHR",
+    "pointers": "PhysicalStorageBufferAddresses",
+}
 _LARGEST = 256 << 20
 
 Facts = dict[str, str]
@@ -71,9 +81,18 @@ def _comparable_facts(kernel: Kernel, folder: str, locked: Facts) -> Facts:
         for binding in interface.bindings
         if not binding.implicit
     )
-    features = tuple(name for name in _OLD_FEATURES if name in interface.features)
-    then = replace(interface, bindings=bindings, features=features)
+    then = replace(interface, bindings=bindings, features=tuple(_old_features(interface)))
     return _first_facts(kernel, then, folder) | {_OLD: locked[_OLD]}
+
+
+def _old_features(interface: Interface) -> Iterator[str]:
+    for name, pattern in _OLD_FEATURES.items():
+        if interface.capabilities:
+            is_needed = any(re.fullmatch(pattern, one) for one in interface.capabilities)
+        else:  # a WGSL source
+            is_needed = name in interface.features
+        if is_needed:
+            yield name
 
 
 def _first_facts(kernel: Kernel, interface: Interface, folder: str) -> Facts:
