@@ -33,6 +33,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="SECONDS",
         help="For one case. Default: 60.",
     )
+    group.addoption(
+        "--slangkit-strict", action="store_true", help="Fail a case on a warning about its test."
+    )
 
 
 def _holds_tests(path: Path) -> bool:

@@ -15,15 +15,17 @@ import pytest
 
 from slangkit.compiler.validators import Validators
 from slangkit.core.disk import Disk
-from slangkit.core.findings import Finding, SlangkitError, suggest, usage_error
+from slangkit.core.findings import Finding, SlangkitError, errors, suggest, usage_error
 from slangkit.core.targets import DEVICES
 from slangkit.devices.catalog import naga
 from slangkit.manifest import paths
 from slangkit.manifest.model import Values
+from slangkit.registry.clashes import macro_warnings
 from slangkit.registry.project import Project
 from slangkit.report.findings import printable, render
+from slangkit.report.results import printed_text
 from slangkit.tuning.winners import adopt
-from slangkit.verify.cases.subjects import Subject, find_subjects
+from slangkit.verify.cases.subjects import Subject, survey
 from slangkit.verify.running.runner import Options, Runner
 
 _RUNNER = pytest.StashKey[Runner]()
@@ -31,6 +33,12 @@ _RUNNER = pytest.StashKey[Runner]()
 
 def _text(findings: Iterable[Finding]) -> str:
     return "\n".join(line for finding in findings for line in render(finding))
+
+
+def _warn(node: pytest.Item | pytest.File, findings: Iterable[Finding]) -> None:
+    """pytest gathers equal warnings in its summary."""
+    for finding in findings:
+        node.warn(UserWarning(_text([finding])))
 
 
 def _runner(config: pytest.Config, project: Project) -> Runner:
@@ -41,7 +49,10 @@ def _runner(config: pytest.Config, project: Project) -> Runner:
             raise usage_error(f"unknown device '{name}'", hint=suggest(name, DEVICES))
         if chosen.slangkit_seed < 0 or not 0 < chosen.slangkit_timeout <= 1e6:
             raise usage_error("--slangkit-seed must be 0 or more, and --slangkit-timeout above 0")
-        runner = Runner(project, Options(chosen.slangkit_seed, chosen.slangkit_timeout, jobs=1))
+        options = Options(
+            chosen.slangkit_seed, chosen.slangkit_timeout, jobs=1, strict=chosen.slangkit_strict
+        )
+        runner = Runner(project, options)
         config.add_cleanup(runner.close)
         runner.open(names)
         config.stash[_RUNNER] = runner
@@ -66,7 +77,8 @@ class ManifestFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         try:
             with self._open() as project:
-                subjects = find_subjects(project.scan())
+                subjects, refusals = survey(project.scan())
+                doubts = macro_warnings(project, project.kernels, {})
             devices = _runner(self.config, project).devices
         except SlangkitError as error:
             raise self.CollectError(_text(error.findings)) from None
@@ -81,6 +93,13 @@ class ManifestFile(pytest.File):
         for problem in project.problems:
             name = named(problem.id, "compile")
             yield ProblemItem.from_parent(self, name=name, findings=problem.findings)
+        for refusal in (r for r in refusals if r.test.location.file == str(self.path)):
+            name = named(refusal.test.kernel, "manifest")
+            yield ProblemItem.from_parent(self, name=name, findings=refusal.findings)
+        if doubts and self.config.option.slangkit_strict:
+            yield ProblemItem.from_parent(self, name="macros", findings=tuple(doubts))
+        else:
+            _warn(self, doubts)
         for subject in (s for s in subjects if s.test.location.file == str(self.path)):
             for device in devices:
                 for case in subject.test.cases:
@@ -107,7 +126,7 @@ class _Item(pytest.Item):
 
 
 class ProblemItem(_Item):
-    """A source that gave no kernel."""
+    """A source that gave no kernel, or a test that cannot run."""
 
     def __init__(self, *, findings: tuple[Finding, ...], **more: Any) -> None:
         super().__init__(**more)
@@ -125,7 +144,13 @@ class CaseItem(_Item):
     def runtest(self) -> None:
         assert isinstance(self.parent, ManifestFile)
         (result,) = _runner(self.config, self.parent.project).run([self._work])
+        if result.printed:
+            self.add_report_section("call", "stdout", printed_text(result))
+        self.user_properties.append(("form", result.form))
+        _warn(self, result.warnings)
+        if result.xfail:
+            pytest.xfail(printable(result.xfail))
         if result.verdict == "skip":
-            raise pytest.skip.Exception(result.findings[0].message, _use_item_location=True)
+            raise pytest.skip.Exception(printable(result.reason), _use_item_location=True)
         if result.failed:
-            raise SlangkitError(*result.findings)
+            raise SlangkitError(*errors(result.findings))

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 StrPath = str | os.PathLike[str]
+Globs = str | float | Sequence[str | float]
 
 
 def load(
@@ -166,11 +167,14 @@ class Registry:
     def __len__(self) -> int:
         return len(self._kernels)
 
-    def find(self, /, **globs: str | float | Sequence[str | float]) -> list[Kernel]:
-        """Those that match every keyword: an attribute, a parameter or `id`, and its globs."""
+    def find(self, /, **globs: Globs | Mapping[str, Globs]) -> list[Kernel]:
+        """Those that match every keyword: an attribute, a parameter or `id`, and its globs.
+
+        `exclude` takes a dict of the same form, and leaves out what matches any of it.
+        """
         return [self._kernels[kernel] for kernel in _selection(globs).of(self._kernels)]
 
-    def kernel(self, name: str, /, **globs: str | float | Sequence[str | float]) -> Kernel:
+    def kernel(self, name: str, /, **globs: Globs | Mapping[str, Globs]) -> Kernel:
         """The one kernel with that name, id or glob that also matches the keywords."""
         with public_errors():
             named = query.matching(name, self._kernels)
@@ -217,9 +221,13 @@ class Registry:
 
 def _selection(globs: Mapping[str, Any]) -> query.Selection:
     def texts(given: Any) -> list[str]:
-        # An empty list allows nothing, where `Selection` would take it for no condition.
-        return [str(one) for one in (given if isinstance(given, (list, tuple)) else [given])] or [
-            ""
-        ]
+        return [str(one) for one in (given if isinstance(given, (list, tuple)) else [given])]
 
-    return query.Selection({key: texts(given) for key, given in globs.items()})
+    wanted = dict(globs)
+    # Anything but a dict selects by an attribute that happens to be named `exclude`.
+    excluded = wanted.pop("exclude") if isinstance(globs.get("exclude"), Mapping) else {}
+    return query.Selection(
+        # An empty list allows nothing, where `Selection` would take it for no condition.
+        {key: texts(given) or [""] for key, given in wanted.items()},
+        {key: texts(given) for key, given in excluded.items()},
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from slangkit.cli.options import Request
 from slangkit.core.findings import UsageError, suggest, usage_error
@@ -13,7 +13,7 @@ from slangkit.manifest import document, values
 from slangkit.manifest.model import Values
 from slangkit.report.results import ResultPrinter
 from slangkit.verify.cases.draws import Space
-from slangkit.verify.cases.reserved import HARD, SEED
+from slangkit.verify.cases.reserved import RESERVED
 from slangkit.verify.cases.subjects import Subject
 from slangkit.verify.results import Result
 from slangkit.verify.running.explore import as_yaml, explore
@@ -29,11 +29,13 @@ class Cases:
     shard: tuple[int, int]
     #: There were cases, but the other shards took them all.
     is_spare: bool = False
+    #: The `key` of each subject whose test turned out to be at fault.
+    _refused: set[object] = field(default_factory=set)
 
     def run(self, subjects: Sequence[Subject], given: str | None) -> list[Result]:
         """The listed cases, or else the one that is `given`."""
         listed = [(subject, case) for subject in subjects for case in subject.test.cases]
-        cases = _given(subjects, given) if given and subjects else listed
+        cases = _given(subjects, given) if given is not None and subjects else listed
         mine: dict[Subject, list[Values]] = {}
         for subject, case in cases[self.shard[0] - 1 :: self.shard[1]]:
             mine.setdefault(subject, []).append(case)
@@ -44,6 +46,8 @@ class Cases:
         results: list[Result] = []
         for result in self.runner.run(work):
             results.append(result)
+            if result.refusals:
+                self._refused.add((result.kernel, result.test))
             self.printer.add(result)
             self.request.console.progress("testing", len(results), len(work))
         self.printer.finish()
@@ -56,23 +60,40 @@ class Cases:
         discarded = 0
         for done, subject in enumerate(subjects):
             console.progress("exploring", done, len(subjects))
-            drawn = list(Space(subject).draw(runner.options.seed, count))
-            for device in runner.devices:
-                if not any(
-                    runner.prepare(subject, device, case).trial for case in subject.test.cases
-                ):
-                    continue
+            devices = [device for device in runner.devices if self._can_explore(subject, device)]
+            drawn = list(Space(subject).draw(runner.options.seed, count)) if devices else []
+            for device in devices:
                 found = explore(runner, subject, device, drawn[self.shard[0] - 1 :: self.shard[1]])
                 discarded += found.discarded
                 for result in found.results:
-                    results.append(self._with_replay(result) if result.failed else result)
+                    results.append(self._with_replay(result))
                     self.printer.add(results[-1])
                 self.printer.flush()
         self.printer.finish()
-        console.say(f"explored {counted(len(results), 'case')}, and discarded {discarded:,} more")
+        explored = counted(sum(bool(result.explored) for result in results), "case")
+        console.say(f"explored {explored}, and discarded {discarded:,} more")
         return results
 
+    def _can_explore(self, subject: Subject, device: str) -> bool:
+        """Whether its listed cases are sound, some run there, and none is known to fail."""
+        if subject.key in self._refused:
+            return False
+        if subject.test.xfail and subject.test.xfail.covers(device):
+            self.request.console.note(
+                f"{subject.kernel.id} is not explored on {device}, where it is known to fail"
+            )
+            return False
+        try:
+            prepared = [self.runner.prepare(subject, device, case) for case in subject.test.cases]
+        except UsageError as error:  # a case that this run left to another shard, say
+            self.request.console.report(error.findings)
+            return False
+        return any(one.trial for one in prepared)
+
     def _with_replay(self, result: Result) -> Result:
+        """A drawn case that failed gains the command that runs it again."""
+        if "keep" not in result.explored:
+            return result
         request, options = self.request, self.runner.options
         words = ["slangkit", "test", *request.paths]
         words += [f"-I{pattern.text}" for pattern in request.extra.include]
@@ -98,14 +119,26 @@ def _given(subjects: Sequence[Subject], text: str) -> list[tuple[Subject, Values
     except UsageError as error:
         hint = "write it as a manifest does: --case '{rows: 3, k: 2}'"
         raise usage_error(f"cannot read --case: {error.findings[0].message}", hint=hint) from None
-    names = set(case) - {SEED, HARD}
+    names = set(case).difference(RESERVED)
     found: list[tuple[Subject, Values]] = []
     for subject in subjects:
         if bases := [base for base in subject.test.cases if names <= base.keys()]:
             base = next((base for base in bases if base.keys() <= case.keys()), bases[0])
-            found.append((subject, {k: v for k, v in base.items() if k not in (SEED, HARD)} | case))
+            whole = {name: value for name, value in base.items() if name not in RESERVED} | case
+            found.append((subject.with_cases([whole]), whole))
     if not found:
-        known = {name for subject in subjects for base in subject.test.cases for name in base}
-        name = min(names - known or names)
-        raise usage_error(f"no selected test has the value '{name}'", hint=suggest(name, known))
+        raise _no_test_has(subjects, names)
     return found
+
+
+def _no_test_has(subjects: Sequence[Subject], names: set[str]) -> UsageError:
+    known = {name for subject in subjects for base in subject.test.cases for name in base}
+    if names <= known:
+        return usage_error(f"no selected test has all of the values {', '.join(sorted(names))}")
+    name = min(names - known)
+    hint = suggest(name, known)
+    if any(name in subject.test.let for subject in subjects):
+        hint = f"`let` works out '{name}'; give the values that it is made from"
+    elif any(name in subject.kernel.parameters for subject in subjects):
+        hint = f"pick a build with --attribute {name}=VALUE"
+    return usage_error(f"no selected test has the value '{name}'", hint=hint)

@@ -15,10 +15,11 @@ from slangkit.cli.options import Request, reads_sources
 from slangkit.core.disk import shown
 from slangkit.core.findings import Finding, usage_error
 from slangkit.core.text import counted
-from slangkit.registry import lock
+from slangkit.registry import lock, query
 from slangkit.registry.kernel import Kernel
 from slangkit.registry.project import Project
-from slangkit.verify.cases.subjects import find_subjects
+from slangkit.verify.cases.subjects import survey
+from slangkit.verify.gaps import must_be_tested
 
 Failures = list[tuple[str, Finding]]
 
@@ -35,28 +36,40 @@ def command(request: Request, lock_file: str | None, **given: Any) -> int:
     Examples:
       slangkit check
       slangkit check --strict -d sim --junit results.xml --shard 1/4
+      slangkit check --changed-since origin/main
+
+    With --strict, a warning about a test or a filter fails too, and so does a stable kernel
+    that skipped all its cases.
     """
     names = [field.name for field in dataclasses.fields(build.Settings) if field.name in given]
     building = build.Settings(**{name: given.pop(name) for name in names})
-    testing, console = test.Settings(**given), request.console
+    testing, console = test.Settings(strict=building.strict, **given), request.console
     if testing.takes_stdout:
         console.yield_stdout()
     with request.open() as project:
-        kernels = request.select(build.scan(request, project, building))
-        drifted = _hold_lock(request, project, kernels, lock_file)
+        if changes := test.find_changes(project, testing):
+            project.scan()  # most kernels' targets will not be wanted
+        else:
+            build.scan(request, project, building)
+        # The lock file may be what has changed, so it is held against unchanged kernels too.
+        drifted = _hold_lock(request, project, request.selection.of(project.kernels), lock_file)
+        test.keep_changed(request, project, changes)
+        kernels = request.select(project)
         untested = _demand_tests(request, project, kernels)
-        built = build.run(request, project, building)
+        is_due = kernels or project.problems_among(request.selection)
+        is_spared = bool(request.selection.unchanged) and not is_due
+        built = build.Built([], [], []) if is_spared else build.run(request, project, building)
         others = [*drifted, *untested, *built.failures]
-        passed = test.run(request, project, testing, others, built.artifacts)
+        tested = test.run(request, project, testing, others, built.artifacts, is_gate=True)
     stages = {
         "lock file": not drifted,
-        "coverage": not untested,
-        "build": built.ok,
-        "tests": passed,
+        "coverage": not untested and tested.is_covered,
+        "build": built.ok or is_spared,
+        "tests": tested.passed,
     }
     if failed := [name for name, held in stages.items() if not held]:
         console.say(console.style("red", f"check failed: {', '.join(failed)}"))
-        return 1
+        return 2 if tested.is_refused else 1
     console.say(console.style("green", "check passed"))
     return 0
 
@@ -79,9 +92,13 @@ def _hold_lock(
 
 
 def _demand_tests(request: Request, project: Project, kernels: Sequence[Kernel]) -> Failures:
-    """A stable kernel has a test, or says why it has none. Only compute kernels can have one."""
-    tested = {kernel for subject in find_subjects(project) for kernel in subject.steps}
-    bare = [k for k in kernels if k.status == "stable" and k.stage == "compute" and k not in tested]
+    """A stable kernel has a test, or says why it has none. The others without one are counted."""
+    subjects, refusals = survey(project)
+    tested = {kernel for subject in subjects for kernel in subject.steps}
+    # A test that is refused is reported itself.
+    tested.update(k for refusal in refusals for k in query.matching(refusal.test.kernel, kernels))
+    lacking = [kernel for kernel in kernels if kernel not in tested]
+    bare = list(filter(must_be_tested, lacking))
     hint = "add a test, or give its row under `kernels` an `untested: REASON`"
     found = [
         (k.id, Finding("untested", f"the stable kernel {k.id} has no test", k.location, hint))
@@ -89,6 +106,9 @@ def _demand_tests(request: Request, project: Project, kernels: Sequence[Kernel])
         if not k.recipe.row.untested
     ]
     request.console.report(finding for _, finding in found)
+    if lacking:
+        verb = "has" if len(lacking) == 1 else "have"
+        request.console.say(f"{len(lacking):,} of {counted(len(kernels), 'kernel')} {verb} no test")
     if excused := len(bare) - len(found):
         request.console.say(f"{counted(excused, 'stable kernel')} untested, with a reason")
     return found

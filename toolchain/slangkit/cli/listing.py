@@ -58,18 +58,27 @@ def _records(request: Request, targets: Sequence[str]) -> tuple[Records, bool]:
     """The whole registry is kept, so that any query is answered without opening the project."""
     replay = Replay(["registry", *request.paths, repr(request.extra)])
     if known := replay.recall():
-        (every,), problems = known, []
+        (every,), problems, broken = known, [], []
     else:
+        from slangkit.registry.clashes import macro_warnings
+
         with request.open() as project:
             every = [kernels.kernel_data(kernel) for kernel in project.scan().kernels]
+            warnings = macro_warnings(project, project.kernels, request.extra.defines)
+        request.console.report(warnings)
+        broken = [problem.known for problem in project.problems]
         problems = project.problems_among(request.selection)
         request.console.report(finding for problem in problems for finding in problem.findings)
-        if not project.problems:
+        if not project.problems and not warnings:
             request.record(replay, every)
     chosen = [record for record in every if request.selection.includes(record)]
     if not chosen and not problems:
         request.report_nothing(every, is_query=True)
+    else:
+        request.report_filters(every, broken)
     wanted = [record for record in chosen if not targets or set(targets) & set(record["targets"])]
+    if chosen and not wanted:
+        request.console.note(f"no selected kernel is built for {' or '.join(targets)}")
     return wanted, bool(every) and not problems
 
 

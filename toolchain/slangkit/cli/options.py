@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from slangkit.core.disk import Disk, write_if_changed
-from slangkit.core.findings import Finding, suggest, usage_error
+from slangkit.core.findings import Finding, usage_error
 from slangkit.core.replay import Replay, signature
 from slangkit.core.targets import DEVICES, OPTIONAL_VALIDATORS, TARGETS
 from slangkit.manifest.model import IDENTITY, Pattern, Settings
 from slangkit.manifest.paths import default_paths
-from slangkit.registry.query import Selection
+from slangkit.registry.query import NAME_OR_ID, Selection
+from slangkit.report import filters
 from slangkit.report.console import Console
 
 if TYPE_CHECKING:
@@ -55,6 +56,8 @@ class Request:
     jobs: int | None
     skipped: Sequence[str]
     disk: Disk = field(default_factory=Disk)
+    #: The warnings that `select` gave, and that `--strict` does not let pass in a test run.
+    doubts: list[Finding] = field(default_factory=list)
 
     def open(self, skip: Iterable[str] = ()) -> Project:
         """The project, not yet scanned. `skip` names validators that this command can spare."""
@@ -68,26 +71,38 @@ class Request:
         return adopt(Project(self.paths, self.extra, validators, self.jobs, progress, self.disk))
 
     def select(self, project: Project) -> list[Kernel]:
-        """The selected kernels. Sources that failed, and an empty choice, are reported."""
+        """The selected kernels. Sources that failed, and filters without effect, are reported."""
+        from slangkit.registry.clashes import macro_warnings
+
         kernels, problems = (
             self.selection.of(project.kernels),
             project.problems_among(self.selection),
         )
         self.console.report(finding for problem in problems for finding in problem.findings)
-        if not kernels and not problems:
-            self.report_nothing([kernel.identity() for kernel in project.kernels])
+        self.doubts = macro_warnings(project, kernels, self.extra.defines)
+        self.console.report(self.doubts)
+        records = [kernel.identity() for kernel in project.kernels] if self.selection else []
+        if kernels or problems or self.selection.unchanged:
+            self.doubts += self.report_filters(records, [p.known for p in project.problems])
+        else:
+            self.report_nothing(records)
         return kernels
+
+    def report_filters(
+        self, records: Sequence[Mapping[str, Any]], broken: Sequence[Mapping[str, str]]
+    ) -> list[Finding]:
+        """Name each glob that selects nothing, and return those that match no kernel at all."""
+        unmatched = list(filters.unmatched(self.selection, records, broken))
+        self.console.report([*unmatched, *filters.outweighed(self.selection, records)])
+        return unmatched
 
     def report_nothing(self, records: Sequence[Mapping[str, Any]], is_query: bool = False) -> None:
         """Say that none of the kernels with these `records` is selected. A query may find none."""
         message = f"there is no kernel in {', '.join(self.paths)}"
         hint = 'an entry point has [shader("compute")] and [numthreads]; try `slangkit init`'
-        if records and self.selection:
-            key, globs = next(item for item in self.selection.globs.items() if item[1])
-            known = [str(record.get(key, "")) for record in records]
-            message = f"no kernel has {self.selection}"
-            hint = suggest(globs[0], filter(None, known)) if globs[0] not in known else ""
         finding = Finding("usage", message, hint=hint)
+        if records and self.selection:
+            finding = filters.nothing_selected(self.selection, records)
         self.console.report(
             [replace(finding, severity="warning") if is_query and records else finding]
         )
@@ -115,6 +130,13 @@ def _pairs(items: Sequence[str], flag: str) -> list[tuple[str, str]]:
     return pairs
 
 
+def _excluded(items: Sequence[str]) -> dict[str, list[str]]:
+    excluded = {NAME_OR_ID: [item for item in items if "=" not in item]}
+    for key, glob in _pairs([item for item in items if "=" in item], "--exclude"):
+        excluded.setdefault(key, []).append(glob or "*")
+    return excluded
+
+
 def reads_sources(command: Callable[..., Any]) -> Callable[..., Any]:
     """Give a command PATH..., -I, -D, -j and the selecting flags, as one first `Request`."""
 
@@ -131,6 +153,12 @@ def reads_sources(command: Callable[..., Any]) -> Callable[..., Any]:
             multiple=True,
             metavar="KEY=GLOB",
             help="Select by any other attribute or parameter.",
+        ),
+        click.option(
+            "--exclude",
+            multiple=True,
+            metavar="[KEY=]GLOB",
+            help="Leave out kernels by name or id, or by any attribute or parameter.",
         ),
         click.option(
             "-I",
@@ -163,14 +191,13 @@ def reads_sources(command: Callable[..., Any]) -> Callable[..., Any]:
         globs = {key: list(given.pop(key)) for key in (*IDENTITY, "id")}
         for key, glob in _pairs(given.pop("attribute"), "--attribute"):
             globs.setdefault(key, []).append(glob or "*")
+        selection = Selection(globs, _excluded(given.pop("exclude")))
         include = tuple(Pattern(os.getcwd(), folder) for folder in given.pop("include"))
         extra = Settings(include=include, defines=dict(_pairs(given.pop("defines"), "-D")))
         disk = Disk()
         paths = given.pop("paths") or default_paths(disk)
         jobs, skipped = given.pop("jobs"), given.pop("skip_validator")
-        return command(
-            Request(console, paths, Selection(globs), extra, jobs, skipped, disk), **given
-        )
+        return command(Request(console, paths, selection, extra, jobs, skipped, disk), **given)
 
     return wrapper
 

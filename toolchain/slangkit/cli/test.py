@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import click
 
@@ -20,16 +20,19 @@ from slangkit.cli.options import (
     together,
     write_report,
 )
-from slangkit.core.findings import Finding, usage_error
+from slangkit.core.findings import Finding, Severity, usage_error
 from slangkit.core.text import counted
+from slangkit.registry.kernel import Kernel
 from slangkit.registry.project import Project
 from slangkit.report import results as reports
-from slangkit.verify.cases.subjects import find_subjects
-from slangkit.verify.results import Result
+from slangkit.report.findings import printable
+from slangkit.report.html import Run, Timed, page, read_saved
+from slangkit.verify.cases.subjects import Subject, survey
+from slangkit.verify.changes import Changes, unchanged_ids
+from slangkit.verify.gaps import never_ran
+from slangkit.verify.results import Result, describe_case
+from slangkit.verify.running.dump import dump_case
 from slangkit.verify.running.runner import Options, Runner
-
-if TYPE_CHECKING:
-    from slangkit.report.html import Timed
 
 
 def _shard(context: click.Context, option: click.Parameter, text: str) -> tuple[int, int]:
@@ -72,8 +75,7 @@ test_options = together(
     click.option(
         "--subgroup-size",
         type=click.Choice([str(2**n) for n in range(2, 8)]),
-        default="32",
-        help="The simulator's. Default: 32.",
+        help="The simulator's. Default: 32, and others in exploring.",
     ),
     click.option(
         "--shard",
@@ -92,6 +94,11 @@ test_options = together(
     click.option(
         "--case", metavar="ROW", help="Run this case, not the listed ones: '{rows: 3, k: 2}'."
     ),
+    click.option(
+        "--changed-since",
+        metavar="REVISION",
+        help="Take only the kernels whose files or tests differ from this git revision.",
+    ),
     click.option("-v", "--verbose", is_flag=True, help="Print a line for every case."),
 )
 
@@ -105,20 +112,45 @@ class Settings:
     html_bench: Sequence[str]
     timeout: float
     seed: int
-    subgroup_size: str
+    subgroup_size: str | None
     shard: tuple[int, int]
     verbose: bool
     explore: int
     case: str | None
+    changed_since: str | None
+    strict: bool
+    dump: str | None = None
+
+    def options(self, jobs: int | None) -> Options:
+        size = int(self.subgroup_size or Options.subgroup_size)
+        is_pinned = self.subgroup_size is not None
+        return Options(self.seed, self.timeout, size, jobs, self.strict, is_pinned)
 
     @property
     def takes_stdout(self) -> bool:
         return "-" in (self.json_file, self.junit, self.html)
 
 
+@dataclass(frozen=True)
+class Tested:
+    #: Something ran, and all of it held.
+    passed: bool = True
+    #: A test is at fault itself, which makes its manifest a bad one.
+    is_refused: bool = False
+    #: No stable kernel skipped all its cases, or `--strict` was not given.
+    is_covered: bool = True
+
+
 @click.command("test")
 @reads_sources
 @test_options
+@click.option("--strict", is_flag=True, help="Fail on warnings about tests and filters.")
+@click.option(
+    "--dump",
+    type=click.Path(dir_okay=False),
+    metavar="FILE.npz",
+    help="Save the arrays of the first case that fails, or else of the first case.",
+)
 def command(request: Request, **given: Any) -> int:
     """Run the manifests' tests against their references.
 
@@ -127,13 +159,38 @@ def command(request: Request, **given: Any) -> int:
       slangkit test
       slangkit test manifests/gemm.yaml -d sim -d vulkan --dtype f16
       slangkit test --name top_k --explore 100
+      slangkit test --changed-since main --exclude status=deprecated
     """
     settings = Settings(**given)
     if settings.takes_stdout:
         request.console.yield_stdout()
     # A CUDA device compiles the code itself, so NVRTC's check would only be done twice.
     with request.open(skip=["nvrtc"]) as project:
-        return 0 if run(request, project.scan(), settings) else 1
+        changes = find_changes(project, settings)
+        keep_changed(request, project.scan(), changes)
+        tested = run(request, project, settings)
+    return 2 if tested.is_refused else 0 if tested.passed else 1
+
+
+def find_changes(project: Project, settings: Settings) -> Changes | None:
+    """Asked before anything is compiled, so that a wrong revision costs no wait."""
+    if settings.changed_since is None:
+        return None
+    return Changes(settings.changed_since, project.root)
+
+
+def keep_changed(request: Request, project: Project, changes: Changes | None) -> None:
+    """Narrow the request's selection. If that leaves nothing, `unchanged` tells why."""
+    selected = len(request.selection.of(project.kernels))
+    if changes is None or not (selected or project.problems_among(request.selection)):
+        return
+    request.selection = replace(request.selection, unchanged=unchanged_ids(project, changes))
+    changed = len(request.selection.of(project.kernels))
+    since = printable(f"changed since {changes.revision}")
+    if changed or project.problems_among(request.selection):
+        request.console.say(f"{changed:,} of {counted(selected, 'kernel')} {since}")
+    else:
+        request.console.say(f"nothing to test: no kernel has {since}")
 
 
 def run(
@@ -142,44 +199,104 @@ def run(
     settings: Settings,
     others: Sequence[tuple[str, Finding]] = (),
     built: Sequence[Artifact] = (),
-) -> bool:
-    """Test a scanned project and write the reports. True if something ran and all of it held."""
+    is_gate: bool = False,
+) -> Tested:
+    """Test a scanned project and write the reports. A gate also wants stable kernels to run."""
     console, saved = request.console, _saved_timings(settings)
     kernels, problems = request.select(project), project.problems_among(request.selection)
-    subjects = find_subjects(project, request.selection)
-    options = Options(settings.seed, settings.timeout, int(settings.subgroup_size), request.jobs)
-    with Runner(project, options) as runner:
-        if subjects or problems:
+    subjects, refusals = survey(project, request.selection)
+    console.report(finding for refusal in refusals for finding in refusal.findings)
+    with Runner(project, settings.options(request.jobs)) as runner:
+        if subjects or problems or refusals:
             runner.open(settings.devices)
         results = [Result(p.id, d, {}, p.findings) for p in problems for d in runner.devices]
+        results += [
+            Result(refusal.test.kernel, device, {}, refusal.findings, refusal.test.location)
+            for refusal in refusals
+            for device in runner.devices
+        ]
         printer = reports.ResultPrinter(console, settings.verbose)
         cases = Cases(request, runner, printer, settings.shard)
         results += cases.run(subjects, settings.case)
         results += cases.explore(subjects, settings.explore) if settings.explore else []
-    if settings.json_file:
-        write_report(settings.json_file, reports.as_json(results))
-    if settings.junit:
-        write_report(settings.junit, reports.as_junit(results, others))
-    if settings.html:
-        from slangkit.report import html
+        idle = _idle_kernels(request, runner, subjects, results) if is_gate else []
+        doubts = [("--strict", replace(doubt, severity="error")) for doubt in request.doubts]
+        others = [*others, *idle, *doubts] if settings.strict else others
+        _write_reports(
+            settings,
+            Run(request.paths, kernels, [*runner.artifacts, *built], results, others, saved),
+        )
+        passed = _sum_up(request, cases, kernels, results)
+        if settings.dump:
+            _dump(request, runner, subjects, results, settings.dump)
+    if settings.strict and doubts:
+        console.say(f"--strict fails the run for {counted(len(doubts), 'warning')} above")
+        passed = False
+    is_refused = bool(refusals) or any(result.refusals for result in results)
+    return Tested(passed and not is_refused, is_refused, not (settings.strict and idle))
 
-        artifacts = [*runner.artifacts, *built]
-        shown = html.Run(request.paths, kernels, artifacts, results, others, saved)
-        write_report(settings.html, html.page(shown))
+
+def _idle_kernels(
+    request: Request, runner: Runner, subjects: Sequence[Subject], results: Sequence[Result]
+) -> list[tuple[str, Finding]]:
+    severity: Severity = "error" if runner.options.strict else "warning"
+    found = [
+        (kernel.id, replace(finding, severity=severity))
+        for kernel, finding in never_ran(runner, subjects, results)
+    ]
+    request.console.report(finding for _, finding in found)
+    return found
+
+
+def _write_reports(settings: Settings, shown: Run) -> None:
+    if settings.json_file:
+        write_report(settings.json_file, reports.as_json(shown.results))
+    if settings.junit:
+        write_report(settings.junit, reports.as_junit(shown.results, shown.others))
+    if settings.html:
+        write_report(settings.html, page(shown))
+
+
+def _sum_up(
+    request: Request, cases: Cases, kernels: Sequence[Kernel], results: Sequence[Result]
+) -> bool:
+    """Print the last lines. True if something ran and all of it held."""
+    console = request.console
     if results:
-        console.say(f"{reports.tally(results)} on {', '.join(runner.devices)}")
+        console.say(*reports.other_forms(results))
+        console.say(f"{reports.tally(results)} on {', '.join(cases.runner.devices)}")
     elif cases.is_spare:
         console.say("this shard has no case; the other shards take them all")
-    ran = cases.is_spare or any(result.verdict != "skip" for result in results)
+    elif request.selection.unchanged:
+        if kernels:
+            console.say("nothing to test: no kernel that has changed has a test")
+        return True
+    has_passes = any(result.verdict == "pass" for result in results)
+    # An empty case passes only beside a fuller one, which may be in another shard.
+    is_shared = cases.is_spare or (has_passes and cases.shard[1] > 1)
+    ran = is_shared or any(result.ran for result in results)
     if kernels and not ran:
-        why = (
-            "every case was skipped"
-            if results
-            else f"no test names the {counted(len(kernels), 'kernel')} found"
-        )
-        hint = "" if results else "add `tests` to a manifest; `slangkit init` writes an example"
+        why, hint = "no element was compared" if has_passes else "every case was skipped", ""
+        if not results:
+            why = f"no test names the {counted(len(kernels), 'kernel')} found"
+            hint = "add `tests` to a manifest; `slangkit init` writes an example"
         console.report([Finding("usage", f"nothing ran: {why}", hint=hint)])
     return ran and not any(result.failed for result in results)
+
+
+def _dump(
+    request: Request,
+    runner: Runner,
+    subjects: Sequence[Subject],
+    results: Sequence[Result],
+    path: str,
+) -> None:
+    if result := dump_case(runner, subjects, results, path):
+        case = f"{result.kernel} {describe_case(result.case)}".rstrip()
+        request.console.say(printable(f"{path} holds {case} on {result.device} ({result.verdict})"))
+    else:
+        message = f"{path} was not written, because the case gave no arrays or none ran"
+        request.console.report([Finding("usage", message, severity="warning")])
 
 
 def _saved_timings(settings: Settings) -> list[Timed]:
@@ -188,6 +305,4 @@ def _saved_timings(settings: Settings) -> list[Timed]:
         return []
     if not settings.html:
         raise usage_error("--html-bench adds charts to a page", hint="name one with --html FILE")
-    from slangkit.report.html import read_saved
-
     return [timed for path in settings.html_bench for timed in read_saved(os.path.abspath(path))]

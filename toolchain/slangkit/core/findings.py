@@ -23,7 +23,9 @@ Kind = Literal[
     "usage",
     "drift",
     "untested",
+    "unexpected-pass",
 ]
+Severity = Literal["error", "warning"]
 
 
 @dataclass(frozen=True, order=True)
@@ -52,7 +54,7 @@ class Finding:
     location: Location | None = None
     hint: str = ""
     notes: tuple[Note, ...] = ()
-    severity: Literal["error", "warning"] = "error"
+    severity: Severity = "error"
 
     def relocated(self, rename: Callable[[str], str]) -> Finding:
         """The same finding with every file name passed through `rename`."""

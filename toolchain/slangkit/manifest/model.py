@@ -97,7 +97,7 @@ class Tolerance:
         return f"rtol {self.rtol:g}, atol {self.atol:g}" if self.rtol or self.atol else "exact"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ToleranceFormula:
     """A tolerance whose numbers depend on the case."""
 
@@ -164,6 +164,9 @@ class KnownFailure:
     #: The devices on which the test fails. Empty for all.
     devices: tuple[str, ...] = ()
 
+    def covers(self, device: str) -> bool:
+        return not self.devices or device in self.devices
+
 
 @dataclass(frozen=True)
 class Test:
@@ -187,6 +190,27 @@ class Test:
     #: Sees the inputs, the values and the outputs, and fails by raising.
     check: Function | None = None
     xfail: KnownFailure | None = None
+    #: Names, ids or globs of kernels that `kernel` matches, and that the test is not for.
+    exclude: tuple[str, ...] = ()
+    #: Where each value of the cases and of `let` is first given.
+    places: Mapping[str, Location] = field(default_factory=dict, compare=False)
+
+    @property
+    def functions(self) -> list[Function]:
+        """The user's Python that it calls."""
+        sources = (*(spec.fill.source for spec in self.buffers), self.reference, self.check)
+        return [source for source in sources if isinstance(source, Function)]
+
+    @property
+    def files(self) -> list[str]:
+        """Its manifest, and the Python files and stored arrays that it names."""
+        sources = (source for spec in self.buffers for source in (spec.fill.source, spec.reference))
+        stored = [source for source in sources if isinstance(source, Stored)]
+        return [
+            self.location.file,
+            *(one.file for one in stored),
+            *(f.file for f in self.functions),
+        ]
 
     def behind(self, names: Iterable[str]) -> set[str]:
         """These names, and all that `let` reads to work them out."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Literal, cast, get_args
 
 from slangkit.core import dtypes
-from slangkit.core.findings import Kind, UsageError, suggest
+from slangkit.core.findings import Kind, Location, UsageError, suggest
 from slangkit.core.targets import DEVICES
 from slangkit.manifest import limits, values
 from slangkit.manifest.document import Node
@@ -34,7 +34,7 @@ STEP_KEYS = ("kernel", "bindings", "constants", "specialize", "threads", "groups
 TEST_KEYS = (
     *STEP_KEYS,
     *("cases", "buffers", "steps", "reference", "tolerance", "ranges", "where", "hard", "bench"),
-    *("let", "check", "xfail"),
+    *("let", "check", "xfail", "exclude"),
 )
 BUFFER_KEYS = ("shape", "dtype", "role", "fill", "tolerance", "reference", "slot")
 FILLS = ("normal", "uniform", "integers", "constant", "values", "file", "python")
@@ -44,7 +44,9 @@ HARD_INPUTS = ("extremes", "nan")
 XFAIL_KEYS = ("reason", "kinds", "devices")
 #: The kinds of finding with which a case can fail.
 FAILURE_KINDS = tuple(
-    kind for kind in get_args(Kind) if kind not in ("unsupported", "usage", "drift", "untested")
+    kind
+    for kind in get_args(Kind)
+    if kind not in ("unsupported", "usage", "drift", "untested", "unexpected-pass")
 )
 
 
@@ -53,7 +55,8 @@ def read_test(node: Node, parameters: Collection[str] = ()) -> Test:
     keys = node.mapping(TEST_KEYS, required=["kernel", "buffers"])
     cases = _cases(keys.get("cases", ABSENT)) or ({},)
     names = {name for case in cases for name in case}
-    let = _let(keys.get("let", ABSENT), names)
+    bench = _bench(keys["bench"]) if "bench" in keys else None
+    let = _let(keys.get("let", ABSENT), names.union(*(bench.cases if bench else ())))
     buffers = [
         _buffer(name, spec, {*names, *parameters, *let})
         for name, spec in keys["buffers"].mapping().items()
@@ -75,11 +78,21 @@ def read_test(node: Node, parameters: Collection[str] = ()) -> Test:
         _ranges(keys.get("ranges", ABSENT), names),
         values.expressions(keys.get("where", ABSENT)),
         tuple(item.choice(HARD_INPUTS) for item in keys.get("hard", ABSENT).items()),
-        _bench(keys["bench"]) if "bench" in keys else None,
+        bench,
         let,
         check,
         _xfail(keys["xfail"]) if "xfail" in keys else None,
+        tuple(item.text() for item in keys.get("exclude", ABSENT).items()),
+        _places([*keys.get("cases", ABSENT).items(), keys.get("let", ABSENT)]),
     )
+
+
+def _places(rows: list[Node]) -> dict[str, Location]:
+    places: dict[str, Location] = {}
+    for row in rows:
+        for name, node in row.mapping().items():
+            places.setdefault(name, node.location)
+    return places
 
 
 def _let(node: Node, case_names: Collection[str]) -> dict[str, Expression]:

@@ -13,25 +13,44 @@ from slangkit.core.findings import Location, suggest, usage_error
 if TYPE_CHECKING:
     from slangkit.registry.kernel import Kernel
 
+NAME_OR_ID = "name or id"
+
 
 @dataclass(frozen=True)
 class Selection:
     """Globs by attribute, parameter or `id`. A kernel must match one glob of every key."""
 
     globs: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    #: It must match none of these. Those under `NAME_OR_ID` are held against both.
+    excluded: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    #: The ids that `--changed-since` leaves out.
+    unchanged: frozenset[str] = frozenset()
 
     def __bool__(self) -> bool:
-        return any(self.globs.values())
+        return any(self.globs.values()) or any(self.excluded.values()) or bool(self.unchanged)
 
     def __str__(self) -> str:
-        return " and ".join(f"{k} {' or '.join(globs)}" for k, globs in self.globs.items() if globs)
+        parts = [f"{key} {' or '.join(globs)}" for key, globs in self.globs.items() if globs]
+        parts += [f"no {key} {' or '.join(globs)}" for key, globs in self.excluded.items() if globs]
+        return " and ".join(parts)
 
-    def may_include(self, known: Mapping[str, Any]) -> bool:
-        """Whether a kernel of which only this much is known could be selected."""
+    def may_include(self, known: Mapping[str, Any], likely_id: str = "") -> bool:
+        """Whether a kernel of which only this much is known could be selected.
+
+        A source that does not compile can be left out by the id under which it is reported.
+        """
+        guessed = {"id": likely_id, "name": likely_id.split(".")[1]} if likely_id else {}
+        if self._leaves_out({**guessed, **known}):
+            return False
         return all(
             any(_fits(key, known[key], glob) for glob in globs)
             for key, globs in self.globs.items()
             if globs and key in known
+        )
+
+    def _leaves_out(self, known: Mapping[str, Any]) -> bool:
+        return known.get("id") in self.unchanged or any(
+            has(known, key, glob) for key, globs in self.excluded.items() for glob in globs
         )
 
     def of(self, kernels: Iterable[Kernel]) -> list[Kernel]:
@@ -41,8 +60,18 @@ class Selection:
 
     def includes(self, record: Mapping[str, Any]) -> bool:
         """Whether the kernel with this `Kernel.identity` is selected."""
-        known = {**record.get("parameters", {}), **record.get("attributes", {}), **record}
+        known = facts(record)
         return all(key in known for key, g in self.globs.items() if g) and self.may_include(known)
+
+
+def facts(record: Mapping[str, Any]) -> dict[str, Any]:
+    """All by which the kernel with this `Kernel.identity` can be selected."""
+    return {**record.get("parameters", {}), **record.get("attributes", {}), **record}
+
+
+def has(known: Mapping[str, Any], key: str, glob: str) -> bool:
+    keys = ("name", "id") if key == NAME_OR_ID else (key,)
+    return any(one in known and _fits(one, known[one], glob) for one in keys)
 
 
 def _fits(key: str, value: Any, glob: str) -> bool:

@@ -50,11 +50,16 @@ class Recipe:
     def allowed(self) -> bool:
         return all(condition.evaluate(self.values) for condition in self.row.where)
 
+    @property
+    def macros(self) -> dict[str, str]:
+        """Those that its dtype and its parameters define."""
+        parameters = {name: spelled(value) for name, value in self.parameters.items()}
+        return _dtype_macros(self.dtype) | parameters
+
     def unit(self) -> Unit:
         if not (self.dtype or self.parameters or self.row.replace):
             return self.base
-        defines = dict(self.base.defines) | _dtype_macros(self.dtype)
-        defines |= {name: spelled(value) for name, value in self.parameters.items()}
+        defines = dict(self.base.defines) | self.macros
         known = {name: spelled(value) for name, value in self.values.items()}
         placeholders = (
             (key, _PLACEHOLDER.sub(lambda m: known.get(m[1], m[0]), text))

@@ -9,7 +9,9 @@ from slangkit.core.findings import Finding, Location, errors
 from slangkit.manifest.model import Values
 
 Verdict = Literal["pass", "skip", "fail", "error"]
-_ERROR_KINDS = {"compile", "timeout", "crash"}
+#: The `form` of a result for which the shipped bytes ran as they are.
+SHIPPED = "shipped"
+_ERROR_KINDS = {"compile", "timeout", "crash", "usage"}
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,14 @@ class Result:
     printed: str = ""
     #: How many elements were compared with a reference, or shown to a `check`. None if not counted.
     compared: int | None = None
+    #: For a known failure, the reason that its test's `xfail` gives.
+    xfail: str = ""
 
     @property
     def verdict(self) -> Verdict:
-        """A wrong result outranks a validator's finding beside it."""
+        """A wrong result outranks a validator's finding beside it. A known failure is a skip."""
+        if self.xfail:
+            return "skip"
         kinds = {finding.kind for finding in errors(self.findings)}
         if kinds - _ERROR_KINDS - {"unsupported"}:
             return "fail"
@@ -58,6 +64,27 @@ class Result:
     @property
     def failed(self) -> bool:
         return self.verdict in ("fail", "error")
+
+    @property
+    def ran(self) -> bool:
+        """Whether it says anything about the kernel. A skip does not, nor does an empty case."""
+        return self.failed or bool(self.xfail) or (self.verdict == "pass" and self.compared != 0)
+
+    @property
+    def refusals(self) -> list[Finding]:
+        """The faults of the test itself, which make the manifest a bad one."""
+        return [finding for finding in errors(self.findings) if finding.kind == "usage"]
+
+    @property
+    def warnings(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "warning"]
+
+    @property
+    def reason(self) -> str:
+        """Why it did not pass, in one line."""
+        if self.xfail:
+            return f"known failure: {self.xfail}"
+        return next((finding.message for finding in errors(self.findings)), "")
 
 
 def describe_case(case: Values) -> str:

@@ -14,6 +14,7 @@ from slangkit.core.version import __version__
 from slangkit.registry.kernel import Kernel
 from slangkit.report.findings import label, printable, source_lines, where
 from slangkit.report.html.benchmarks import Timed, bar
+from slangkit.report.results import printed_text
 from slangkit.verify.results import Result, describe_case
 
 _CONTEXT, _WIDEST = 2, 200
@@ -114,6 +115,9 @@ def _result(result: Result, table: _Findings) -> dict[str, Any]:
         "device": result.device,
         "case": describe_case(result.case),
         "verdict": result.verdict,
+        "xfail": result.xfail,
+        "reason": result.reason,
+        "printed": printed_text(result),
         "seed": str(result.seed),
         "ran": f"{result.form} {result.hash[:12]}" if result.form else "",
         "findings": table.add(result.findings),

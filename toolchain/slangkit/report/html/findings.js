@@ -38,7 +38,8 @@ function exploredView({ explored, test }) {
 }
 
 function outcomeView(result) {
-  const words = html("div", findingsView(result.findings), exploredView(result));
+  const printed = result.printed && html("div.note", html("p", "Printed:"), html("pre", result.printed));
+  const words = html("div", findingsView(result.findings), printed, exploredView(result));
   const maps = (result.maps ?? []).filter(({ shape }) => shape.some((length) => length > 1));
   return html("div.outcome", words, maps.length > 0 && html("div", maps.map(heatMap)));
 }

@@ -1,10 +1,11 @@
 const byId = (id) => document.getElementById(id);
-const countOf = (results, verdict) => results.filter((result) => result.verdict === verdict).length;
+const outcomeOf = (result) => (result.xfail ? "xfail" : result.verdict);
+const countOf = (results, outcome) => results.filter((result) => outcomeOf(result) === outcome).length;
 const FILTERS = {
   all: () => true,
   failed: (kernel) => kernel.failures.length > 0 || kernel.bars.some((bar) => bar.regressed),
   skipped: (kernel) => countOf(kernel.results, "skip") > 0,
-  untested: (kernel) => kernel.results.every((result) => result.verdict === "skip"),
+  untested: (kernel) => kernel.results.every((result) => outcomeOf(result) === "skip"),
 };
 // The search and the filter live in the address, so that a link keeps them.
 const view = new URLSearchParams(location.hash.slice(1));
@@ -22,7 +23,9 @@ function deviceCell(results) {
   const [failed, passed] = [results.filter(hasFailed).length, countOf(results, "pass")];
   if (failed) return badge("fail", `${number(failed)} of ${number(results.length)} fail`);
   const skipped = results.find((result) => result.verdict === "skip");
-  const reason = skipped ? DATA.findings[skipped.findings[0]].message : "";
+  const known = results.filter((result) => result.xfail);
+  if (known.length) return badge("xfail", `${number(known.length)} of ${number(results.length)} xfail`, known[0].reason);
+  const reason = skipped?.reason ?? "";
   if (passed) return badge("pass", `${number(passed)}${skipped ? ` of ${number(results.length)}` : ""} pass`, reason);
   return skipped && badge("skip", "skip", reason);
 }
@@ -51,15 +54,16 @@ function kernelRow(kernel) {
 }
 
 function caseRow(result) {
-  const reason = result.findings && DATA.findings[result.findings[0]].message;
+  const reason = [result.reason, result.printed && folded("Printed", () => html("pre", result.printed))];
   const texts = [result.device, html("code", result.case), result.seed, html("code", result.ran), reason];
-  return html("tr", [badge(result.verdict), ...texts].map((cell) => html("td", cell)));
+  return html("tr", [badge(outcomeOf(result)), ...texts].map((cell) => html("td", cell)));
 }
 
 function kernelView(kernel) {
   const built = Object.entries(kernel.targets).filter(([name]) => DATA.targets.includes(name));
   const facts = [...kernel.facts, ...built.map(([name, { state, note }]) => [name, note ? `${state}: ${note}` : state])];
   const warnings = built.flatMap(([, { state, findings }]) => (state === "fail" ? [] : (findings ?? [])));
+  warnings.push(...kernel.results.flatMap((result) => (hasFailed(result) ? [] : (result.findings ?? []))).filter((n) => DATA.findings[n].label === "warning"));
   const head = html("thead", html("tr", ["", "device", "case", "seed", "what ran", ""].map((name) => html("th", name))));
   const cases = html("tbody");
   return [
@@ -119,7 +123,7 @@ function choose(key, value) {
 function drawHeader() {
   const results = DATA.kernels.flatMap((kernel) => kernel.results);
   const failing = DATA.kernels.filter(FILTERS.failed).length;
-  const words = { pass: "passed", fail: "failed", error: "gave an error", skip: "skipped" };
+  const words = { pass: "passed", fail: "failed", error: "gave an error", skip: "skipped", xfail: "failed as known" };
   document.title = byId("title").textContent = DATA.title;
   fill(byId("tally"), {}, [
     failing ? badge("fail", `${number(failing)} of ${counted(DATA.kernels.length, "kernel")} failed`) : badge("plain", counted(DATA.kernels.length, "kernel")),

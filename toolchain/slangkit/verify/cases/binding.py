@@ -21,6 +21,7 @@ from slangkit.manifest import limits
 from slangkit.manifest.expressions import slot_name
 from slangkit.manifest.model import BufferSpec, Step, Test, Tolerance, ToleranceFormula, Values
 from slangkit.registry.kernel import Kernel
+from slangkit.verify.cases.built import disagreements
 from slangkit.verify.cases.constants import constants_for, specialization_for, spellings
 from slangkit.verify.cases.launch import Launch
 
@@ -83,7 +84,10 @@ def with_let(test: Test, kernel: Kernel, case: Values) -> Values:
 
 
 def broken_condition(kernel: Kernel, case: Values) -> Finding | None:
-    """The first condition in the kernel's `requires` that the case does not meet."""
+    """Why the case is not for this kernel: a compiled-in value, or a condition in `requires`."""
+    for name, value in disagreements(kernel, case).items():
+        message = f"it is compiled with {name}={value}, and the case asks for another {name}"
+        return Finding("unsupported", message, kernel.location)
     values = values_for(kernel, case) if kernel.needs.conditions else {}
     for condition in kernel.needs.conditions:
         if not condition.evaluate(values):
@@ -98,7 +102,7 @@ def bind(test: Test, kernel: Kernel, artifacts: Sequence[Artifact], case: Values
     launches, measured = [], set()
     for step, artifact in zip(test.steps, artifacts, strict=True):
         own = {**values, **values_for(artifact.kernel, case)}
-        launch = _launch(test, step, artifact, own)
+        launch = _launch(test, step, artifact, own, case)
         launches.append(launch)
         measured |= {
             b for name in artifact.interface.measured for b in launch.bindings.get(name, ())
@@ -139,7 +143,9 @@ def _stated_tolerance(test: Test, spec: BufferSpec, dtype: str, values: Values) 
     return first.resolve(values) if isinstance(first, ToleranceFormula) else first
 
 
-def _launch(test: Test, step: Step, artifact: Artifact, values: dict[str, Any]) -> Launch:
+def _launch(
+    test: Test, step: Step, artifact: Artifact, values: dict[str, Any], case: Values
+) -> Launch:
     interface = artifact.interface
     bindings, slots = _bindings(test, step, artifact)
     values = values | {slot_name(name): slots.index(name) for name in slots}
@@ -151,7 +157,7 @@ def _launch(test: Test, step: Step, artifact: Artifact, values: dict[str, Any]) 
         (size[0], size[1], size[2]),
         bindings,
         constants_for(step, interface, artifact.kernel, values),
-        specialization_for(step, interface, values),
+        specialization_for(step, interface, values, case),
     )
 
 

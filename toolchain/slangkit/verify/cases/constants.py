@@ -10,7 +10,7 @@ from slangkit.core import dtypes
 from slangkit.core.findings import Location, usage_error
 from slangkit.interface.model import Field, Interface
 from slangkit.manifest.expressions import slot_name
-from slangkit.manifest.model import Step
+from slangkit.manifest.model import Step, Values
 from slangkit.registry.kernel import Kernel
 
 if TYPE_CHECKING:
@@ -104,10 +104,17 @@ def fitted(
 
 
 def specialization_for(
-    step: Step, interface: Interface, values: Mapping[str, Any]
+    step: Step, interface: Interface, values: Mapping[str, Any], case: Values
 ) -> dict[str, int | float]:
-    return {
-        c.name: fitted(given.evaluate(values), c.dtype, c.name, given.location, c.boolean)
-        for c in interface.specialization
-        if (given := step.specialize.get(c.name))
-    }
+    """Each takes its entry in `specialize`, else the case's value of its name, else its default."""
+    chosen = {}
+    for constant in interface.specialization:
+        name = constant.name
+        if given := step.specialize.get(name):
+            value, place = given.evaluate(values), given.location
+        elif name in case and name != "dtype":
+            value, place = case[name], step.location
+        else:
+            continue
+        chosen[name] = fitted(value, constant.dtype, name, place, constant.boolean)
+    return chosen

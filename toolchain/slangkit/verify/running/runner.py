@@ -19,13 +19,15 @@ from slangkit.registry.project import Project
 from slangkit.verify.cases.binding import bind, broken_condition, clash, program_of, with_let
 from slangkit.verify.cases.reserved import HARD, HARD_KINDS, SEED
 from slangkit.verify.cases.subjects import Subject
-from slangkit.verify.results import Result
+from slangkit.verify.results import SHIPPED, Result
 from slangkit.verify.running import fit
 from slangkit.verify.running.job import joint_hash
 from slangkit.verify.running.trial import Evidence, Trial
+from slangkit.verify.running.verdicts import settle
 
 #: The simulator keeps time itself, and gets this much longer so that it can say where it was.
 _GRACE = 10.0
+_CUTS_SHORT = ("compile", "crash", "timeout", "unsupported", "usage")
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -37,8 +39,6 @@ class Options:
     jobs: int | None = None
     #: Warnings about a test count as failures.
     strict: bool = False
-    #: The `.npz` file that is to hold a case's arrays.
-    dump: str | None = None
     #: The user chose `subgroup_size`, so exploring draws no other.
     subgroup_pinned: bool = False
 
@@ -118,9 +118,12 @@ class Runner:
         def ended(*findings: Finding) -> Prepared:
             return Prepared(replace(result, findings=tuple(dict.fromkeys(findings))))
 
+        for step in subject.steps:
+            if why := fit.kernel_misfit(step, device, info):
+                return ended(why)
         whole_case = with_let(test, kernel, case)
         for step in subject.steps:
-            if why := fit.kernel_misfit(step, device, info) or broken_condition(step, whole_case):
+            if why := broken_condition(step, whole_case):
                 return ended(why)
         artifacts = [self._artifacts[step, DEVICE_TARGETS[device]] for step in subject.steps]
         simulated = [
@@ -153,6 +156,7 @@ class Runner:
         return Prepared(replace(result, findings=tuple(objections), hash=shipped), trial)
 
     def submit(self, prepared: Prepared) -> Future[Result]:
+        """The result as the judge gives it, with no regard to `xfail` or `strict`."""
         if prepared.trial is None:
             done: Future[Result] = Future()
             done.set_result(prepared.result)
@@ -163,11 +167,24 @@ class Runner:
         )
 
     def run(self, work: Sequence[tuple[Subject, str, Values]]) -> Iterator[Result]:
-        """The results in the order of `work`. Every case is bound before any runs."""
+        """The settled results, in the order of `work`. A bad case costs only its own."""
         self.build({subject: None for subject, _, _ in work})
-        prepared = [self.prepare(*item) for item in work]
-        for future in [self.submit(one) for one in prepared]:
-            yield future.result()
+        prepared = [self._prepare_or_refuse(*item) for item in work]
+        futures = [
+            self.pools[one.trial.device].run(partial(gather, one.trial)) if one.trial else None
+            for one in prepared
+        ]
+        for (subject, _, _), one, future in zip(work, prepared, futures, strict=True):
+            evidence = future.result() if future else None
+            result = conclude(one.result, evidence) if evidence else one.result
+            yield settle(result, subject, evidence, self.options.strict)
+
+    def _prepare_or_refuse(self, subject: Subject, device: str, case: Values) -> Prepared:
+        try:
+            return self.prepare(subject, device, case)
+        except UsageError as error:
+            place = subject.test.location
+            return Prepared(Result(subject.kernel.id, device, case, error.findings, place))
 
     def close(self) -> None:
         for pool in self.pools.values():
@@ -211,16 +228,20 @@ def gather(trial: Trial, worker: Worker) -> Evidence:
         return worker.call(_attempt, trial, timeout=time_limit(trial))
     except WorkerLost as lost:
         return Evidence((replace(lost.findings[0], location=trial.location),))
+    except UsageError as error:
+        return Evidence(error.findings, answered=False)
 
 
 def conclude(result: Result, evidence: Evidence) -> Result:
     # A device that refuses code repeats what its validator has said, and has no line for it.
     fresh = [f for f in evidence.findings if f.kind != "compile" or not result.findings]
+    # A case that was cut short has not said in which form the device would have run it.
+    is_cut_short = any(finding.kind in _CUTS_SHORT for finding in errors(evidence.findings))
     return replace(
         result,
         findings=(*result.findings, *fresh),
         hash=evidence.hash or result.hash,
-        form=evidence.form or "shipped",
+        form=evidence.form or ("" if is_cut_short else SHIPPED),
         seconds=round(evidence.seconds, 4),
         maps=evidence.maps,
         printed=evidence.printed,
