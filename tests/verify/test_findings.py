@@ -4,10 +4,13 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
 from slangkit.core import dtypes
+from slangkit.core.workers import Pool
+from slangkit.devices import catalog
 from support import kernel_source, kinds, results_of, slangkit, wait_for, write
 
 HEAD = "RWStructuredBuffer<float> x; uniform uint n;"
@@ -65,7 +68,12 @@ def test_each_fault_is_found_and_named(tmp_path, device):
     evidence = by_name["right"]
     assert (evidence["case"], evidence["seed"], len(evidence["hash"])) == ({"n": 20}, 0, 64)
     assert evidence["driver"]
-    assert ("slangpy" in evidence["form"]) == (device in ("vulkan", "slangpy", "cuda"))
+    assert ("slangpy" in evidence["form"]) == (device in ("slangpy", "cuda"))
+
+
+def features_of(device):
+    with Pool("probe", 1) as pool:
+        return pool.run(partial(catalog.probe, device)).result().features
 
 
 def test_storage_carries_every_dtype_through_a_heap(tmp_path, device):
@@ -95,7 +103,10 @@ def test_storage_carries_every_dtype_through_a_heap(tmp_path, device):
     reference = "def triple(**given):\n    return 3 * given['from'][::-1]\n"
     write(tmp_path, {"k.slang": source, "m.yaml": manifest, "ref.py": reference})
     done, results = results_of(tmp_path, "-d", device)
-    assert [result["verdict"] for result in results] == ["pass"] * 12, done.stderr
+    verdicts = {result["kernel"].rpartition(".")[2]: result["verdict"] for result in results}
+    # The module holds every other dtype in 32-bit words, on a device that lacks it.
+    lacking = {"f16", "f64"}.difference(features_of(device))
+    assert verdicts == {n: "skip" if n in lacking else "pass" for n in dtypes.NAMES}, done.stderr
 
 
 def test_steps_share_buffers_and_the_simulator_can_be_the_reference(tmp_path, device):
