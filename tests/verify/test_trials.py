@@ -58,7 +58,7 @@ def counted(n, off): return (np.arange(n, dtype="u4") + off).view("f4")
 def poison(n): return np.full(n, 0x7FE5A5A5, "u4").view("f4")
 def with_z(x, z_is): return {"y": x, "z": 0 * x + z_is}
 def with_typo(x): return {"y": x, "yy": x}
-def only_five(x): return x.reshape(5)
+def one_size(x): return x.reshape(100)
 def misspelt(xx): return xx
 def leaves(): sys.exit(3)
 def interrupts(): raise KeyboardInterrupt
@@ -98,7 +98,7 @@ TESTS = {
     **{
         name: ("copy", [X, Y], f"reference: r.py:{name}")
         for name in (
-            *("same", "with_typo", "only_five", "misspelt", "absent"),
+            *("same", "with_typo", "one_size", "misspelt", "absent"),
             *("leaves", "interrupts", "talks", "rambles"),
         )
     },
@@ -266,7 +266,7 @@ def test_a_bad_reserved_value_is_refused(bench, value):
 
 
 def test_exploring_that_discards_nearly_all_fails_and_says_why(bench):
-    last = bench.explore("only_five", 30)[-1]
+    last = bench.explore("one_size", 30)[-1]
     (finding,) = last.findings
     assert (last.verdict, finding.kind) == ("fail", "untested")
     assert "cannot reshape" in finding.notes[0].message

@@ -31,7 +31,7 @@ _SHRINK_TRIALS = {"timeout": 0, "crash": 24}
 _USUAL_SHRINK_TRIALS = 400
 #: A fault that needs a hard value in some place may need a few seeds to show at a new size.
 _SEEDS = 6
-#: Exploring fails if fewer than this share of its draws compared anything.
+#: Exploring fails unless more than this share of its draws compared anything.
 _LEAST_USED = 0.1
 #: Fewer draws than this may all be discarded by chance.
 _FEWEST_TO_TELL = 5
@@ -84,7 +84,7 @@ def explore(
                 reasons.append(findings[-1])
             elif tried.result.compared == 0:
                 reasons.append(Finding("usage", "the outputs had no element to compare"))
-    if len(draws) >= _FEWEST_TO_TELL and len(draws) - len(reasons) < _LEAST_USED * len(draws):
+    if len(draws) >= _FEWEST_TO_TELL and len(draws) - len(reasons) <= _LEAST_USED * len(draws):
         found.results.append(_fruitless(subject, device, len(draws), reasons))
     return found
 
