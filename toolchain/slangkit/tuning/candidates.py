@@ -14,7 +14,7 @@ from slangkit.core.cache import Cache, key_of
 from slangkit.core.findings import Finding, errors
 from slangkit.core.records import from_data, to_data
 from slangkit.core.targets import DEVICE_TARGETS
-from slangkit.manifest.model import Function, Test, Values
+from slangkit.manifest.model import Values
 from slangkit.registry.kernel import Kernel
 from slangkit.tuning.bench import bench
 from slangkit.tuning.space import varied
@@ -132,7 +132,7 @@ class Judge:
                 options.timeout,
                 repr(self._pace),
             ),
-            [disk.digest(path) for test in one.tests for path in _files_of(test.test)],
+            [disk.digest(path) for test in one.tests for path in test.test.files],
         )
         if not self._fresh and (data := self._journal.get(key)) is not None:
             self.recalled += occasion == "examine"
@@ -140,9 +140,3 @@ class Judge:
         verdict = decide()
         self._journal.put(key, json.dumps(to_data(verdict)).encode())
         return verdict
-
-
-def _files_of(test: Test) -> list[str]:
-    sources = [s for spec in test.buffers for s in (spec.reference, spec.fill.source) if s]
-    reference = [test.reference] if isinstance(test.reference, Function) else []
-    return [test.location.file, *(source.file for source in (*sources, *reference))]
