@@ -7,6 +7,7 @@ variable. A case that falls through gets its own copy of the next, so an id may 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache
 
 from slangkit.core.findings import Location, unsupported
 from slangkit.spirv import names
@@ -43,14 +44,19 @@ def structure(symbols: Symbols, entry: int) -> Body:
 
 def split_operands(name: str, words: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """An instruction's ids and its literals."""
-    at_ids = id_positions(name, words)
-    ids = tuple(words[at] for at in at_ids)
-    if len(ids) == len(words):
-        literals: tuple[int, ...] = ()
-    else:
+    ids = words
+    literals: tuple[int, ...] = ()
+    if not _takes_only_ids(name, len(words)):
+        at_ids = id_positions(name, words)
+        ids = tuple(words[at] for at in at_ids)
         literals = tuple(word for at, word in enumerate(words) if at not in at_ids)
     # The scope of a subgroup operation is always the subgroup.
     return (ids[1:] if name.startswith("GroupNonUniform") else ids), literals
+
+
+@cache
+def _takes_only_ids(name: str, count: int) -> bool:
+    return len(id_positions(name, (0,) * count)) == count
 
 
 class _InlinedCall:

@@ -36,15 +36,16 @@ def share(symbols: Symbols, body: Body, pointers: Pointers) -> Body:
 
 def _copies(symbols: Symbols, body: Body, pointers: Pointers) -> dict[int, list[Op]]:
     """By constant, its stores to the array variables that are given nothing else."""
+    arrays = {variable for variable, held in symbols.variables.items() if held.kind == "Array"}
+    if not arrays:
+        return {}
     writes: dict[int, list[Op]] = defaultdict(list)
     for op in operations(body):
         for place, mode in pointers.accesses(op) if op.name != "Load" else ():
-            if mode != "load" and place.root in symbols.variables:
+            if mode != "load" and place.root in arrays:
                 writes[place.root].append(op)
     copies: dict[int, list[Op]] = defaultdict(list)
     for variable, ops in writes.items():
-        if symbols.variables[variable].kind != "Array":
-            continue
         value = ops[0].args[-1]
         declared = symbols.module.globals.get(value)
         is_constant = declared is not None and declared.op == "ConstantComposite"

@@ -12,7 +12,7 @@ from slangkit.spirv.types import Type
 from slangkit.writers.structured.tree import VOID, Symbols
 from slangkit.writers.wgsl.capacity import WAY_OUT
 from slangkit.writers.wgsl.expressions import CONSTANT, WIDE, Expr, call, shape, spell
-from slangkit.writers.wgsl.names import Names
+from slangkit.writers.wgsl.names import Namespace
 
 INDENT = "    "
 _HELPER = re.compile(r"\bsk_[a-z0-9_]*[a-z0-9]")
@@ -29,7 +29,7 @@ def _library() -> dict[str, str]:
 class Draft:
     def __init__(self, symbols: Symbols) -> None:
         self.symbols = symbols
-        self.names = Names()
+        self.names = Namespace()
         self.structs: list[str] = []
         self.declarations: list[str] = []
         self.helpers: dict[str, str] = {}
@@ -122,7 +122,7 @@ class Draft:
 
     def _struct(self, struct: Type) -> tuple[str, list[str]]:
         if struct.id not in self._struct_names:
-            scope = Names()
+            scope = Namespace()
             members = [scope.new(member.name) for member in struct.members]
             types = [self.type_name(member.type) for member in struct.members]
             rows = [f"{INDENT}{m}: {t},\n" for m, t in zip(members, types, strict=True)]

@@ -38,7 +38,6 @@ from slangkit.writers.wgsl.writer import Writer
 _MOST_NESTING = 32
 #: Python frames for the 1,023 levels of control flow that SPIR-V allows.
 _FRAMES = 10_000
-UNFORESEEN = "the WGSL writer has no rule for this"
 _NAME = re.compile(r"\.?\w+")
 _DIRECTIVES = {
     "f16": ["enable f16;"],
@@ -71,7 +70,7 @@ def lower(module: Module, interface: Interface) -> Lowered:
         raise unsupported(message, out.location or symbols.location, capacity.WAY_OUT) from None
     except (LookupError, ValueError, TypeError, ArithmeticError, struct.error) as error:
         # SPIR-V can hold anything, through `spirv_asm`. What we did not foresee costs this target.
-        message = f"{UNFORESEEN} ({type(error).__name__}: {error})"
+        message = f"the WGSL writer has no rule for this ({type(error).__name__}: {error})"
         hint = f"write it another way, or {capacity.WAY_OUT}"
         raise unsupported(message, out.location or symbols.location, hint) from error
 

@@ -60,7 +60,7 @@ def _scaled(value: Expr, operator: str, factor: int) -> Expr:
     return value if factor == 1 else binary(value, operator, u32(factor))
 
 
-class _Cursor(NamedTuple):
+class _Address(NamedTuple):
     """The run-time part of an address."""
 
     memory: FlatArray
@@ -165,7 +165,7 @@ class FlatMemory:
             self._bases[base.text] = Expr(name, "u32", 1, simple=True)
         return self._bases[base.text]
 
-    def _address(self, place: Pointee) -> tuple[_Cursor, Spot]:
+    def _address(self, place: Pointee) -> tuple[_Address, Spot]:
         out = self._out
         memory, row = self._resources.homes[place.root]
         spot, terms = locate(out.symbols, place)
@@ -182,19 +182,19 @@ class FlatMemory:
             is_one_cell or is_element(spot, memory.lanes, scalar_bytes(memory.dtype))
         ):
             index, base = out.reusable(index), base and out.reusable(base)
-        return _Cursor(memory, base, index, in_bytes), spot
+        return _Address(memory, base, index, in_bytes), spot
 
-    def _element(self, cursor: _Cursor, index: Expr) -> tuple[Expr, Expr]:
+    def _element(self, cursor: _Address, index: Expr) -> tuple[Expr, Expr]:
         memory = cursor.memory
         if memory.count and index.value is not None and index.value >= memory.count:
             index = self._out.at_run_time(index)
         return Expr(f"{memory.name}[{index.text}]", memory.dtype, memory.lanes), index
 
-    def _whole(self, cursor: _Cursor, offset: int) -> tuple[Expr, Expr]:
+    def _whole(self, cursor: _Address, offset: int) -> tuple[Expr, Expr]:
         steps = u32(offset // cursor.memory.element_bytes)
         return self._element(cursor, _sum([cursor.base, cursor.steps, steps]))
 
-    def _cell(self, cursor: _Cursor, offset: int) -> _Cell:
+    def _cell(self, cursor: _Address, offset: int) -> _Cell:
         memory = cursor.memory
         if not cursor.in_bytes:
             element, index = self._whole(cursor, offset)
@@ -208,11 +208,11 @@ class FlatMemory:
             element = suffixed(element, f"[{lane_text}]", memory.dtype, 1)
         return _Cell(element, index, binary(binary(address, "%", u32(4)), "*", u32(8)))
 
-    def _is_whole(self, cursor: _Cursor, spot: Spot) -> bool:
+    def _is_whole(self, cursor: _Address, spot: Spot) -> bool:
         memory = cursor.memory
         return not cursor.in_bytes and is_element(spot, memory.lanes, scalar_bytes(memory.dtype))
 
-    def _load(self, cursor: _Cursor, spot: Spot) -> Expr:
+    def _load(self, cursor: _Address, spot: Spot) -> Expr:
         of = spot.type
         if self._is_whole(cursor, spot):
             return bitcast(self._whole(cursor, spot.offset)[0], of.dtype)
@@ -229,7 +229,7 @@ class FlatMemory:
             word = binary(word, ">>", cell.shift)
         return from_bits(self._out, word, of.dtype)
 
-    def _store(self, cursor: _Cursor, spot: Spot, value: Expr) -> None:
+    def _store(self, cursor: _Address, spot: Spot, value: Expr) -> None:
         out, of, memory = self._out, spot.type, cursor.memory
         if self._is_whole(cursor, spot):
             target = self._whole(cursor, spot.offset)[0]
@@ -250,7 +250,7 @@ class FlatMemory:
             operands = (cell.position, cell.shift, mask, to_bits(out, value))
             out.line(out.helper("store_bits", "", 0, *operands, M=memory.name).text + ";")
 
-    def _write(self, cursor: _Cursor, offset: int, value: Expr) -> None:
+    def _write(self, cursor: _Address, offset: int, value: Expr) -> None:
         target = self._cell(cursor, offset).reference
         if cursor.memory.atomic:
             self._out.line(call("atomicStore", "", 0, unary("&", target), value).text + ";")

@@ -43,7 +43,7 @@ _FAMILIES = re.compile(
 _FOREIGN = re.compile(r"[^A-Za-z0-9_]+")
 
 
-class Names:
+class Namespace:
     """One namespace. Names that start with `sk_` are left to the lowering's own functions."""
 
     def __init__(self) -> None:
