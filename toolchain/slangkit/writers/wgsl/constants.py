@@ -115,14 +115,6 @@ class Constants:
             )
         return result
 
-    def default(self, constant: int) -> int:
-        """What `size` comes to while no constant is set."""
-        declared = self._symbols.module.globals[constant]
-        if declared.op not in _DERIVED:
-            return int(scalar_value(self._symbols.module, self._symbols.types, constant) or 0)
-        op = _as_op(self._symbols, declared)
-        return _fold(op.name, *map(self.default, op.args))
-
     def _scalar(self, dtype: str, number: int | float) -> Expr:
         if is_finite(number):
             return literal(dtype, number)
@@ -148,33 +140,3 @@ class Constants:
 
 def _fits_override(number: int, dtype: str, default: int | float) -> bool:
     return dtype not in WIDE and is_finite(default) and number <= 0xFFFF
-
-
-def _fold(name: str, a: int = 0, b: int = 0, c: int = 0) -> int:
-    """The integer operations that sizes are made with. Any other passes its operand on."""
-    less, equal = a < b, a == b
-    results = {
-        "IAdd": a + b,
-        "ISub": a - b,
-        "IMul": a * b,
-        "Select": b if a else c,
-        **dict.fromkeys(("UDiv", "SDiv"), a // (b or 1)),
-        **dict.fromkeys(("UMod", "SMod", "SRem"), a % (b or 1)),
-        **dict.fromkeys(("ShiftRightLogical", "ShiftRightArithmetic"), a >> (b & 31)),
-        "ShiftLeftLogical": a << (b & 31),
-        "Not": ~a,
-        "SNegate": -a,
-        "BitwiseAnd": a & b,
-        "BitwiseOr": a | b,
-        "BitwiseXor": a ^ b,
-        "LogicalAnd": a & b,
-        "LogicalOr": a | b,
-        "LogicalNot": not a,
-        "IEqual": equal,
-        "INotEqual": not equal,
-        "LessThan": less,
-        "GreaterThanEqual": not less,
-        "LessThanEqual": less or equal,
-        "GreaterThan": not (less or equal),
-    }
-    return int(results.get(name[1:] if "Than" in name else name, a))

@@ -237,7 +237,7 @@ class Resources:
         if held.kind == "Array":
             element = held.element or VOID
             length = as_index(self._constants.size(held.args[1]))
-            default = self._constants.default(held.args[1])
+            default = held.count
         # WGSL's atomics are types, and its store to one lane of a vector may rewrite the others.
         if any(
             mode == "atomic" or (mode == "store" and _is_lane(p.path)) for p, mode, _ in accesses
