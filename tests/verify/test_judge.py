@@ -128,6 +128,7 @@ RIGHT = {
     "exactly zero": (normal(200), np.zeros_like, circle),
     "zeros beside ones": (normal(20, 20), lambda x: np.eye(20), lambda x: np.eye(20) + circle(x)),
     "roots of sin": (np.arange(1.0, 20), lambda x: np.sin(np.pi * x), lambda x: np.sin(np.pi * x)),
+    "roots of a hidden sin": (normal(4), lambda x: x * np.sin(np.pi), lambda x: x * -8.7e-8),
     "coarse sin": (np.linspace(-4, 4, 9999), np.sin, lambda x: np.round(np.sin(x) * 2**20) / 2**20),
     "GELU's tail": (np.linspace(-10, 0, 500), exact_gelu, lambda x: exact_gelu(x).round(7)),
     "only GELU's tail": (np.linspace(-6, -5, 64), gelu, gelu),

@@ -6,9 +6,10 @@ So a suspect is wrong only if none of these accounts for its error:
 
 1. The noise that its row shows in elements that are nearly right, and the rounding of the row's
    largest value.
-2. The reference's own sensitivity: to inputs that are off by one rounding, and to working in f32.
+2. Noise around an expected value that is zero, but for the reference's rounding.
+3. The reference's own sensitivity: to inputs that are off by one rounding, and to working in f32.
 
-The reference is asked again only for suspects that the first leaves over.
+The reference is asked again only for suspects that the first two leave over.
 """
 
 from __future__ import annotations
@@ -34,6 +35,8 @@ _FEW = 16
 _NEARLY_ALL = 0.9
 #: An input mixes magnitudes if `_MIXED_SHARE` of its values are `_MIXED_RATIO` of its largest.
 _MIXED_SHARE, _MIXED_RATIO = 0.01, 1e-4
+#: The rounding of f32 is 2**29 times that of float64. These bounds leave room for luck.
+_RESIDUE_RATIOS = 2.0**20, 2.0**38
 
 
 @dataclass
@@ -61,10 +64,7 @@ def grossly_wrong(output: Output, circumstances: Circumstances) -> Array:
         if indices.size and not _are_small_as_their_inputs(output, survey, circumstances):
             indices = _beyond_the_rows_noise(output, survey, indices, circumstances)
         if indices.size:
-            # Nothing is small compared with zero, so the output as a whole sets the scale.
-            is_near = np.abs(output.errors(indices)) <= output.tolerance.atol * survey.largest
-            is_zero = output.expected[indices] == 0
-            indices = indices[~(is_zero & (is_near | (survey.largest == 0)))]
+            indices = _beyond_noise_around_zero(output, survey, indices, circumstances)
         if indices.size:
             indices = _beyond_the_references_noise(output, survey, indices, circumstances)
     return indices
@@ -122,6 +122,20 @@ def _beyond_the_rows_noise(
         # Such a draw may have nothing but a function's tail in it, so the inputs set the scale.
         floors = np.maximum(floors, precision * _largest_input(circumstances))
     return _beyond(floors[indices // survey.row_length], output, indices)
+
+
+def _beyond_noise_around_zero(
+    output: Output, survey: _Survey, indices: Array, circumstances: Circumstances
+) -> Array:
+    error = np.abs(output.errors(indices))
+    wanted = np.abs(output.expected[indices].astype(np.float64))
+    # Nothing is small compared with zero, so the output as a whole sets the scale.
+    is_noise = (wanted == 0) & (error <= output.tolerance.atol * (survey.largest or 1))
+    # sin(pi) is 1e-16 in float64 and 1e-7 in f32: both are zero, to their own precision.
+    least, most = _RESIDUE_RATIOS
+    is_residue = (least * wanted <= error) & (error <= most * wanted)
+    is_noise |= is_residue & (error <= _working_precision(output) * _largest_input(circumstances))
+    return np.compress(~is_noise, indices)
 
 
 def _are_small_as_their_inputs(
