@@ -87,19 +87,14 @@ kernels:
     dtypes: [f16, bf16, f32]
 
 x-operands: &operands
-  a:
-    shape:
-      - batch
-      - m if LAYOUT == "nn" or LAYOUT == "nt" else k
-      - k if LAYOUT == "nn" or LAYOUT == "nt" else m
-  b:
-    shape:
-      - batch
-      - k if LAYOUT == "nn" or LAYOUT == "tn" else n
-      - n if LAYOUT == "nn" or LAYOUT == "tn" else k
+  a: {shape: [batch, k if a_transposed else m, m if a_transposed else k]}
+  b: {shape: [batch, n if b_transposed else k, k if b_transposed else n]}
   c: {dtype: OUT, shape: [batch, m, n], role: out}
 x-maps: &maps {dtype: u32, shape: [GROUPS, 96], role: scratch}
 x-judged: &judged
+  let:
+    a_transposed: LAYOUT == "tn" or LAYOUT == "tt"
+    b_transposed: LAYOUT == "nt" or LAYOUT == "tt"
   reference: references.py:gemm
   tolerance:
     f16: {rtol: 2e-3, atol: 5e-3}

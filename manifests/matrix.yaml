@@ -44,20 +44,21 @@ tests:
     cases:
       - {planes: 3, rows: 7, columns: 19, diagonal: [-30, -2, 0, 3, 30], cut: 101}
       - {planes: 2, rows: [1, 64], columns: 40, diagonal: 1, cut: 16}
+    let:
+      total: planes * rows * columns
+      per_group: 16 * THREADS * UNROLL // dtype_bytes
     buffers:
       input: {shape: [planes, columns, rows]}
       output: {shape: [planes, columns, rows], role: out}
     steps:
       - constants: {start: 0, len: cut}
-        groups: ["min(ceil_div(cut * dtype_bytes, 16 * THREADS * UNROLL), 65535)"]
-      - constants: {start: cut, len: planes * rows * columns - cut}
-        groups:
-          - min(ceil_div((planes * rows * columns - cut) * dtype_bytes,
-                         16 * THREADS * UNROLL), 65535)
+        groups: ["min(ceil_div(cut, per_group), 65535)"]
+      - constants: {start: cut, len: total - cut}
+        groups: ["min(ceil_div(total - cut, per_group), 65535)"]
     reference: references.py:tril
     tolerance: exact
     ranges: {planes: [1, 3], rows: [1, 80], columns: [1, 80], diagonal: [-90, 90], cut: [0, 200]}
-    where: cut <= planes * rows * columns
+    where: cut <= total
     hard: [extremes, nan]
     bench:
       cases:

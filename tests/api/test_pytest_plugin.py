@@ -92,3 +92,29 @@ def test_other_projects_are_left_alone(tmp_path):
     }
     done = run(write(tmp_path, files), "-Werror")
     assert (done.returncode, done.stdout.split("\n")[-2][:8]) == (0, "1 passed")
+
+
+def test_known_failures_warnings_and_bad_tests_are_pytests_own(project):
+    loud = "def loud(x):\n    print('from the reference')\n    return x\n"
+    tests = """
+        version: 1
+        sources: [../shaders]
+        x-usual: &t
+          kernel: saxpy
+          cases: {count: 2, scale: 1}
+          buffers: {x: {shape: count}, y: {shape: count}, result: {shape: count, role: out}}
+          threads: count
+          reference: references.py:saxpy
+        tests:
+          - {<<: *t, reference: "loud.py:loud", xfail: not yet}
+          - {<<: *t, reference: "loud.py:loud"}
+          - {<<: *t, cases: {count: 1, scale: 1, spare: 1}}
+          - {<<: *t, cases: {count: 0, scale: 1}}
+          - {<<: *t, kernel: sapxy}
+    """
+    write(project, {"manifests/kernels.yaml": tests, "manifests/loud.py": loud})
+    shown = run(project).stdout
+    assert "2 failed, 1 passed, 1 skipped, 1 xfailed, 1 warning" in shown
+    assert "from the reference" in shown
+    assert "nothing uses the value 'spare'" in shown
+    assert "1 failed" in run(project, "--slangkit-strict", "-k", "spare").stdout

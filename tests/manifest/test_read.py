@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from slangkit.core.findings import UsageError
 from slangkit.manifest.model import Tolerance
 from slangkit.manifest.read import read_manifest
 
@@ -187,3 +188,24 @@ def test_limits_are_checked_before_anything_is_multiplied_out(refusal):
     assert refusal(read_manifest, PATH, many.encode()) == (
         "5: the manifest has more cases than the limit of 100,000 (split it)"
     )
+
+
+def test_a_tolerance_may_depend_on_the_case():
+    (test,) = read("exact", '{f32: {atol: 1e-6 * sqrt(size)}, f16: {ulp: "2 * 2"}}').tests
+    assert test.tolerance["f32"].resolve({"size": 4}) == Tolerance(atol=2e-6)
+    assert test.tolerance["f16"] == Tolerance(ulp=4)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("let: {a: b, b: 1}", "'b' uses 'b' before `let` has worked it out"),
+        ("let: {size: 2}", "'size' is given by a case and worked out by `let`"),
+        ("let: {a b: 2}", "'a b' is not a name"),
+        ("xfail: false", "`xfail` must be a reason, but is 'false'"),
+        ("tolerance: {atol: 1 - 2}", "'1 - 2' is -1, but a finite number of at least 0 is needed"),
+    ],
+)
+def test_mistakes_in_let_xfail_and_formulas(line, message):
+    with pytest.raises(UsageError, match=f"m.yaml:12: {message}"):
+        read("tolerance: exact", line)

@@ -9,7 +9,7 @@ import pytest
 
 from slangkit.core import dtypes
 from slangkit.core.findings import UsageError
-from slangkit.core.targets import TARGETS
+from slangkit.core.targets import DEVICES, TARGETS
 from slangkit.manifest import document, limits, model, read, read_tests
 from slangkit.manifest.paths import TEMPLATE
 from support import slangkit
@@ -29,6 +29,9 @@ tests:
     threads: [n]
     reference: r.py:f
     tolerance: {rtol: 1e-4}
+    let: {m: 2 * n}
+    check: c.py:g
+    xfail: {reason: a stub, kinds: [race], devices: sim}
 """
 
 
@@ -56,6 +59,7 @@ def test_the_command_prints_a_valid_schema(tmp_path):
         (PARTS["test"], read_tests.TEST_KEYS),
         (PARTS["step"], read_tests.STEP_KEYS),
         (PARTS["buffer"], read_tests.BUFFER_KEYS),
+        (PARTS["xfail"], read_tests.XFAIL_KEYS),
         (PARTS["bench"], read_tests.BENCH_KEYS),
         (PARTS["bound"]["anyOf"][1], read_tests.TOLERANCE_KEYS),
         (PARTS["fill"]["anyOf"][1], read_tests.FILLS[1:]),
@@ -78,6 +82,8 @@ def test_it_offers_exactly_the_choices_that_are_read():
     assert choices(PARTS["dtype"]) == dtypes.NAMES
     assert choices(PARTS["row"]["properties"]["status"]) == model.STATUSES
     assert choices(PARTS["test"]["properties"]["hard"]) == read_tests.HARD_INPUTS
+    assert choices(PARTS["kind"]) == read_tests.FAILURE_KINDS
+    assert choices(PARTS["device"]) == DEVICES
     assert choices(buffer["role"]) == get_args(model.Role)
     assert buffer["slot"]["anyOf"][0]["maximum"] == limits.HEAP_SLOTS - 1
 
@@ -108,6 +114,13 @@ def test_it_accepts_our_manifests(path):
         ("r.py:f", "r.py"),
         ("{rtol: 1e-4}", "1e-4"),
         ("rtol: 1e-4", "rtol: -1"),
+        ("2 * n", "[1, 2]"),
+        ("c.py:g", "c.py"),
+        ("reason: a stub,", ""),
+        ("[race]", "[racy]"),
+        ("[race]", "[]"),
+        ("devices: sim", "devices: gpu"),
+        ("{reason: a stub, kinds: [race], devices: sim}", "true"),
         ("rtol: 1e-4", "rtol: 1, ulp: 1"),
     ],
 )

@@ -205,3 +205,24 @@ def test_damaged_timings_are_refused(tmp_path, seconds):
     (path := tmp_path / "b.json").write_text(f'{{"version": 1, "measurements": [{record}]}}')
     with pytest.raises(UsageError, match="a figure in this file is no number"):
         read_saved(str(path))
+
+
+def test_known_failures_warnings_and_printed_text_are_shown(browse):
+    wrong = Finding("mismatch", "it is wrong")
+    idle = Finding("usage", "nothing uses it", severity="warning")
+    results = [
+        Result("a", "sim", {"n": 1}, (wrong,), xfail="not yet"),
+        Result("a", "sim", {"n": 2}, (idle,)),
+        Result("b", "sim", {}, (wrong,), printed="<b>seen</b>\n"),
+    ]
+    script = """
+        all("tr.kernel")[0].click();
+        seen.badges = texts(".badge.xfail");
+        seen.detail = texts("tr.detail")[0];
+        seen.printed = texts("#findings pre");
+    """
+    seen = browse(script, Run(["."], results=results))
+    assert seen["badges"] == ["1 case failed as known", "1 of 2 xfail", "xfail"]
+    assert "known failure: not yet" in seen["detail"]
+    assert "nothing uses it" in seen["detail"]
+    assert seen["printed"] == ["<b>seen</b>"]

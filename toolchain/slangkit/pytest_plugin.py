@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -36,6 +37,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--slangkit-strict", action="store_true", help="Fail a case on a warning about its test."
     )
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """Say once where something other than the shipped bytes ran."""
+    forms = {
+        form
+        for outcome in ("passed", "failed", "xfailed")
+        for report in terminalreporter.stats.get(outcome, ())
+        for name, form in getattr(report, "user_properties", ())
+        if name == "slangkit_form"
+    }
+    for form in sorted(forms):
+        terminalreporter.write_line(f"not the shipped bytes on {form}")
 
 
 def _holds_tests(path: Path) -> bool:

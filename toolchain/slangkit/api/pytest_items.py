@@ -26,6 +26,7 @@ from slangkit.report.findings import printable, render
 from slangkit.report.results import printed_text
 from slangkit.tuning.winners import adopt
 from slangkit.verify.cases.subjects import Subject, survey
+from slangkit.verify.results import SHIPPED
 from slangkit.verify.running.runner import Options, Runner
 
 _RUNNER = pytest.StashKey[Runner]()
@@ -146,7 +147,8 @@ class CaseItem(_Item):
         (result,) = _runner(self.config, self.parent.project).run([self._work])
         if result.printed:
             self.add_report_section("call", "stdout", printed_text(result))
-        self.user_properties.append(("form", result.form))
+        if result.form not in ("", SHIPPED):
+            self.user_properties.append(("slangkit_form", f"{result.device}: {result.form}"))
         _warn(self, result.warnings)
         if result.xfail:
             pytest.xfail(printable(result.xfail))
