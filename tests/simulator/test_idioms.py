@@ -145,6 +145,68 @@ def test_each_workgroup_waits_for_the_one_before(flags):
     assert words(body, flags, groups=5)[:5].tolist() == [1, 2, 4, 8, 16]
 
 
+@pytest.mark.parametrize("groups", [2, 40])
+def test_decoupled_look_back(flags, groups):
+    body = """
+        if (lane == 0) InterlockedAdd(state[100], 1, flag);
+        GroupMemoryBarrierWithGroupSync();
+        uint part = flag;
+        if (lane != 0) return;
+        scratch[2 * part] = part + 1;
+        DeviceMemoryBarrier();
+        InterlockedExchange(state[part], 1);
+        uint sum = part + 1, status = 0;
+        for (int before = int(part) - 1; before >= 0 && status != 2;) {
+            InterlockedOr(state[before], 0, status);
+            if (status == 0) continue;
+            DeviceMemoryBarrier();
+            sum += scratch[2 * before-- + status - 1];
+        }
+        scratch[2 * part + 1] = output[part] = sum;
+        DeviceMemoryBarrier();
+        InterlockedExchange(state[part], 2);
+    """
+    sums = np.arange(1, groups + 1).cumsum()
+    assert_array_equal(words(body, flags, groups=groups)[:groups], sums)
+
+
+def test_tickets_in_two_levels(flags):
+    body = """
+        scratch[i] = 1;
+        DeviceMemoryBarrierWithGroupSync();
+        if (lane != 0) return;
+        uint ticket;
+        InterlockedAdd(state[1 + group / 2], 1, ticket);
+        if (ticket != 1) return;
+        DeviceMemoryBarrier();
+        InterlockedAdd(state[0], 1, ticket);
+        if (ticket != 2) return;
+        DeviceMemoryBarrier();
+        output[0] = 0;
+        for (uint k = 0; k < 6 * 64; k++) output[0] += scratch[k];
+    """
+    assert words(body, flags, 6 * 64, groups=6)[0] == 6 * 64
+
+
+@pytest.mark.parametrize(("lock", "count"), [("state[0]", "state[1]"), ("flag", "tile[0]")])
+def test_a_lock_that_every_thread_takes(flags, lock, count):
+    body = f"""
+        if (lane == 0) {lock} = {count} = 0;
+        AllMemoryBarrierWithGroupSync();
+        for (bool done = false; !done;) {{
+            uint held;
+            InterlockedCompareExchange({lock}, 0, 1, held);
+            if (held != 0) continue;
+            AllMemoryBarrier();
+            output[i] = {count}++;
+            AllMemoryBarrier();
+            InterlockedExchange({lock}, 0);
+            done = true;
+        }}
+    """
+    assert sorted(words(body, flags, 64, groups=1)) == list(range(64))
+
+
 def test_a_lock_around_plain_accesses(flags):
     body = """
         if (lane != 0) return;

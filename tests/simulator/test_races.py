@@ -70,6 +70,19 @@ def test_other_builds_find_the_same(name, flags):
     assert findings(source_of(name, faulty=False), flags) == ()
 
 
+@pytest.mark.parametrize("dtype", ["u8", "i8", "u16", "i16", "f16", "bf16"])
+def test_a_narrow_element_races_with_itself_and_not_with_its_neighbours(dtype):
+    """The optimiser folds constant indices into the shifts and masks."""
+    loads = "".join(f"if (i == {k} + 1) output[i] = load_{dtype}(packed, {k});\n" for k in range(4))
+    stores = f"if (i == 0) store_{dtype}(packed, plain[0], 3);\n"
+    source = rig.kernel(DECLARATIONS, stores + loads)
+    for element in range(4):
+        arrays = {name: np.zeros(64, "u4") for name in BUFFERS}
+        arrays["plain"][0] = element
+        (race,) = rig.findings(source, arrays)
+        assert race.message.startswith(f"thread {element + 1} of workgroup 0 reads packed")
+
+
 def test_a_volatile_buffer_is_coherent():
     source = source_of("partial sums that are not coherent", faulty=True)
     assert findings(source.replace("plain[", "uncached[")) == ()

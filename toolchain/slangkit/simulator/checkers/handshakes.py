@@ -54,7 +54,7 @@ class _Release(NamedTuple):
         thread, time, kind, about = past
         if thread == self.thread and (time <= self.own[kind] or time == self.time):
             return True
-        if time > self.relayed[kind]:
+        if time > self.relayed[kind] or not self.meetings.any():
             return False
         return bool(self.meetings.order(thread, time, self.thread, about))
 
@@ -182,7 +182,7 @@ class Handshakes:
             own, relayed = np.minimum(own, own[flag]), np.minimum(relayed, relayed[flag])
             if (chosen := relayed[flag] > 0).any():
                 self._crosses_workgroups |= scope == DEVICE
-                yield scope, writers[chosen], own.T[chosen], relayed.T[chosen]
+                yield scope, writers[chosen].astype(np.uint32), own.T[chosen], relayed.T[chosen]
 
     def _replay(self) -> None:
         if self._journal:

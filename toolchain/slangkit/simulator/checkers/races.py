@@ -12,6 +12,7 @@ really are, and in a history of their own, as the plain elements that they stand
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
@@ -27,9 +28,9 @@ from slangkit.simulator.grid import Batch, Grid
 from slangkit.simulator.memory import Memory
 from slangkit.simulator.values import UNSIGNED, Mask, Value, plain, unsigned
 
-#: A search that finds no handshake is slow. After this many between two instructions, their
-#: remaining conflicts are counted as races without one.
-_FAILED_SEARCHES = 8
+#: A search that finds no handshake is slow. After this many between two instructions, their race
+#: is known, and its further instances go uncounted.
+_FAILED_SEARCHES = 4
 
 
 class Races(Checker):
@@ -42,6 +43,7 @@ class Races(Checker):
         self._sites = [Site(None)]
         #: The atomic instructions whose threads wait for the result.
         self._awaited: set[Site] = set()
+        self._failures: Counter[tuple[str, Site, Site]] = Counter()
         #: For a narrow store that is half done: the bits that it cleared, and the words before.
         self._cleared: dict[Memory, tuple[Value, Value]] = {}
 
@@ -84,6 +86,10 @@ class Races(Checker):
         self._write(history, slots, lanes, old, new, history.reads)
 
     def atomic(self, access: Access, update: Update, value: Value) -> Value:
+        if update.narrow and update.op == "And":
+            # The Or that follows touches the same words, and is checked for both.
+            self._cleared[access.memory] = ~plain(update.operand), update.before
+            return value
         history = self._note(access)
         history.enter_queue()
         self._handshakes.atomic(access, update)
@@ -99,9 +105,7 @@ class Races(Checker):
             history.add(history.atomics, slots[wrote], lanes[wrote])
         if update.op == "Load":
             history.add(history.loose_reads, slots, lanes)
-        if update.narrow and update.op == "And":
-            self._cleared[access.memory] = ~plain(update.operand), update.before
-        elif update.narrow and access.memory in self._cleared:
+        if update.narrow and access.memory in self._cleared:
             self._store_part(access, plain(update.operand), *self._cleared.pop(access.memory))
         return value
 
@@ -220,15 +224,17 @@ class Races(Checker):
         if not self._handshakes.any_released():
             return ordered
         theirs, ours = earlier >> 32, lanes + self.batch.first_thread
-        hopeful, failures = ~ordered, 0
+        hopeful, pair = ~ordered, (history.memory.name, self._sites[past.time], self._sites[-1])
         if self._is_incoherent(past):
             hopeful &= theirs // self.batch.grid.threads == ours // self.batch.grid.threads
+        ordered |= hopeful
         for position in np.flatnonzero(hopeful):
-            access = Past(int(theirs[position]), past.time, past.kind, past.about)
-            if self._handshakes.order(access, int(ours[position])):
-                ordered[position] = True
-            elif (failures := failures + 1) == _FAILED_SEARCHES:
+            if self._failures[pair] >= _FAILED_SEARCHES:
                 break
+            access = Past(int(theirs[position]), past.time, past.kind, past.about)
+            if not self._handshakes.order(access, int(ours[position])):
+                ordered[position] = False
+                self._failures[pair] += 1
         return ordered
 
     def _past(self, history: History, stamp: int) -> Past:

@@ -146,9 +146,14 @@ def _reach(builder: Builder, instruction: Instruction) -> int:
     """The scope within which an atomic can order other accesses."""
     if builder.narrow.stores(instruction):
         return THREAD
+
+    def is_shared(atomic: Instruction) -> bool:
+        return builder.type_of[atomic.args[0]].storage == "Workgroup"
+
     atomics = (i for i in builder.module.instructions() if i.op.startswith("Atomic"))
-    if not any(atomic.id and atomic.id in builder.operands for atomic in atomics):
-        # No thread looks at what any atomic read, so none can learn what another has done.
+    awaited = (atomic for atomic in atomics if atomic.id and atomic.id in builder.operands)
+    if is_shared(instruction) not in map(is_shared, awaited):
+        # No thread looks at what an atomic read from such memory, so none can acquire there.
         return THREAD
     return _scope(builder, instruction.args[1])
 
