@@ -199,9 +199,11 @@ class Parameters:
         element = api.VariableLayout_GetTypeLayout(contents)
         self._resources_in(element, self._moved(inner, contents), variable)
         size, held = api.TypeLayout_GetStride(element, UNIFORM), data_type(element) or Record(())
-        if size and path.lengths:
+        if not size and not self._is_cuda:  # CUDA has a pointer even to a block with no data
+            return
+        if path.lengths:
             self._add_binding("uniform-buffer", held, container, path, stride=size)
-        elif size:
+        else:
             self._add_block(path.name, size, held, container, path)
 
     def _add_block(self, name: str, size: int, held: DataType, layout: int, path: _Path) -> None:

@@ -78,7 +78,7 @@ class Handle:
 class CudaType:
     size: int
     alignment: int
-    #: Every handle stands in it as a `Pointer`.
+    #: It has the handles too, as the plain data that they are.
     tree: DataType
     handles: tuple[Handle, ...] = ()
     #: Where its last member ends, if it is a struct.
@@ -117,7 +117,7 @@ class CudaTypes:
 
     def _read(self, spelling: str) -> CudaType:
         if spelling.endswith("*"):
-            return _handle(Handle("pointer", spelling[:-1]), _WORD)
+            return _handle(Handle("pointer", spelling[:-1]))
         if spelling in self._structs:
             return self.record(split(self._structs[spelling], ";"))
         if spelling in SCALARS:
@@ -125,9 +125,9 @@ class CudaTypes:
         if spelling[:-1] in SCALARS and spelling[-1] in "1234":
             return _vector(spelling[:-1], int(spelling[-1]))
         if spelling in _OBJECTS or spelling in _SAMPLERS:
-            return _handle(Handle("object"), _WORD)
+            return _handle(Handle("object"))
         if spelling.endswith("ByteAddressBuffer"):
-            return _handle(Handle("buffer"), _PAIR)
+            return _handle(Handle("buffer"))
         template = _TEMPLATE.fullmatch(spelling)
         if template and (found := self._template(template[1], split(template[2], ","))):
             return found
@@ -138,7 +138,7 @@ class CudaTypes:
 
     def _template(self, name: str, arguments: list[str]) -> CudaType | None:
         if name.endswith("StructuredBuffer"):
-            return _handle(Handle("buffer", arguments[0]), _PAIR)
+            return _handle(Handle("buffer", arguments[0]))
         sizes = [int(word) for word in arguments[1:] if word.isdecimal()]
         if name == "Matrix" and len(sizes) == 2 and arguments[0] in SCALARS:
             row, scalar = _vector(arguments[0], sizes[1]), _scalar(arguments[0])
@@ -167,8 +167,11 @@ def split(text: str, separator: str) -> list[str]:
     return parts
 
 
-def _handle(handle: Handle, size: int) -> CudaType:
-    return CudaType(size, _WORD, Pointer(), (handle,))
+def _handle(handle: Handle) -> CudaType:
+    if handle.kind != "buffer":
+        return CudaType(_WORD, _WORD, Pointer(), (handle,))
+    pair = Record((Member("data", 0, Pointer()), Member("count", _WORD, Scalar("u64"))))
+    return CudaType(_PAIR, _WORD, pair, (handle,))
 
 
 def _scalar(spelling: str) -> Scalar:
