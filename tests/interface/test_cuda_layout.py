@@ -19,6 +19,8 @@ SOURCE = """
     StructuredBuffer<Item> items;
     AppendStructuredBuffer<float> list;
     uniform float2 last[3];
+    struct Nothing {};
+    ConstantBuffer<Nothing> nothing;
 
     [shader("compute")] [numthreads(1, 1, 1)]
     void main(uniform half3 shift, uniform RWStructuredBuffer<float> sum)
@@ -52,10 +54,15 @@ def test_nvrtc_agrees_with_every_size_alignment_and_offset(built, need):
         for name in (*SCALARS, *vectors, *matrices, *others)
     ]
     bindings = {binding.name: binding for binding in face.bindings}
-    material, loose = face.constants[:2]
+    material, nothing, loose = face.constants[:3]
     item = next(name for name in ("Item_natural_0", "Item_0") if f"<{name}>" in own_text(built))
     offsets = {
-        "GlobalParams_0": [*loose.fields, material, *map(bindings.get, ("heap", "items", "list"))],
+        "GlobalParams_0": [
+            *loose.fields,
+            material,
+            nothing,
+            *map(bindings.get, ("heap", "items", "list")),
+        ],
         "Material_0": [*material.fields, bindings["material.map"], bindings["material.how"]],
         item: bindings["items"].element,
     }

@@ -3,6 +3,7 @@
 import pytest
 
 from slangkit.compiler.unit import Unit
+from slangkit.core.findings import SlangkitError
 from slangkit.core.records import from_data, to_data
 from slangkit.interface.join import Variable, join
 from slangkit.interface.model import Binding, ConstantBlock, Interface
@@ -189,6 +190,12 @@ def test_invalid_spirv_is_refused_in_the_validators_words(tmp_path):
     product = compile_unit(Unit(str(tmp_path / "k.slang")), "spirv").entries[0].products["spirv"]
     (objections,) = product.checks.values()
     assert "invalid SPIR-V" in objections[0].message
+
+
+def test_an_array_that_the_pipeline_sizes_is_refused(interface):
+    head = "[vk::constant_id(0)] const int N = 3; struct S { float a[N]; }; StructuredBuffer<S> x;"
+    with pytest.raises(SlangkitError, match="a length that only the pipeline knows"):
+        interface(head, "x[0].a[0]")
 
 
 def test_the_subgroup_size_and_capabilities_are_listed(tmp_path):

@@ -119,18 +119,33 @@ def test_the_old_record_says_which_outputs_are_ours(tmp_path):
 
 def test_the_old_lock_shows_only_real_drift(tmp_path):
     folder = copy_to(tmp_path)
+    # That release misplaced some of the bindings that a kernel does not use.
+    lock, unused = folder / "slangkit.lock", "binding unused: read-only texture at set "
+    assert unused in lock.read_text()
+    lock.write_text(lock.read_text().replace(unused, unused + "1"))
     check = ("check", "-d", "sim", *QUICKLY)
     done = slangkit(*check, cwd=folder)
     assert done.returncode == 0, done.stdout + done.stderr
 
     # Locking one kernel upgrades the file, and leaves the others' facts as they were.
     slangkit("lock", "--name", "fill", "-j1", cwd=folder)
-    assert "version: 2" in (folder / "slangkit.lock").read_text()
+    assert "version: 2" in lock.read_text()
     source = folder / "scene.slang"
     source.write_text(source.read_text().replace("gains[2]", "gains[3]"))
     done = slangkit(*check, cwd=folder)
     drifted = re.findall(r"drift: (\S+) drifted", done.stdout + done.stderr)
     assert (done.returncode, drifted) == (1, ["default.scene.generic.f32"])
+
+
+def test_a_new_lock_holds_what_the_old_one_lacked(tmp_path):
+    folder = copy_to(tmp_path)
+    slangkit("lock", "--name", "picture", "-j1", cwd=folder)
+    source = folder / "picture.slang"
+    edited = source.read_text().replace("WaveSize(32)", "WaveSize(64)")
+    source.write_text(edited.replace("Sampler2D<float4>", "Sampler3D<float4>"))
+    done = slangkit("check", "--name", "picture", "-d", "sim", *QUICKLY, cwd=folder)
+    assert "subgroup size was '32', and is '64'" in done.stdout + done.stderr
+    assert "descriptor picture was 'combined-image-sampler 2d" in done.stdout + done.stderr
 
 
 def test_results_keep_every_key(rebuilt):

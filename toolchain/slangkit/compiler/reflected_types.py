@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from slangkit.compiler.library import library
+from slangkit.core.findings import compile_error
 from slangkit.interface.images import format_name
 from slangkit.interface.types import (
     Access,
@@ -27,7 +28,7 @@ UNIFORM = 8
 RESOURCE_KINDS = (RESOURCE, SAMPLER, TEXTURE_BUFFER, STORAGE_BLOCK)
 BLOCK_KINDS = (CONSTANT_BUFFER, PARAMETER_BLOCK)
 
-_COLUMN_MAJOR, _BOOL = 2, 2
+_COLUMN_MAJOR, _BOOL, _UNKNOWN_SIZE = 2, 2, 2**64 - 2
 _DTYPES = dict(enumerate(["i32", "u32", "i64", "u64", "f16", "f32", "f64"], 3))
 _DTYPES |= dict(enumerate(["i8", "u8", "i16", "u16", "i64", "u64", "bf16", "u8", "u8"], 10))
 
@@ -66,6 +67,12 @@ def fields_in(layout: int) -> list[int]:
 def length_of(layout: int) -> int:
     """An array's length; 0 if it has no bound."""
     api = library().reflect
+    # Asked for the length of such an array, Slang would end the process.
+    if api.TypeLayout_GetSize(layout, UNIFORM) == _UNKNOWN_SIZE:
+        raise compile_error(
+            "an array in a buffer or a block has a length that only the pipeline knows",
+            hint="size it with a macro or a `static const`, not with a specialization constant",
+        )
     count = int(api.Type_GetElementCount(api.TypeLayout_GetType(layout)))
     return count if count < 2**31 - 1 else 0
 

@@ -42,6 +42,7 @@ _OLD_FEATURES = {
     "cooperative-matrix": "CooperativeMatrixKHR",
     "pointers": "PhysicalStorageBufferAddresses",
 }
+_PLACE = re.compile(r"at set \d+, binding \d+")
 _LARGEST = 256 << 20
 
 Facts = dict[str, str]
@@ -82,7 +83,12 @@ def _comparable_facts(kernel: Kernel, folder: str, locked: Facts) -> Facts:
         if not binding.implicit
     )
     then = replace(interface, bindings=bindings, features=tuple(_old_features(interface)))
-    return _first_facts(kernel, then, folder) | {_OLD: locked[_OLD]}
+    facts = _first_facts(kernel, then, folder) | {_OLD: locked[_OLD]}
+    # Version 1 misplaced some bindings that the code does not use, so those places do not count.
+    for key in (f"binding {binding.name}" for binding in bindings if not binding.used):
+        if place := _PLACE.search(locked.get(key, "")):
+            facts[key] = _PLACE.sub(place[0], facts[key])
+    return facts
 
 
 def _old_features(interface: Interface) -> Iterator[str]:
