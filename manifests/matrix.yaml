@@ -96,3 +96,5 @@ tests:
     groups: [rows]
     reference: references.py:top_k
     tolerance: exact
+    ranges: {rows: [6, 6]}
+    where: k <= row_width
