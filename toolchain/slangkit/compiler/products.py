@@ -9,12 +9,14 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from slangkit.compiler.sources import Inputs
 from slangkit.core.findings import Finding, Location
 from slangkit.core.records import from_data, to_data
-from slangkit.interface.model import Interface
+
+if TYPE_CHECKING:
+    from slangkit.interface.model import Interface
 
 
 @dataclass
@@ -40,6 +42,8 @@ class Product:
 
     @cached_property
     def interface(self) -> Interface:
+        from slangkit.interface.model import Interface
+
         return from_data(Interface, self.interface_data)
 
     def source_of(self, line: int) -> Location | None:
