@@ -159,7 +159,7 @@ class Project:
         return [kernel for kernel in self.kernels if kernel.id in own]
 
     def problems_among(self, selection: Selection) -> list[Problem]:
-        return [problem for problem in self.problems if selection.may_include(problem.known)]
+        return [p for p in self.problems if selection.may_include(p.known, p.id)]
 
     def close(self) -> None:
         self.compiler.close()
