@@ -6,6 +6,7 @@ import pytest
 from lowering.harness import Device
 from simulator import rig
 from slangkit.compiler import mends, spirv_tools
+from slangkit.core.findings import SlangkitError
 from slangkit.spirv.module import Module
 from snippets import kernel
 from support import program, write
@@ -158,6 +159,16 @@ def test_a_structured_buffer_beside_it_keeps_its_padding(form, body, tmp_path):
 def test_it_needs_neither_names_nor_lines(flags, tmp_path):
     write(tmp_path, {"k.slang": kernel(BOTH["at one binding"], "typed[1u] = raw.Load3(12);")})
     assert strides(program(tmp_path / "k.slang", flags=flags).code) == [12, 16]
+
+
+@pytest.mark.parametrize("flags", [(), ("-O0",), ("-O3",)])
+def test_a_buffer_chosen_at_run_time_is_refused(flags, tmp_path):
+    body = "ByteAddressBuffer z = x; if (i > 0) z = y; o[0] = z.Load3(12).z;"
+    write(
+        tmp_path, {"k.slang": kernel("ByteAddressBuffer x, y; RWStructuredBuffer<uint> o;", body)}
+    )
+    with pytest.raises(SlangkitError, match=r"k.slang:5: .* vectors at the wrong bytes"):
+        program(tmp_path / "k.slang", flags=flags)
 
 
 def test_slang_still_needs_this_mend(tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ sources are compiled once more with every structured buffer packed: what stays p
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from slangkit.compiler.lexer import closing, lex
@@ -74,24 +74,32 @@ def _buffers(module: Module) -> dict[int, Type]:
 def _indexed_by_division(module: Module) -> set[int]:
     """The variables in which some element's index is a quotient, or has been folded from one."""
     types = read_types(module)
-    values = {**module.globals, **{one.id: one for one in module.instructions()}}
-    roots = {one.id: one.id for one in module.globals.values() if one.op == "Variable"}
+    parameters = (one for function in module.functions.values() for one in function.parameters)
+    values = module.globals | {one.id: one for one in (*parameters, *module.instructions())}
     found = set()
-    for one in module.instructions():
-        if one.op not in ("AccessChain", "CopyObject") or one.args[0] not in roots:
+    for chain in (one for one in module.instructions() if one.op == "AccessChain"):
+        base = values[chain.args[0]]
+        index = _element_index(types[base.type], chain.args[1:])
+        if index is None or not _may_be_quotient(values[index], types):
             continue
-        roots[one.id] = roots[one.args[0]]
-        target = types[values[one.args[0]].type].element
-        for index in one.args[1:]:
-            if target is None:
-                break
-            if target.kind == "RuntimeArray" and target.stride:
-                if index in values and _may_be_quotient(values[index], types):
-                    found.add(roots[one.id])
-                break
-            # Before that array, a chain passes only through a heap and a block of one member.
-            target = target.element or (target.members[0].type if target.members else None)
+        while base.op in ("AccessChain", "CopyObject"):
+            base = values[base.args[0]]
+        # A pointer that was chosen at run time may be into any variable.
+        found |= {base.id} if base.op == "Variable" else set(module.globals)
     return found
+
+
+def _element_index(pointer: Type, indices: Sequence[int]) -> int | None:
+    """Which of an access chain's indices picks an element of a buffer, if any does."""
+    target = pointer.element
+    for index in indices:
+        if target is None:
+            break
+        if target.kind == "RuntimeArray" and target.stride:
+            return index
+        # Before that array, a chain passes only through a heap and a block of one member.
+        target = target.element or (target.members[0].type if target.members else None)
+    return None
 
 
 def _may_be_quotient(index: Instruction, types: Mapping[int, Type]) -> bool:

@@ -13,7 +13,7 @@ from slangkit.compiler.mends.editor import Editor, Statement
 from slangkit.core import dtypes
 from slangkit.core.findings import Location, SlangkitError, compile_error
 from slangkit.spirv.module import Module
-from slangkit.spirv.types import Member, Type, read_types, round_up
+from slangkit.spirv.types import Member, Type, natural_layout, read_types, round_up
 
 _SEQUENCES = ("Vector", "Matrix", "Array", "RuntimeArray")
 _Path = tuple[int, ...]
@@ -42,7 +42,7 @@ def _packing(of: Type) -> _Packing:
     if of.element and of.kind in _SEQUENCES:
         inner = _packing(of.element)
         return _Packing(inner.stride * max(of.count - 1, 0) + inner.size, inner.alignment)
-    size = dtypes.size(of.dtype) if of.kind in ("Int", "Float") else 8
+    size = natural_layout(of)[0]
     return _Packing(size, size)
 
 
@@ -224,7 +224,7 @@ class _Repacker:
                 pointer = self._step(pointer, index)
             self._point(statement, pointer)
             return [statement]
-        if pointer.target.kind in ("Int", "Float"):
+        if not _parts(pointer.target, False):
             return [statement]
         if statement.op == "Store":
             return self._stores(statement, pointer)
