@@ -7,7 +7,8 @@ import pytest
 
 from slangkit.core.findings import SlangkitError
 from slangkit.interface.types import Image
-from slangkit.interface.wgsl.generated import check_ours, read_slangs
+from slangkit.interface.wgsl.ours import check_ours
+from slangkit.interface.wgsl.slangs import read_slangs
 from support import kernel_source, program, write
 
 SOURCE = """

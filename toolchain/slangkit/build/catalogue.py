@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from slangkit.build.artifacts import Artifact
@@ -19,6 +20,7 @@ NAME = "registry.json"
 VERSION = 1
 
 Record = dict[str, Any]
+_RECORD_START = re.compile(rb'{"id": "([ -~]+?)", ')
 
 
 def file_name(kernel: Kernel, target: str) -> str:
@@ -72,6 +74,15 @@ def kernel_record(kernel: Kernel, artifacts: Sequence[Artifact], root: str) -> R
     return record
 
 
+def without(data: bytes, superseded: Collection[str]) -> bytes:
+    """An earlier `registry.json` with `null` for those kernels, which then cost no parsing."""
+    lines = data.split(b"\n")
+    for index, line in enumerate(lines):
+        if (start := _RECORD_START.match(line)) and start[1].decode() in superseded:
+            lines[index] = b"null," if line.endswith(b",") else b"null"
+    return b"\n".join(lines)
+
+
 def records_in(document: Mapping[str, Any]) -> dict[str, Record]:
     """An earlier `registry.json`'s kernels by id, less those that are damaged."""
 
@@ -105,6 +116,6 @@ def text(records: Iterable[Mapping[str, Any]], compiler: str) -> str:
             key: {t: record[key][t] for t in TARGETS if t in record[key]}
             for key in ("artifacts", "failures")
         }
-        lines.append(json.dumps({**record, **ordered}))
+        lines.append(json.dumps({**record, **ordered}, check_circular=False))
     head = json.dumps({"version": VERSION, "compiler": compiler})[:-1]
     return f'{head}, "kernels": [\n' + ",\n".join(lines) + "\n]}\n"

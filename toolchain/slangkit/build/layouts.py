@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from slangkit.build.artifacts import Artifact
 from slangkit.core.findings import Finding
 from slangkit.core.records import from_data
-from slangkit.interface.model import Binding, ConstantBlock, Field
+
+if TYPE_CHECKING:
+    from slangkit.interface.model import Field
 
 _HINT = (
     "one upload cannot serve both: pack each from registry.json, or keep to 4-byte scalars and "
@@ -57,6 +59,8 @@ def _differences(here: dict[str, Any], there: dict[str, Any]) -> Iterator[tuple[
 
 
 def _fields(struct: dict[str, Any]) -> tuple[Field, ...]:
+    from slangkit.interface.model import Binding, ConstantBlock
+
     if "size" in struct:
         return from_data(ConstantBlock, struct).fields
     return from_data(Binding, struct).element or ()

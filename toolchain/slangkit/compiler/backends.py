@@ -19,7 +19,6 @@ from slangkit.compiler.unit import Unit
 from slangkit.core.disk import digest
 from slangkit.core.findings import SlangkitError, compile_error, errors, unsupported
 from slangkit.core.records import to_data
-from slangkit.interface import registers
 from slangkit.interface.cuda.reflect import read_cuda
 from slangkit.interface.features import FEATURES
 from slangkit.interface.limits import beyond_baseline
@@ -61,8 +60,10 @@ def finish(
             if target == "spirv":
                 module = Module(raw[target][0])
                 spirv = products[target] = _spirv(*raw[target], module, sources.unit)
+            elif target == "cuda":
+                products[target] = _cuda(*raw[target], _interface_of(spirv), entry)
             elif target in raw:
-                products[target] = _text(target, *raw[target], spirv, entry)
+                products[target] = _text(target, *raw[target], _interface_of(spirv))
             elif target == "ptx":
                 products[target] = _ptx(products["cuda"], entry)
             elif module and spirv:
@@ -75,6 +76,10 @@ def finish(
             fault = diagnostics.own_fault(error, f"writing the {target}", entry.location())
             products[target] = Product(findings=(fault,))
     return products
+
+
+def _interface_of(product: Product | None) -> Interface | None:
+    return product.interface if product and product.sha256 else None
 
 
 def _product(target: str, code: bytes, interface: Interface, lines: bytes = b"") -> Product:
@@ -102,13 +107,11 @@ def _spirv(code: bytes, reflected: Interface, module: Module, unit: Unit) -> Pro
     return product
 
 
-def _text(
-    target: str, code: bytes, reflected: Interface, spirv: Product | None, entry: Entry
-) -> Product:
-    known = spirv.interface if spirv and spirv.sha256 else None
+def _text(target: str, code: bytes, reflected: Interface, known: Interface | None) -> Product:
+    """`known` is the SPIR-V's Interface, if that was built."""
+    from slangkit.interface import registers
+
     text, interface = code.decode(), reflected
-    if target == "cuda":
-        return _cuda(text, reflected, known, entry)
     if known:
         interface = _informed(interface, known)
     if target == "glsl":
@@ -126,7 +129,8 @@ def _renamed(entry: str, text: str) -> str:
     return renamed[1] if renamed else entry
 
 
-def _cuda(text: str, reflected: Interface, spirv: Interface | None, entry: Entry) -> Product:
+def _cuda(code: bytes, reflected: Interface, spirv: Interface | None, entry: Entry) -> Product:
+    text = code.decode()
     own = text[max(0, text.find("\n#line ")) :]
     interface = replace(reflected, entry=_renamed(reflected.entry, own))
     if interface.stage == "compute" and f" {interface.entry}(" not in own:
@@ -183,7 +187,7 @@ def _ptx(cuda: Product, entry: Entry) -> Product:
 
 
 def _wgsl(module: Module, spirv: Interface, entry: Entry, sources: Sources) -> Product:
-    from slangkit.interface.wgsl.generated import check_ours
+    from slangkit.interface.wgsl.ours import check_ours
     from slangkit.writers.wgsl.lower import lower
 
     if spirv.stage != "compute" or any(
@@ -201,7 +205,7 @@ def _wgsl(module: Module, spirv: Interface, entry: Entry, sources: Sources) -> P
 
 def _wgsl_by_slang(spirv: Interface, entry: Entry, sources: Sources) -> Product:
     """Graphics stages and textures are beyond our lowering, and Slang's own WGSL serves them."""
-    from slangkit.interface.wgsl.generated import read_slangs
+    from slangkit.interface.wgsl.slangs import read_slangs
 
     for binding in sorted(spirv.bindings, key=lambda binding: binding.kind == "heap"):
         if binding.used and binding.count is not None:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from slangkit.compiler import nvrtc
 from slangkit.core.findings import Location, compile_error
-from slangkit.interface.model import Interface
+
+if TYPE_CHECKING:
+    from slangkit.interface.model import Interface
 
 _NUMBERS = ("dynamic_shared_bytes", "cluster_size", "max_registers")
 

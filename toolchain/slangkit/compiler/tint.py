@@ -17,12 +17,14 @@ import subprocess
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from slangkit.core.findings import Finding, Location, Note, errors, unsupported
 from slangkit.core.workers import WorkerLost
-from slangkit.interface.model import Interface
 from slangkit.interface.wgsl.features import WEBGPU_NAMES
+
+if TYPE_CHECKING:
+    from slangkit.interface.model import Interface
 
 _SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "tint.mjs")
 _REPLY = b"tint:"
