@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from slangkit.compiler.products import Entry
 from slangkit.compiler.unit import Unit
@@ -15,10 +15,12 @@ from slangkit.core import dtypes
 from slangkit.core.findings import Location, compile_error, suggest
 from slangkit.core.records import from_data
 from slangkit.core.targets import DEFAULT_TARGETS
-from slangkit.interface.model import Interface
 from slangkit.manifest.model import IDENTITY, STATUSES, Values
 from slangkit.registry.needs import Needs
 from slangkit.registry.recipes import Recipe, id_part, spelled
+
+if TYPE_CHECKING:
+    from slangkit.interface.model import Interface
 
 DEFAULTS = {"domain": "default", "variant": "generic", "dtype": "f32", "status": "experimental"}
 #: The attribute of a kernel that tuning made: the id of the one whose parameters it changes.
@@ -75,6 +77,8 @@ class Kernel:
 
     @cached_property
     def interface(self) -> Interface:
+        from slangkit.interface.model import Interface
+
         return from_data(Interface, self.interface_data)
 
     @property
