@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from slangkit.compiler.products import Compiled, Product
 from slangkit.compiler.snapshot import Snapshot
@@ -13,10 +14,12 @@ from slangkit.compiler.unit import Unit
 from slangkit.compiler.validators import HOW_TO_GET
 from slangkit.core.disk import Disk
 from slangkit.core.findings import Finding, errors
-from slangkit.interface.model import Interface
 from slangkit.registry.kernel import Kernel, default_targets
 from slangkit.registry.project import Project
 from slangkit.registry.recipes import Recipe
+
+if TYPE_CHECKING:
+    from slangkit.interface.model import Interface
 
 
 @dataclass(frozen=True)

@@ -126,10 +126,10 @@ def sound(data: Mapping[str, Any], key: str, kind: type) -> dict[str, Any]:
     return {k: v for k, v in table.items() if isinstance(v, kind)} if type(table) is dict else {}
 
 
-def read_json(path: str, version: int) -> dict[str, Any]:
+def read_json(path: str, version: int, trim: Callable[[bytes], bytes] = bytes) -> dict[str, Any]:
     """One of our own files; empty if it is missing or damaged. A newer one is not ours to mend."""
     try:
-        data = json.loads(Disk().read(path) or b"{}")
+        data = json.loads(trim(Disk().read(path) or b"{}"))
     except (ValueError, RecursionError):
         return {}
     found = data.get("version") if isinstance(data, dict) else None

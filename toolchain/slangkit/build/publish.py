@@ -63,7 +63,9 @@ def publish(
     for artifact in artifacts:
         own[artifact.kernel].append(artifact)
     with locked(folder) as output:
-        before = read_json(os.path.join(folder, catalogue.NAME), catalogue.VERSION)
+        # A build that names no target replaces the whole record of each kernel that it makes.
+        trim = partial(catalogue.without, superseded=() if scope.targets else {k.id for k in own})
+        before = read_json(os.path.join(folder, catalogue.NAME), catalogue.VERSION, trim)
         earlier = catalogue.records_in(before)
         surviving = _surviving(project, {*earlier, *output.notes}, output, scope)
         records = {key: record for key, record in earlier.items() if key in surviving}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from slangkit.compiler import backends, diagnostics
 from slangkit.compiler.library import library
 from slangkit.compiler.products import Compiled
@@ -15,7 +17,7 @@ def run(request: CompileRequest) -> Compiled:
     """Every failure is a finding, but for a file that cannot be read, which is not to be cached."""
     translation = Translation(request)
     sources = translation.sources
-    compiled = Compiled(sources.inputs)
+    compiled, place = Compiled(sources.inputs), Location(sources.main)
     try:
         if sources.unit.is_wgsl and not request.standalone:
             return backends.wgsl_source(sources)
@@ -29,9 +31,8 @@ def run(request: CompileRequest) -> Compiled:
     except UsageError:
         raise
     except SlangkitError as error:
-        translation.findings += error.findings
+        translation.findings += (replace(f, location=f.location or place) for f in error.findings)
     except Exception as error:
-        place = Location(sources.main)
         translation.findings.append(diagnostics.own_fault(error, "reading this file", place))
     compiled.findings = tuple(translation.findings)
     return compiled
