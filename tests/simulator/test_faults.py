@@ -8,9 +8,11 @@ import pytest
 
 from simulator import rig
 from simulator.faults import DECLARATIONS, FAULTS, GROUPS, N
+from slangkit.devices.catalog import open_device
 from slangkit.simulator.checkers import history
 from slangkit.simulator.events import CALLED
 from slangkit.simulator.grid import Grid
+from slangkit.verify.running.job import run
 
 KINDS = (
     "divergent-barrier",
@@ -36,7 +38,11 @@ def findings(source, level="default", timeout=60):
     arrays |= {"counters": np.zeros(4, "u4"), "halves": np.zeros(N, ml_dtypes.bfloat16)}
     roles = {"input": "in", "output": "out", "scratch": "scratch", "halves": "out"}
     options = {"groups": GROUPS, "constants": {"n": N}, "flags": rig.LEVELS[level]}
-    return rig.findings(source, arrays, roles=roles, timeout=timeout, **options)
+    job = rig.job(source, arrays, roles=roles, timeout=timeout, **options)
+    if level == "default":
+        return rig.simulate(job).findings
+    # With no second look, which would stand in for the lines of the build that is under test.
+    return run(open_device("sim"), job).findings
 
 
 def marked(source, mark):
@@ -137,7 +143,7 @@ def test_batches_of_one_workgroup_find_the_same(name, monkeypatch):
     monkeypatch.setattr(Grid, "batches", lambda grid, lanes: whole(grid, 1))
     source = source_of(name, faulty=True)
     # A read that races with a write may now come first, and find its memory unset as well.
-    assert {f.kind for f in findings(source)} >= {kind for kind in KINDS if marked(source, kind)}
+    assert {f.kind for f in findings(source, "O0")} >= {k for k in KINDS if marked(source, k)}
     assert findings(source_of(name, faulty=False)) == ()
 
 
