@@ -7,7 +7,7 @@ mended is refused at the user's line, and never ships.
 
 from __future__ import annotations
 
-from slangkit.compiler.mends import byte_addresses, composites, defaults, precise
+from slangkit.compiler.mends import byte_addresses, chosen_buffers, composites, defaults, precise
 from slangkit.compiler.mends.editor import declarations
 from slangkit.compiler.mends.provenance import Provenance
 
@@ -21,4 +21,5 @@ def mend(code: bytes, provenance: Provenance) -> bytes:
     declared = declarations(code)
     code = defaults.mend(code, declared, provenance)
     code = composites.mend(code, declared)
-    return byte_addresses.mend(code, declared, provenance)
+    code = byte_addresses.mend(code, declared, provenance)
+    return chosen_buffers.mend(code, declared)
