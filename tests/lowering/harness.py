@@ -1,6 +1,7 @@
 """Run one kernel on one device, with arrays in and arrays out."""
 
 import atexit
+import dataclasses
 import functools
 import os
 import pathlib
@@ -10,12 +11,15 @@ import pytest
 
 from slangkit.compiler import tint
 from slangkit.core import dtypes
-from slangkit.core.findings import Finding
+from slangkit.core.findings import Finding, SlangkitError
 from slangkit.core.targets import DEVICE_TARGETS
 from slangkit.core.workers import Worker
 from slangkit.devices import catalog
+from slangkit.devices.protocol import Sampling, Texture, VertexInput
+from slangkit.interface import texels
 from slangkit.interface.features import FEATURES
-from slangkit.verify.cases.launch import Launch
+from slangkit.interface.formats import FORMATS
+from slangkit.verify.cases.launch import Drawing, Launch
 from slangkit.verify.running import job as jobs
 from slangkit.verify.running.job import Job
 from snippets import buffer, compiled
@@ -55,23 +59,75 @@ def _with_device(name, function, *arguments):
     return function(catalog.open_device(name), *arguments)
 
 
-def job(built, buffers, *, groups=1, heaps=None, bind=None, constants=None, specialize=None):
-    """Buffers bind by name unless `bind` or `heaps` says otherwise. Constants go by field."""
+def texture(values, format, dimension="2d", role="inout", mips=()):
+    """An image from values by [layer or z,] [y,] x and channel. `mips` holds the later levels."""
+    axes = {"buffer": 1, "1d": 1, "2d": 2, "3d": 3}[dimension]
+    lengths = np.shape(values)[:-1]
+    size = (*lengths[::-1][:axes], 1, 1)[:3]
+    layers = lengths[0] if len(lengths) > axes else 1
+    levels = [texels.encode(FORMATS[format], np.asarray(one)).ravel() for one in (values, *mips)]
+    data = np.concatenate(levels)
+    return Texture("", FORMATS[format], dimension, size, role, data, layers, len(levels))
+
+
+def level_zero(image, data):
+    """The inverse of `texture`."""
+    (width, height, depth), place = next(image.levels())
+    lengths = {"2d": (height, width), "3d": (depth, height, width)}.get(image.dimension, (width,))
+    layers = (image.layers,) if image.layers > 1 else ()
+    return texels.decode(image.format, data[place]).reshape(*layers, *lengths, -1)
+
+
+def launch(
+    built,
+    resources=(),
+    *,
+    groups=1,
+    heaps=None,
+    bind=None,
+    constants=None,
+    specialize=None,
+    samplers=None,
+):
+    """Resources bind by name unless `bind` or `heaps` says otherwise. Constants go by field.
+
+    `heaps` gives the slots of any array. `samplers` has a `Sampling` by name, or a list of them.
+    """
     interface, bindings = built.interface, {}
     for binding in interface.bindings:
-        if binding.used and binding.kind == "heap":
-            bindings[binding.name] = tuple((heaps or {}).get(binding.name, buffers))
-        elif binding.used:
+        if not binding.used or binding.kind == "sampler":
+            continue
+        if binding.count is None:
             bindings[binding.name] = ((bind or {}).get(binding.name, binding.name),)
+        else:
+            bindings[binding.name] = tuple((heaps or {}).get(binding.name, resources))
     fields = {
         field.name: np.asarray(constants[field.name], dtypes.to_numpy(field.dtype))
         for block in interface.constants
         for field in block.fields
     }
     values = {block.name: fields for block in interface.constants}
-    given = {name: buffer(name, array) for name, array in buffers.items()}
+    states = {
+        name: (given,) if isinstance(given, Sampling) else tuple(given)
+        for name, given in (samplers or {}).items()
+    }
     axes = groups if isinstance(groups, tuple) else (groups, 1, 1)
-    return Job(given, (Launch(built, axes, bindings, values, specialize or {}),))
+    return Launch(built, axes, bindings, values, specialize or {}, states)
+
+
+def job_of(resources, *launches):
+    """`resources` has an array for each buffer, and a `texture(...)` for each image."""
+    buffers, textures = {}, {}
+    for name, given in resources.items():
+        if isinstance(given, Texture):
+            textures[name] = dataclasses.replace(given, name=name)
+        else:
+            buffers[name] = buffer(name, given)
+    return Job(buffers, launches, textures=textures)
+
+
+def job(built, resources, **arguments):
+    return job_of(resources, launch(built, resources, **arguments))
 
 
 class Device:
@@ -90,8 +146,8 @@ class Device:
         """`run` or `time` a job."""
         return self.use(getattr(jobs, method), *arguments)
 
-    def run(self, source, buffers, flags=(), suffix=".slang", **launch):
-        """Every buffer after one dispatch. WGSL must also please Tint."""
+    def program(self, source, flags=(), suffix=".slang"):
+        """Built for this device. WGSL must also please Tint."""
         built = program(source, self.target, flags, suffix)
         if missing := set(FEATURES).intersection(built.interface.features) - set(
             self.info.features
@@ -100,12 +156,50 @@ class Device:
             pytest.skip(f"{self.name} lacks {', '.join(sorted(missing))}")
         if self.name == "webgpu" and "f64" not in built.interface.features:
             assert tint_findings(built.code.decode(), built.interface) == []
-        outcome = self.call("run", job(built, buffers, **launch))
+        return built
+
+    def run(self, source, resources, flags=(), suffix=".slang", **arguments):
+        """Every buffer, and level 0 of every image, after one dispatch."""
+        built = self.program(source, flags, suffix)
+        return self.results(resources, launch(built, resources, **arguments))
+
+    def draw(self, vertex, fragment, resources, *, count, targets, inputs=(), **arguments):
+        """As `run`, for two sources. `inputs` names a buffer for each location, from 0.
+
+        It takes the other fields of `Drawing`, and `per_instance`, which names some of `inputs`.
+        """
+        per_instance, layouts = arguments.pop("per_instance", ()), {}
+        for location, name in inputs.items() if isinstance(inputs, dict) else enumerate(inputs):
+            array = resources[name]
+            dtype = dtypes.canonical(array.dtype.name)
+            layouts[location] = (name, VertexInput(dtype, array[0].size, name in per_instance))
+        fields = {field.name for field in dataclasses.fields(Drawing)}
+        state = {name: arguments.pop(name) for name in fields.intersection(arguments)}
+        first, second = (
+            launch(self.program(source), resources, **arguments) for source in (vertex, fragment)
+        )
+        drawing = Drawing(first, layouts, tuple(targets), count, **state)
+        return self.results(resources, dataclasses.replace(second, draw=drawing))
+
+    def results(self, resources, *launches):
+        try:
+            outcome = self.call("run", job_of(resources, *launches))
+        except SlangkitError as error:
+            (first, *_) = error.findings
+            is_lacking = first.message.endswith(f"which {self.name} lacks")
+            may_lack = not os.environ.get("CI") and not catalog.TRAITS[self.name].is_simulated
+            if first.kind == "unsupported" and is_lacking and may_lack:
+                pytest.skip(first.message)
+            raise
         assert outcome.findings == ()
-        return {
-            name: outcome.buffers[name][: array.nbytes].view(array.dtype).reshape(array.shape)
-            for name, array in buffers.items()
-        }
+        after = {}
+        for name, given in resources.items():
+            data = outcome.buffers[name]
+            if isinstance(given, Texture):
+                after[name] = level_zero(given, data)
+            else:
+                after[name] = data[: given.nbytes].view(given.dtype).reshape(given.shape)
+        return after
 
 
 def random(dtype, *shape, seed=0):

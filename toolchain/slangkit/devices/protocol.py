@@ -27,6 +27,7 @@ Role = Literal["in", "out", "inout", "scratch"]
 Comparison = Literal[
     "never", "less", "equal", "less-equal", "greater", "not-equal", "greater-equal", "always"
 ]
+Cull = Literal["none", "front", "back"]
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ class DrawState:
     targets: tuple[Format | None, ...]
     depth: Format | None = None
     depth_compare: Comparison = "less"
-    cull: Literal["none", "front", "back"] = "none"
+    cull: Cull = "none"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -264,7 +265,9 @@ class Device(Protocol[Allocation, Loaded]):
     def read(self, allocation: Allocation) -> Bytes:
         """All of its bytes, as the last `wait` left them."""
 
-    def time(self, dispatches: Sequence[Dispatch[Allocation, Loaded]], repeats: int) -> list[float]:
+    def time(
+        self, steps: Sequence[Dispatch[Allocation, Loaded] | Draw[Allocation, Loaded]], repeats: int
+    ) -> list[float]:
         """Run them all `repeats` times, and give each repeat's seconds by the device's clock."""
 
     def free(self, allocation: Allocation) -> None:

@@ -1,4 +1,4 @@
-"""One step of a case, with its buffers still by name."""
+"""One step of a case, with its buffers and images still by name."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from slangkit.devices.protocol import Program
+from slangkit.devices.protocol import Comparison, Cull, Program, Sampling, VertexInput
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -16,10 +16,33 @@ if TYPE_CHECKING:
 class Launch:
     program: Program
     groups: tuple[int, int, int]
-    #: The buffer for each used `buffer` binding, and the buffers by slot for each used `heap`.
-    #: One buffer may stand in several places.
+    #: The buffer or image for each used binding, and one for each slot of an array or a heap.
+    #: One may stand in several places.
     bindings: Mapping[str, tuple[str, ...]]
     #: Every constant by block, then by field, in the field's dtype and shape.
     constants: Mapping[str, Mapping[str, NDArray[Any]]]
     #: Only the specialization constants that leave their defaults.
     specialize: Mapping[str, int | float] = field(default_factory=dict)
+    #: By name, slot by slot. A combined image and sampler stands both here and in `bindings`.
+    samplers: Mapping[str, tuple[Sampling, ...]] = field(default_factory=dict)
+    #: If given, `program` is a fragment shader, `groups` is (1, 1, 1), and the step is a draw.
+    draw: Drawing | None = None
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """The rest of a draw, as the device's `DrawState` and `Draw` describe it."""
+
+    #: The vertex program with its own bindings, constants and samplers.
+    vertex: Launch
+    #: By location: a buffer's name, and how it is read.
+    inputs: Mapping[int, tuple[str, VertexInput]]
+    #: Images by location; None where the fragment shader's output is not kept.
+    targets: tuple[str | None, ...]
+    #: How many vertices to draw; with `indices`, how many of those.
+    count: int
+    instances: int = 1
+    indices: str | None = None
+    depth: str | None = None
+    depth_compare: Comparison = "less"
+    cull: Cull = "none"

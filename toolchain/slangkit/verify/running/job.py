@@ -1,10 +1,10 @@
-"""A case's dispatches over named buffers, carried out on a device's runtime."""
+"""A case's dispatches and draws over named buffers and images, carried out on a device."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from slangkit.core.disk import digest
@@ -13,9 +13,14 @@ from slangkit.devices.protocol import (
     Buffer,
     Device,
     Dispatch,
+    Draw,
+    DrawState,
     LoadOptions,
     Pipeline,
+    Program,
+    StageArguments,
     Stopped,
+    Texture,
     key_of_block,
 )
 from slangkit.verify.cases.launch import Launch
@@ -35,11 +40,13 @@ class Job:
     #: Seconds after which a device that can stop itself should, and say where it was.
     timeout: float = 60.0
     subgroup_size: int = 32
+    #: No image has the name of a buffer.
+    textures: Mapping[str, Texture] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    #: Every buffer's `data` after the last launch. Empty if the run could not finish.
+    #: Each buffer's and image's `data` after the last launch. Empty if the run could not finish.
     buffers: Mapping[str, Bytes]
     #: What the device saw on the way, with absolute file names.
     findings: tuple[Finding, ...] = ()
@@ -49,10 +56,13 @@ class Outcome:
 
 
 def run(device: Device[Any, Any], job: Job) -> Outcome:
-    with _on_device(device, job) as (allocations, dispatches):
-        for dispatch in dispatches:
-            device.dispatch(dispatch)
-        form, hashed = _what_ran([dispatch.pipeline for dispatch in dispatches])
+    with _on_device(device, job) as (allocations, steps):
+        for step in steps:
+            if isinstance(step, Draw):
+                device.draw(step)
+            else:
+                device.dispatch(step)
+        form, hashed = _what_ran([step.pipeline for step in steps])
         try:
             findings = tuple(device.wait(job.timeout))
         except Stopped as stopped:
@@ -63,36 +73,75 @@ def run(device: Device[Any, Any], job: Job) -> Outcome:
 
 def time(device: Device[Any, Any], job: Job, repeats: int) -> list[float]:
     """Seconds for each repeat of the job's launches, by the device's own clock."""
-    with _on_device(device, job) as (_, dispatches):
-        return device.time(dispatches, repeats)
+    with _on_device(device, job) as (_, steps):
+        return device.time(steps, repeats)
 
 
 @contextmanager
 def _on_device(
     device: Device[Any, Any], job: Job
-) -> Iterator[tuple[dict[str, Any], list[Dispatch[Any, Any]]]]:
-    from slangkit.interface.packing import pack
-
+) -> Iterator[tuple[dict[str, Any], list[Dispatch[Any, Any] | Draw[Any, Any]]]]:
     # A launch of no workgroups does nothing, and some drivers refuse it.
     launches = [launch for launch in job.launches if all(launch.groups)]
     kept = _by_device.setdefault(device, _Pipelines(device))
-    pipelines = [kept.get(launch, job.subgroup_size) for launch in launches]
+    pipelines = [kept.get(launch.program, _options(launch, job)) for launch in launches]
     with ExitStack() as held:
         held.callback(kept.trim)
         allocations = {}
         for name, buffer in job.buffers.items():
             allocations[name] = device.allocate(buffer)
             held.callback(device.free, allocations[name])
-        dispatches = []
-        for launch, pipeline in zip(launches, pipelines, strict=True):
-            bindings = {
-                variable: [allocations[name] for name in names]
-                for variable, names in launch.bindings.items()
-            }
-            blocks = launch.program.interface.constants
-            constants = {key_of_block(b): pack(b, launch.constants[b.name]) for b in blocks}
-            dispatches.append(Dispatch(pipeline, launch.groups, bindings, constants))
-        yield allocations, dispatches
+        for name, texture in job.textures.items():
+            allocations[name] = device.allocate_texture(texture)
+            held.callback(device.free, allocations[name])
+        loaded = zip(launches, pipelines, strict=True)
+        yield allocations, [_step(launch, pipeline, allocations) for launch, pipeline in loaded]
+
+
+def _options(launch: Launch, job: Job) -> LoadOptions:
+    drawing = launch.draw
+    if drawing is None:
+        return LoadOptions(launch.specialize, job.subgroup_size)
+    state = DrawState(
+        drawing.vertex.program,
+        {location: layout for location, (_, layout) in drawing.inputs.items()},
+        tuple(job.textures[name].format if name else None for name in drawing.targets),
+        job.textures[drawing.depth].format if drawing.depth else None,
+        drawing.depth_compare,
+        drawing.cull,
+    )
+    return LoadOptions({**drawing.vertex.specialize, **launch.specialize}, job.subgroup_size, state)
+
+
+def _step(
+    launch: Launch, pipeline: Pipeline, allocations: Mapping[str, Any]
+) -> Dispatch[Any, Any] | Draw[Any, Any]:
+    own, drawing = _arguments(launch, allocations), launch.draw
+    if drawing is None:
+        return Dispatch(pipeline, launch.groups, own.bindings, own.constants, own.samplers)
+    return Draw(
+        pipeline,
+        _arguments(drawing.vertex, allocations),
+        own,
+        {location: allocations[name] for location, (name, _) in drawing.inputs.items()},
+        [allocations[name] if name else None for name in drawing.targets],
+        drawing.count,
+        drawing.instances,
+        allocations[drawing.indices] if drawing.indices else None,
+        allocations[drawing.depth] if drawing.depth else None,
+    )
+
+
+def _arguments(launch: Launch, allocations: Mapping[str, Any]) -> StageArguments[Any]:
+    from slangkit.interface.packing import pack
+
+    bindings = {
+        variable: [allocations[name] for name in names]
+        for variable, names in launch.bindings.items()
+    }
+    blocks = launch.program.interface.constants
+    constants = {key_of_block(b): pack(b, launch.constants[b.name]) for b in blocks}
+    return StageArguments(bindings, constants, launch.samplers)
 
 
 def _what_ran(pipelines: Sequence[Pipeline]) -> tuple[str, str]:
@@ -108,6 +157,12 @@ def joint_hash(hashes: Sequence[str]) -> str:
     return distinct[0] if len(distinct) == 1 else digest("".join(distinct).encode())
 
 
+def _identity(program: Program) -> tuple[bytes, bytes, str]:
+    source = program.source
+    about = repr((program.interface, source.unit, source.entry, source.inputs))
+    return program.code, program.code_with_lines, about
+
+
 class _Pipelines:
     """A device's latest pipelines. The cases of one kernel come in a row, and share one."""
 
@@ -115,11 +170,14 @@ class _Pipelines:
         self._device = device
         self._loaded: dict[object, Pipeline] = {}
 
-    def get(self, launch: Launch, subgroup_size: int) -> Pipeline:
-        program, options = launch.program, LoadOptions(launch.specialize, subgroup_size)
-        source = program.source
-        about = repr((program.interface, options, source.unit, source.entry, source.inputs))
-        key = (program.code, program.code_with_lines, about)
+    def get(self, program: Program, options: LoadOptions) -> Pipeline:
+        state = options.draw
+        key = (
+            _identity(program),
+            repr(replace(options, draw=None)),
+            state and _identity(state.vertex),
+            state and repr([value for name, value in vars(state).items() if name != "vertex"]),
+        )
         pipeline = self._loaded.pop(key, None) or self._device.load(program, options)
         self._loaded[key] = pipeline
         return pipeline
