@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from slangkit.core.cache import Cache, key_of
-from slangkit.core.findings import Finding, errors
+from slangkit.core.findings import Finding, UsageError, errors
 from slangkit.core.records import from_data, to_data
 from slangkit.core.targets import DEVICE_TARGETS
 from slangkit.manifest.model import Values
@@ -111,6 +111,8 @@ class Judge:
 
     def _validate(self, subject: Subject, case: Values) -> Verdict:
         result = self.runner.submit(self.runner.prepare(subject, self.device, case)).result()
+        if result.refusals:
+            raise UsageError(*result.refusals)
         return Verdict(findings=tuple(errors(result.findings)))
 
     def _time(self, one: Candidate) -> Verdict:
