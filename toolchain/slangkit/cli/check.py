@@ -106,9 +106,9 @@ def _demand_tests(request: Request, project: Project, kernels: Sequence[Kernel])
         if not k.recipe.row.untested
     ]
     request.console.report(finding for _, finding in found)
+    if excused := len(bare) - len(found):
+        request.console.say(f"{counted(excused, 'stable kernel')} untested, with a reason")
     if lacking:
         verb = "has" if len(lacking) == 1 else "have"
         request.console.say(f"{len(lacking):,} of {counted(len(kernels), 'kernel')} {verb} no test")
-    if excused := len(bare) - len(found):
-        request.console.say(f"{counted(excused, 'stable kernel')} untested, with a reason")
     return found
