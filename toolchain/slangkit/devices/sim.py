@@ -24,10 +24,12 @@ from slangkit.devices.protocol import (
     Pipeline,
     Program,
     Stopped,
+    Texture,
 )
 from slangkit.interface.features import FEATURES
 from slangkit.simulator import checkers, runner
 from slangkit.simulator.decoder import MOST_SHARED_BYTES, MOST_THREADS, decode
+from slangkit.simulator.images.memory import ImageMemory, ImageShape, SamplerState
 from slangkit.simulator.machine import Clock, Stalled
 from slangkit.simulator.memory import BufferMemory, Memory
 from slangkit.simulator.program import DecodedKernel
@@ -47,7 +49,7 @@ _LIMITS = Limits(
 @dataclass(eq=False)
 class SimAllocation:
     #: Its `data` is replaced and never written to, since it starts as the caller's own array.
-    buffer: Buffer
+    buffer: Buffer | Texture
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -68,13 +70,17 @@ class Simulator:
     def allocate(self, buffer: Buffer) -> SimAllocation:
         return SimAllocation(buffer)
 
+    def allocate_texture(self, texture: Texture) -> SimAllocation:
+        return SimAllocation(texture)
+
     def load(self, program: Program, options: LoadOptions) -> SimPipeline:
         ids = {constant.name: constant.id or 0 for constant in program.interface.specialization}
         values = {ids[name]: value for name, value in options.specialize.items()}
         code = program.code_with_lines or program.code
         subgroup_size = program.interface.subgroup_size or options.subgroup_size
         try:
-            kernel = decode(code, values, subgroup_size, SHIPPED + "/", _byte_addressed(program))
+            by_bytes, stage = _byte_addressed(program), program.interface.stage
+            kernel = decode(code, values, subgroup_size, SHIPPED + "/", by_bytes, stage)
         except SlangkitError as error:
             findings = (f.relocated(program.source.unit.path_of) for f in error.findings)
             raise type(error)(*findings) from None
@@ -126,7 +132,8 @@ def _simulate(queue: Sequence[SimDispatch], clock: Clock, apart: bool) -> tuple[
     observers = checkers.all_checkers(log)
     for queued in queue:
         log.rename = queued.pipeline.program.source.unit.path_of
-        dispatch = runner.Dispatch(queued.pipeline.kernel, queued.groups, _bound(queued, memories))
+        bound, samplers = _bound(queued, memories), _samplers(queued)
+        dispatch = runner.Dispatch(queued.pipeline.kernel, queued.groups, bound, samplers)
         try:
             runner.run(dispatch, observers, clock, apart)
         except SlangkitError as error:
@@ -139,15 +146,28 @@ def _simulate(queue: Sequence[SimDispatch], clock: Clock, apart: bool) -> tuple[
     return log.findings()
 
 
-def _memory(buffer: Buffer) -> Memory:
+def _memory(buffer: Buffer | Texture) -> Memory:
+    if isinstance(buffer, Texture):
+        shape = ImageShape(buffer.format, buffer.dimension, buffer.size, buffer.layers, buffer.mips)
+        return ImageMemory(buffer.name, buffer.role, shape, buffer.data, buffer.drops_stray_writes)
     return BufferMemory(
         buffer.name, buffer.role, buffer.size, buffer.dtype, buffer.shape, buffer.data
     )
 
 
-def _after(buffer: Buffer, memory: Memory) -> Buffer:
+def _after(buffer: Buffer | Texture, memory: Memory) -> Buffer | Texture:
     """The buffer as the batch left it. Later batches take all of its elements for set."""
     return replace(buffer, data=memory.data, role="in" if buffer.role == "in" else "inout")
+
+
+def _samplers(dispatch: SimDispatch) -> dict[tuple[int, int] | None, list[SamplerState]]:
+    states: dict[tuple[int, int] | None, list[SamplerState]] = {}
+    for binding in dispatch.pipeline.program.interface.bindings:
+        if (slots := dispatch.samplers.get(binding.name)) and binding.binding is not None:
+            states[binding.set or 0, binding.binding] = [
+                SamplerState(slot.filter == "linear", slot.address, slot.compare) for slot in slots
+            ]
+    return states
 
 
 def _bound(

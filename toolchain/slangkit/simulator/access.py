@@ -37,6 +37,10 @@ def accesses(
 ) -> Iterator[Access]:
     """One access for each memory that the lanes point into, less the lanes out of bounds."""
     space, offsets, stray = pointer
+    if machine.batch.helpers is not None and site.verb.endswith("writes"):
+        mask = within(mask, ~machine.batch.helpers)
+        if not mask.any():
+            return
     numbers = distinct(space, mask)
     for number in numbers:
         lanes = mask if len(numbers) == 1 else within(mask, space == number)

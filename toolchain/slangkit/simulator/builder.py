@@ -15,7 +15,7 @@ from slangkit.simulator.coherence import Coherence
 from slangkit.simulator.events import IN_MODULE, Site, Verb
 from slangkit.simulator.gaps import lacking
 from slangkit.simulator.idioms import NarrowElements, lenient_results
-from slangkit.simulator.memory import Layout, lay_out
+from slangkit.simulator.memory import DESCRIPTORS, Layout, lay_out
 from slangkit.simulator.program import Block, Registers, Step, Variable
 from slangkit.simulator.propagation import Rule, guarded, mixing
 from slangkit.simulator.values import Function, Unset, Value, dtype_of, each, plain
@@ -30,6 +30,8 @@ HANDLERS: dict[str, Handler] = {}
 SCALARS = ("Bool", "Int", "Float")
 SUBGROUP_SCOPE = 3
 _LARGEST_VALUE = 1 << 20
+#: What stands for a workgroup in a draw: one vertex, or one quad of fragments.
+_STAGE_GROUPS = {"vertex": (1, 1, 1), "fragment": (4, 1, 1)}
 
 
 def handles(*ops: str) -> Callable[[Handler], Handler]:
@@ -59,7 +61,9 @@ class Builder:
         subgroup_size: int,
         library: str,
         byte_addressed: Collection[tuple[int, int]],
+        stage: str,
     ) -> None:
+        self.stage = stage
         self.module, self.subgroup_size, self._library = module, subgroup_size, library
         #: The descriptor sets and bindings of byte-address buffers, and their arrays' layouts.
         self.byte_addressed = byte_addressed
@@ -207,12 +211,14 @@ class Builder:
             self.emit(step)
 
     def workgroup_size(self) -> tuple[int, ...]:
+        if self.stage in _STAGE_GROUPS:
+            return _STAGE_GROUPS[self.stage]
         for mode in self.module.execution_modes:
             if mode.args[1] == LOCAL_SIZE:
                 return mode.args[2:]
             if mode.args[1] == LOCAL_SIZE_ID:
                 return tuple(map(self.integer, mode.args[2:]))
-        raise self.lacks("stages other than compute")
+        raise self.lacks("stages other than compute, vertex and fragment")
 
     def team(self, matrix: Type) -> int:
         """How many threads hold one cooperative matrix between them."""
@@ -245,6 +251,9 @@ class Builder:
             return scalar(dtype_of(of))
         if of.kind == "Struct":
             return tuple(self.filled(member.type, scalar) for member in of.members)
+        if of.kind in DESCRIPTORS:
+            space = scalar(np.dtype(np.int64))
+            return (space, space) if of.kind == "SampledImage" else space
         if of.kind == "Pointer" and of.storage != "PhysicalStorageBuffer":
             return scalar(np.dtype(np.int64)), np.int64(0), np.int64(0)
         if of.kind == "Pointer" or not of.element:

@@ -27,6 +27,9 @@ _OPERANDS_AT = {
     "CooperativeMatrixLoadKHR": 3,
     "CooperativeMatrixStoreKHR": 4,
 }
+#: The same for image operands, and those of their bits that stand for the above.
+_IMAGE_OPERANDS_AT = {"ImageRead": 2, "ImageWrite": 3}
+_VOLATILE_TEXEL, _SCOPED_TEXEL = 0x800, 0x100 | 0x200
 
 
 class Coherence:
@@ -44,6 +47,8 @@ class Coherence:
     def covers(self, instruction: Instruction, writes: bool) -> bool:
         """Whether an instruction's write can reach other workgroups, or its read see theirs."""
         op, args = instruction.op, instruction.args
+        if op in _IMAGE_OPERANDS_AT:
+            return self._covers_texel(args[0], args[_IMAGE_OPERANDS_AT[op] :])
         if op not in _OPERANDS_AT:
             return op.startswith("Atomic")
         pointer = args[1] if op == "CopyMemory" and not writes else args[0]
@@ -60,6 +65,13 @@ class Coherence:
         by_fence = self._semantics & (_MAKE_AVAILABLE if writes else _MAKE_VISIBLE)
         return bool(flags & _NON_PRIVATE and by_fence)
 
+    def _covers_texel(self, image: int, operands: tuple[int, ...]) -> bool:
+        flags = operands[0] if operands else 0
+        if image in self._pointers or flags & _VOLATILE_TEXEL:
+            return True
+        # No other operand of a load or a store follows the scope.
+        return bool(flags & _SCOPED_TEXEL) and self._constant(operands[-1]) in DEVICE_SCOPES
+
     def _note_semantics(self, scope: int, semantics: int) -> None:
         bits = self._constant(semantics) or 0
         if self._constant(scope) in DEVICE_SCOPES and bits & BUFFER_MEMORY:
@@ -70,7 +82,7 @@ class Coherence:
         return declared.args[0] if declared and declared.op.endswith("Constant") else None
 
     def _decorated_pointers(self) -> set[int]:
-        """Every pointer that may lead into a decorated variable or member."""
+        """Every pointer that may lead into a decorated variable or member, and their images."""
         module = self._module
         members = {key for key, marks in module.member_decorations.items() if _is_coherent(marks)}
         queue = [result for result, marks in module.decorations.items() if _is_coherent(marks)]
@@ -80,6 +92,8 @@ class Coherence:
                 derived[args[0]].append(result)
                 if members and "Ptr" not in op and self._enters(members, args[0], args[1:]):
                     queue.append(result)
+            elif op == "Load" and self._type_of[result].kind == "Image":
+                derived[args[0]].append(result)
             elif op in ("Phi", "Select"):
                 for source in args:
                     derived[source].append(result)

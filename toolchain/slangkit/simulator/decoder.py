@@ -19,6 +19,7 @@ from slangkit.core.findings import Location, Note, unsupported, usage_error
 from slangkit.simulator import gaps, instructions, schedule
 from slangkit.simulator.builder import Builder
 from slangkit.simulator.debug_info import DebugInfo
+from slangkit.simulator.drawing import ports
 from slangkit.simulator.events import CALLED, INLINED
 from slangkit.simulator.program import Block, DecodedKernel, Registers
 from slangkit.simulator.values import dtype_of
@@ -41,6 +42,7 @@ def decode(
     subgroup_size: int = 32,
     library: str = "\0",
     byte_addressed: Collection[tuple[int, int]] = (),
+    stage: str = "compute",
 ) -> DecodedKernel:
     """Raises `unsupported` for the first instruction that the simulator lacks.
 
@@ -56,7 +58,7 @@ def decode(
         raise malformed("it has no entry point")
     with distrusting():
         debug_info = DebugInfo(module)
-        builder = Builder(module, subgroup_size, library, byte_addressed)
+        builder = Builder(module, subgroup_size, library, byte_addressed, stage)
     try:
         with np.errstate(all="ignore"):
             return _decode(builder, debug_info, specialize or {})
@@ -70,11 +72,21 @@ def _decode(
     builder: Builder, debug_info: DebugInfo, specialize: Mapping[int, int | float]
 ) -> DecodedKernel:
     module, subgroup_size = builder.module, builder.subgroup_size
+    is_drawn = builder.stage in ("vertex", "fragment")
+    taken = ports.take_over(builder) if is_drawn else {}
     for instruction in module.globals.values():
         if instruction.type:
             instructions.declare(builder, _specialized(builder, instruction, specialize))
     inliner = _Inliner(builder, debug_info)
-    inliner.inline(module.functions[module.entry_points[0].function], None, 0)
+    entry, stage_ports = module.functions[module.entry_points[0].function], None
+    if is_drawn:
+        inliner.begin(Block())
+        inputs, end = ports.receive(builder, taken), Block()
+        inliner.inline(entry, end, 0)
+        inliner.begin(end)
+        stage_ports = ports.hand_over(builder, taken, inputs)
+    else:
+        inliner.inline(entry, None, 0)
     blocks = schedule.tidy(inliner.blocks)
     size = builder.workgroup_size()
     threads = math.prod(size)
@@ -104,6 +116,7 @@ def _decode(
         lanes,
         builder.causes,
         builder.sources,
+        stage_ports,
     )
 
 
@@ -149,11 +162,11 @@ class _Inliner:
         call.start = call.own = function.header.location
         self._builder.block.targets = [call.blocks[order[0]]]
         for label in order:
-            self._begin(call.blocks[label])
+            self.begin(call.blocks[label])
             self._decode_block(call, label)
         self._open.pop()
 
-    def _begin(self, block: Block) -> Block:
+    def begin(self, block: Block) -> Block:
         self.blocks.append(block)
         self._builder.block = block
         return block
@@ -241,7 +254,7 @@ class _Inliner:
         builder.calls = (*builder.calls, Note(CALLED, builder.location))
         self.inline(callee, after, result)
         builder.ids, builder.location, builder.calls = outer
-        self._begin(after)
+        self.begin(after)
 
     def _end_block(self, call: _Call, label: int, last: Instruction) -> None:
         builder, block = self._builder, self._builder.block
@@ -268,7 +281,7 @@ class _Inliner:
         phis = [i for i in call.function.blocks[target] if i.op == "Phi"]
         if not phis:
             return call.blocks[target]
-        builder, edge = self._builder, self._begin(Block(targets=[call.blocks[target]]))
+        builder, edge = self._builder, self.begin(Block(targets=[call.blocks[target]]))
         sources = [builder.use(phi.args[2 * phi.args[1::2].index(source)]) for phi in phis]
         results = [builder.define(phi) for phi in phis]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from slangkit.simulator.causes import Cause
 from slangkit.simulator.grid import Batch, Grid
 from slangkit.simulator.memory import Memory
 from slangkit.simulator.values import Mask, Unset, Value, spread
+
+if TYPE_CHECKING:
+    from slangkit.simulator.images.memory import ImageMemory, TexelIndex
 
 #: The notes of a `Site`.
 CALLED = "called from here"
@@ -166,6 +169,9 @@ class Observer:
 
     def stray_offset(self, site: Site, memory: Memory, offsets: Value, lanes: Value) -> None:
         """An access past a memory's end. It is dropped, and a read gives zero."""
+
+    def stray_texel(self, site: Site, image: ImageMemory, texel: TexelIndex, lanes: Value) -> None:
+        """An access beyond an image's edges, layers or levels. It is dropped likewise."""
 
     def stray_index(self, site: Site, name: str, index: Value, count: Value, lanes: Value) -> None:
         """An access through an index beyond an array's or heap's `count` elements."""

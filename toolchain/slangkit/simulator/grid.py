@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,6 +24,8 @@ class Grid:
     groups: tuple[int, ...]
     workgroup_size: tuple[int, ...]
     subgroup_size: int
+    #: False in a draw, whose threads cannot wait for each other.
+    has_barriers: ClassVar[bool] = True
 
     @cached_property
     def threads(self) -> int:
@@ -68,6 +71,8 @@ class Batch:
         #: Each lane's workgroup within the batch, and its index within that workgroup.
         self.rows = np.arange(groups).reshape(-1, 1)
         self.columns = np.arange(grid.threads).reshape(1, -1)
+        #: In a fragment shader: the lanes that run only so that their quads have derivatives.
+        self.helpers: Mask = None
         self.is_last = first_group + groups == grid.group_count
 
     @cached_property

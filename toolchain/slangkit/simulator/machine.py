@@ -19,6 +19,7 @@ from slangkit.core.findings import Finding, SlangkitError
 from slangkit.simulator import gaps
 from slangkit.simulator.events import Observer, Site
 from slangkit.simulator.grid import Batch
+from slangkit.simulator.images.memory import SamplerState
 from slangkit.simulator.memory import Memory
 from slangkit.simulator.program import Block, DecodedKernel
 from slangkit.simulator.values import Mask, Unset, Value, blend, within
@@ -49,10 +50,12 @@ class Machine:
         kernel: DecodedKernel,
         batch: Batch,
         spaces: Mapping[int, Memory],
+        samplers: Mapping[int, SamplerState],
         observers: Sequence[Observer],
         clock: Clock,
     ) -> None:
         self.kernel, self.batch, self.spaces, self.observers = kernel, batch, spaces, observers
+        self.samplers = samplers
         self.mask: Mask = None
         self._clock = clock
         self._waiting: dict[int, Mask] = {}

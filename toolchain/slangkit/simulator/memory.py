@@ -17,6 +17,8 @@ from slangkit.spirv.types import Type, round_up
 
 Bytes = NDArray[np.uint8]
 Role = Literal["in", "out", "inout", "scratch", "constant", "shared"]
+#: The kinds of type whose values only name what is bound.
+DESCRIPTORS = ("Image", "Sampler", "SampledImage")
 
 
 class Memory:
@@ -143,6 +145,8 @@ def lay_out(
     if of.kind in ("Bool", "Int", "Float"):
         size = dtype_of(of).itemsize
         return Layout(of, size, size)
+    if of.kind in DESCRIPTORS:
+        return Layout(of, 0, 1)
     if of.kind == "Struct":
         members, size, alignment = [], 0, 1
         for member in of.members:

@@ -12,6 +12,7 @@ from slangkit.simulator.memory import Layout
 from slangkit.simulator.values import Value
 
 if TYPE_CHECKING:
+    from slangkit.simulator.drawing.ports import Ports
     from slangkit.simulator.machine import Machine
 
 Registers = list[Value]
@@ -68,3 +69,5 @@ class DecodedKernel:
     causes: list[Cause]
     #: The instruction that each step carries out, and its place.
     sources: dict[Step, tuple[str, Site]]
+    #: The inputs and outputs of a vertex or a fragment shader.
+    ports: Ports | None = None

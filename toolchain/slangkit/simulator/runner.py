@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from slangkit.core.findings import Finding, SlangkitError
 from slangkit.simulator.events import Observer
 from slangkit.simulator.grid import Batch, Grid
+from slangkit.simulator.images.memory import SamplerState
 from slangkit.simulator.machine import Clock, Machine
 from slangkit.simulator.memory import Memory, SharedMemory
 from slangkit.simulator.program import DecodedKernel
@@ -21,12 +22,21 @@ class Dispatch:
     groups: tuple[int, ...]
     #: What is bound, slot by slot, at each descriptor set and binding. None is the push constants.
     bound: Mapping[tuple[int, int] | None, Sequence[Memory]]
+    samplers: Mapping[tuple[int, int] | None, Sequence[SamplerState]] = field(default_factory=dict)
 
 
 def run(dispatch: Dispatch, observers: Sequence[Observer], clock: Clock, apart: bool) -> None:
     """Raises a `timeout` finding, or `Stalled` if it should be tried with workgroups `apart`."""
     kernel = dispatch.kernel
     grid = Grid(dispatch.groups, kernel.workgroup_size, kernel.subgroup_size)
+    run_grid(dispatch, grid, observers, clock, apart)
+
+
+def run_grid(
+    dispatch: Dispatch, grid: Grid, observers: Sequence[Observer], clock: Clock, apart: bool
+) -> None:
+    """As `run`, over threads that the caller has laid out."""
+    kernel, samplers = dispatch.kernel, _samplers(dispatch)
     for observer in observers:
         observer.learn(kernel.causes)
         observer.launch(grid)
@@ -38,9 +48,16 @@ def run(dispatch: Dispatch, observers: Sequence[Observer], clock: Clock, apart: 
         for observer in observers:
             observer.begin(batch)
         with np.errstate(all="ignore"):
-            Machine(kernel, batch, _spaces(dispatch, batch), observers, clock).run()
+            Machine(kernel, batch, _spaces(dispatch, batch), samplers, observers, clock).run()
         for observer in observers:
             observer.end(batch)
+
+
+def _samplers(dispatch: Dispatch) -> dict[int, SamplerState]:
+    samplers: dict[int, SamplerState] = {}
+    for number, variable in enumerate(dispatch.kernel.variables):
+        samplers.update(enumerate(dispatch.samplers.get(variable.place, ()), number << 32))
+    return samplers
 
 
 def _spaces(dispatch: Dispatch, batch: Batch) -> dict[int, Memory]:

@@ -13,6 +13,7 @@ import numpy as np
 from slangkit.core.findings import Finding
 from slangkit.simulator.checkers.log import Checker, Log, line_of
 from slangkit.simulator.events import Access, Site, Update
+from slangkit.simulator.images.memory import ImageMemory, TexelIndex
 from slangkit.simulator.memory import Memory
 from slangkit.simulator.values import Value, plain, unsigned, within
 
@@ -103,6 +104,14 @@ class Bounds(Checker):
         count, thread, offset = self.sample(lanes, offsets)
         what = f"{memory.element(offset)}, but '{memory.name}' has {memory.extent()}"
         self._report(site, memory.name, count, thread, what, _WRAPPED if offset >= _HUGE else "")
+
+    def stray_texel(self, site: Site, image: ImageMemory, texel: TexelIndex, lanes: Value) -> None:
+        count, thread, *place = self.sample(lanes, *texel)
+        first = TexelIndex(*place)
+        what = (
+            f"{image.texel_name(first)}, but '{image.name}' has {image.level_extent(first.level)}"
+        )
+        self._report(site, image.name, count, thread, what, "")
 
     def stray_index(self, site: Site, name: str, index: Value, count: Value, lanes: Value) -> None:
         repeats, thread, number, length = self.sample(lanes, index, count)

@@ -39,7 +39,9 @@ def describe(race: Race, ordering: Ordering, handshakes: Handshakes) -> Finding:
     other_name = grid.name(race.other.thread)
     does = "writes another value to" if site.verb == other.verb == "writes" else other.verb
     verdict = _UNORDERED
-    if race.thread // grid.threads == race.other.thread // grid.threads:
+    if not grid.has_barriers:
+        missing, hint = "", "a draw's threads run in any order: use atomics, or separate elements"
+    elif race.thread // grid.threads == race.other.thread // grid.threads:
         missing, hint = _within_workgroup(race, ordering, handshakes)
     elif race.incoherent and handshakes.order(race.other, race.thread):
         verdict = f"but '{race.memory.name}' is not globallycoherent"

@@ -178,7 +178,7 @@ def _unset_read(site: Site, memory: Memory) -> Cause:
     if memory.shared:
         hint = "shared memory starts undefined: set every element that is used, then a barrier"
     else:
-        hint = "write the element first, or give the buffer the role 'inout' and a fill"
+        hint = "write the element first, or give its buffer or image the role 'inout' and a fill"
 
     def describe(offset: int) -> str:
         return f"{memory.element(offset)} is read before anything sets it"

@@ -7,6 +7,7 @@ import contextlib
 from slangkit.core.findings import SlangkitError
 from slangkit.simulator.builder import HANDLERS, Builder
 from slangkit.simulator.gaps import UNFORESEEN
+from slangkit.simulator.images import sampling  # noqa: F401 (it registers the images' handlers)
 from slangkit.simulator.instructions import (  # noqa: F401 (each registers its handlers)
     arithmetic,
     atomics,
@@ -17,6 +18,7 @@ from slangkit.simulator.instructions import (  # noqa: F401 (each registers its 
     subgroups,
 )
 from slangkit.simulator.instructions.composites import literal
+from slangkit.simulator.memory import DESCRIPTORS
 from slangkit.spirv import names
 from slangkit.spirv.module import Instruction, malformed
 
@@ -25,6 +27,7 @@ __all__ = ["declare", "literal", "translate"]
 _KINDS = {
     *("Void", "Bool", "Int", "Float", "Vector", "Matrix", "Array", "Struct", "Pointer"),
     "CooperativeMatrixKHR",
+    *DESCRIPTORS,
 }
 
 

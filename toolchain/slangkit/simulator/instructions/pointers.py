@@ -10,6 +10,7 @@ import numpy as np
 
 from slangkit.simulator import access
 from slangkit.simulator.builder import SCALARS, Builder, handles
+from slangkit.simulator.images import descriptors
 from slangkit.simulator.instructions import private
 from slangkit.simulator.memory import Layout, lay_out
 from slangkit.simulator.program import Registers, Variable
@@ -41,7 +42,7 @@ def _variable(builder: Builder, instruction: Instruction) -> None:
     if storage in ("Function", "Private", "Input"):
         private.declare(builder, instruction)
         return
-    if storage not in ("Workgroup", "StorageBuffer", "Uniform", "PushConstant"):
+    if storage not in ("Workgroup", "StorageBuffer", "Uniform", "PushConstant", "UniformConstant"):
         raise builder.lacks(f"variables of storage class {storage}")
     layout = lay_out(builder.pointee(result), builder.count)
     marks, place = builder.module.decorations[result], None
@@ -146,6 +147,9 @@ def load(builder: Builder, instruction: Instruction) -> None:
     pointer, of = instruction.args[0], builder.type_of[instruction.id]
     if place := _place(builder, pointer):
         private.load(builder, instruction, place)
+        return
+    if builder.type_of[pointer].storage == "UniformConstant":
+        descriptors.load(builder, instruction)
         return
     layout, source = builder.layout(pointer), builder.use(pointer)
     site, target = builder.site("reads", instruction.id), builder.define(instruction)

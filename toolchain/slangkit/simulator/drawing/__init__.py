@@ -1,0 +1,1 @@
+"""Draws triangle lists: the vertex stage, clipping, rasterising, fragments and targets."""

@@ -1,0 +1,1 @@
+"""Images and samplers: their memory, and the instructions that read, write and sample them."""
