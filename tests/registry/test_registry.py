@@ -75,7 +75,7 @@ def test_each_bad_source_has_a_located_error(project):
         "unimported.slang": (3, "unknown attribute 'dtype'"),
         "twin_a.slang": (5, "2 kernels have the id 'default.twin.generic.f32'"),
         "twin_b.slang": (5, "2 kernels have the id 'default.twin.generic.f32'"),
-        "torn.slang": (2, "'maths.slang' is ambiguous: 2 files bear that name"),
+        "torn.slang": (2, "'maths.slang' is ambiguous: 2 equally near files bear that name"),
     }
     assert found["misspelt.slang"][2] == "did you mean 'kernel_name'?"
     assert found["unimported.slang"][2] == "add `import attributes;`"

@@ -16,13 +16,14 @@ from slangkit.build.layouts import layout_warnings
 from slangkit.build.publish import Published, Scope, publish
 from slangkit.cli.options import Request, reads_sources, targets_option, together
 from slangkit.core.disk import Disk, shown, write_if_changed
-from slangkit.core.findings import Finding, Location, SlangkitError, errors
+from slangkit.core.findings import Finding, Location, Note, SlangkitError, errors
 from slangkit.core.replay import signature
 from slangkit.core.text import counted
 from slangkit.manifest.paths import OUTPUT_RECORD
 from slangkit.registry.kernel import Kernel
 from slangkit.registry.project import Project
 from slangkit.report import builds
+from slangkit.report.causes import report_by_cause
 from slangkit.tuning import winners
 
 _WATCH_INTERVAL = 0.1
@@ -115,9 +116,9 @@ def run(request: Request, project: Project, settings: Settings) -> Built:
     console, problems = request.console, project.problems_among(request.selection)
     kernels = request.select(project)
     artifacts = build(project, kernels, settings.targets, settings.strict)
-    for source in dict.fromkeys(kernel.source for kernel in kernels):
-        console.report(project.warnings.get(source, ()))
-    console.report(finding for artifact in artifacts for finding in artifact.findings)
+    sources = dict.fromkeys(kernel.source for kernel in kernels)
+    report_by_cause(console, (f for source in sources for f in project.warnings.get(source, ())))
+    report_by_cause(console, (finding for artifact in artifacts for finding in artifact.findings))
     console.report(layout_warnings(artifacts))
     failures = [(problem.id, problem.findings[0]) for problem in problems]
     failures += [
@@ -125,7 +126,9 @@ def run(request: Request, project: Project, settings: Settings) -> Built:
     ]
     folder = os.path.abspath(settings.output)
     if kernels and not artifacts:
-        console.report([Finding("usage", "no selected kernel is built for that target")])
+        reasons = dict.fromkeys(k.why_not(t) for k in kernels for t in settings.targets)
+        message = "no selected kernel is built for that target"
+        console.report([Finding("usage", message, notes=tuple(map(Note, reasons)))])
     # With nothing built, the folder may still hold outputs of kernels that are gone or broken.
     may_remove = problems or not request.selection
     if not artifacts and not (may_remove and os.path.exists(os.path.join(folder, OUTPUT_RECORD))):
@@ -142,7 +145,7 @@ def run(request: Request, project: Project, settings: Settings) -> Built:
         write_if_changed(settings.depfile, os.fsencode(rule))
     if settings.explain:
         console.say(*_explanation(project, kernels, published))
-    lines = list(builds.summary(artifacts, problems, console.style))
+    lines = [*_about_ids(project, kernels), *builds.summary(artifacts, problems, console.style)]
     head = f"{counted(len(kernels), 'kernel')} in {shown(folder)}: "
     changes = (
         f"{counted(len(published.written), 'file')} written, {len(published.removed):,} removed"
@@ -153,6 +156,17 @@ def run(request: Request, project: Project, settings: Settings) -> Built:
     return Built(
         kernels, artifacts, failures, published, "\n".join([*lines, head + "up to date\n"])
     )
+
+
+def _about_ids(project: Project, kernels: Sequence[Kernel]) -> list[str]:
+    named = [kernel for kernel in kernels if kernel in project.named_by_path]
+    if not named:
+        return []
+    return [
+        f"Ids that would collide have their paths as domains: {named[0].id}"
+        + (f" and {len(named) - 1:,} more." if len(named) > 1 else "."),
+        "A new file can rename a kernel in this way; `domain: '{path}'` in a manifest pins them.",
+    ]
 
 
 def _explanation(project: Project, kernels: Sequence[Kernel], published: Published) -> list[str]:

@@ -13,6 +13,7 @@ from slangkit.core.records import to_data
 from slangkit.core.replay import Replay
 from slangkit.core.targets import TARGETS
 from slangkit.report import kernels, timings
+from slangkit.report.causes import report_by_cause
 
 Records = list[dict[str, Any]]
 
@@ -68,7 +69,7 @@ def _records(request: Request, targets: Sequence[str]) -> tuple[Records, bool]:
         request.console.report(warnings)
         broken = [problem.known for problem in project.problems]
         problems = project.problems_among(request.selection)
-        request.console.report(finding for problem in problems for finding in problem.findings)
+        report_by_cause(request.console, (f for problem in problems for f in problem.findings))
         if not project.problems and not warnings:
             request.record(replay, every)
     chosen = [record for record in every if request.selection.includes(record)]

@@ -19,6 +19,7 @@ from slangkit.manifest.model import IDENTITY, Pattern, Settings
 from slangkit.manifest.paths import default_paths
 from slangkit.registry.query import NAME_OR_ID, Selection
 from slangkit.report import filters
+from slangkit.report.causes import report_by_cause
 from slangkit.report.console import Console
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ class Request:
             self.selection.of(project.kernels),
             project.problems_among(self.selection),
         )
-        self.console.report(finding for problem in problems for finding in problem.findings)
+        report_by_cause(self.console, (f for problem in problems for f in problem.findings))
         self.doubts = macro_warnings(project, kernels, self.extra.defines)
         self.console.report(self.doubts)
         records = [kernel.identity() for kernel in project.kernels] if self.selection else []
@@ -99,7 +100,7 @@ class Request:
     def report_nothing(self, records: Sequence[Mapping[str, Any]], is_query: bool = False) -> None:
         """Say that none of the kernels with these `records` is selected. A query may find none."""
         message = f"there is no kernel in {', '.join(self.paths)}"
-        hint = 'an entry point has [shader("compute")] and [numthreads]; try `slangkit init`'
+        hint = 'an entry point has an attribute such as [shader("compute")]; try `slangkit init`'
         finding = Finding("usage", message, hint=hint)
         if records and self.selection:
             finding = filters.nothing_selected(self.selection, records)

@@ -226,7 +226,9 @@ def run(
             settings,
             Run(request.paths, kernels, [*runner.artifacts, *built], results, others, saved),
         )
-        passed = _sum_up(request, cases, kernels, results)
+        # A gate asks no test of graphics stages: it is enough that they build.
+        only_builds = is_gate and not subjects and all(k.stage != "compute" for k in kernels)
+        passed = (only_builds and not results) or _sum_up(request, cases, kernels, results)
         if settings.dump:
             _dump(request, runner, subjects, results, settings.dump)
     if settings.strict and doubts:

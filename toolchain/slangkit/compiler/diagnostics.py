@@ -19,7 +19,8 @@ _PLACE = re.compile(r"^\s*--> (.*):(\d+):(\d+)$", re.MULTILINE)
 _DETAIL = re.compile(r"^\s*\|\s*\^+ (.+)$", re.MULTILINE)
 _QUOTED = re.compile(r"'([^']*)'")
 
-_MISSING_FILE, _UNKNOWN_ATTRIBUTE = {1, 15300}, 31000
+_MISSING_HEADER, _UNKNOWN_ATTRIBUTE = 15300, 31000
+_MISSING_FILE = {1, _MISSING_HEADER}
 # Renaming `main` and raising the profile are expected; the last only repeats that it failed.
 _NOISE = {40100, 41012, 40003}
 _OUR_ATTRIBUTES = ("kernel_name", "domain", "variant", "dtype", "status", "requires", "tune_family")
@@ -27,7 +28,14 @@ _OUR_ATTRIBUTES = ("kernel_name", "domain", "variant", "dtype", "status", "requi
 
 def parse(text: str, ambiguous: Mapping[str, list[str]] | None = None) -> list[Finding]:
     findings: list[Finding] = []
+    lacks_header = is_dropped = False
     for severity, code, message, location in _records(text):
+        # What a missing header would have declared is undefined, which is no news.
+        if severity != "note":
+            is_dropped = lacks_header and code not in _MISSING_FILE
+            lacks_header |= code == _MISSING_HEADER
+        if is_dropped:
+            continue
         if message.startswith("import of module") and findings:
             severity, message = "note", "imported here"
         if severity == "note" and findings:
@@ -76,7 +84,7 @@ def _explained(finding: Finding, code: int, ambiguous: Mapping[str, list[str]]) 
     if code in _MISSING_FILE and bearers:
         return replace(
             finding,
-            message=f"'{name}' is ambiguous: {len(bearers)} files bear that name",
+            message=f"'{name}' is ambiguous: {len(bearers)} equally near files bear that name",
             hint="put the right one's folder under `include` in the manifest, or pass it with -I",
             notes=tuple(Note("it could be this one", Location(file)) for file in bearers),
         )

@@ -57,6 +57,9 @@ class Files(Protocol):
 
     def read(self, name: str) -> bytes | None: ...
 
+    def beside(self, importer: str, name: str) -> str:
+        """The name of the file that `name` means beside `importer`. A search starts with this."""
+
     def join(self, folder: str, name: str) -> str:
         """The name of the file that `name` means when it is looked for in `folder`."""
 
@@ -93,8 +96,8 @@ class _FileSystem:
             return 0 if out[0] else _NO_INTERFACE
 
         def combine(is_file: int, start: bytes, name: bytes, out: Any) -> int:
-            folder = posixpath.dirname(start) if is_file else start
-            return give(out, fsencode(files.join(fsdecode(folder), fsdecode(name))))
+            find = files.beside if is_file else files.join
+            return give(out, fsencode(find(fsdecode(start), fsdecode(name))))
 
         def path_type(name: bytes, out: Any) -> int:
             out[0] = 1  # a file

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from slangkit.compiler.sources import Inputs
 from slangkit.core.findings import Finding, Location
 from slangkit.core.records import from_data, to_data
+from slangkit.core.targets import has_stage
 
 if TYPE_CHECKING:
     from slangkit.interface.model import Interface
@@ -67,6 +68,10 @@ class Entry:
     def location(self, attribute: str = "") -> Location:
         return Location(*self.places.get(attribute, self.places[""]))
 
+    def possible(self, targets: tuple[str, ...]) -> tuple[str, ...]:
+        """Those of the targets that have its stage."""
+        return tuple(target for target in targets if has_stage(target, self.stage))
+
 
 @dataclass
 class Compiled:
@@ -79,7 +84,7 @@ class Compiled:
     compiler: str = ""
 
     def lacks(self, targets: tuple[str, ...]) -> bool:
-        return any(target not in entry.products for entry in self.entries for target in targets)
+        return any(t not in e.products for e in self.entries for t in e.possible(targets))
 
     def products(self) -> list[Product]:
         return [product for entry in self.entries for product in entry.products.values()]

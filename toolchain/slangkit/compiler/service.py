@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from concurrent.futures import as_completed
 from dataclasses import replace
@@ -18,6 +19,8 @@ from slangkit.compiler.validators import Validators
 from slangkit.core.cache import Cache
 from slangkit.core.disk import Disk
 from slangkit.core.findings import Location, errors
+from slangkit.core.targets import has_stage
+from slangkit.core.text import decode
 from slangkit.core.workers import Pool, Worker, WorkerLost, cores
 
 if TYPE_CHECKING:
@@ -30,6 +33,8 @@ _TUNABLES = {"tcache_count": 4096, "trim_threshold": 1 << 28, "top_pad": 1 << 24
 _ALLOCATOR = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{k}={v}" for k, v in _TUNABLES.items())}
 #: Targets that come from the same output of Slang's. The second of each is written from the first.
 _FAMILIES = [("spirv", "wgsl"), ("cuda", "ptx"), ("metal",), ("hlsl",), ("glsl",)]
+
+_STAGE_MARK = re.compile(r'\[\s*shader\s*\(\s*"(\w+)"')
 
 
 class Compiler:
@@ -112,17 +117,26 @@ class _Attempts:
         had = [target for entry in known.entries for target in entry.products] if known else []
         # Every target's interface draws on the SPIR-V, so that is always tried.
         targets = tuple(dict.fromkeys(["spirv", *targets, *had]))
-        compiled = self._try(targets)
+        tries_whole = self._may_be_one_kernel(targets)
+        compiled = self._try(targets) if tries_whole else Compiled()
         if not compiled.entries:
             compiled = self._try()
-            was_tried = len(compiled.entries) == 1 and not errors(compiled.findings)
+            was_tried = tries_whole and len(compiled.entries) == 1 and not errors(compiled.findings)
             for entry in compiled.entries:
-                self._build_entry(entry, targets, was_tried)
+                self._build_entry(entry, entry.possible(targets), was_tried)
             compiled.inputs = compiled.inputs and self._inputs
         for entry in compiled.entries:
             if "spirv" in entry.products and entry.products["spirv"].sha256:
                 entry.interface_data = None
         return compiled
+
+    def _may_be_one_kernel(self, targets: tuple[str, ...]) -> bool:
+        """Whether the source looks like one entry point, of a stage that every target has.
+
+        This only picks the cheaper way to start. A wrong guess costs a compile, or a worker.
+        """
+        stages = _STAGE_MARK.findall(decode(self._disk.read(self._unit.source) or b""))
+        return len(stages) < 2 and all(has_stage(t, s) for t in targets for s in stages)
 
     def _build_entry(self, entry: Entry, targets: tuple[str, ...], was_tried: bool) -> None:
         if not was_tried and (whole := self._try(targets, entry)).entries:

@@ -1,7 +1,8 @@
 """The files that a compile may see, and the record of every one that it asked for.
 
 An import is looked for beside the importing file, then in the `include` folders, then by
-name among all the project's sources, and last among the modules that slangkit ships.
+name among all the project's sources, where the nearest wins, and last among the modules that
+slangkit ships.
 """
 
 from __future__ import annotations
@@ -71,7 +72,9 @@ class Sources:
         self.main = os.path.basename(self.unit.source)
         self.inputs: Inputs = {}
         self.texts: dict[str, str] = {}
-        #: Names that several of the project's files bear, and those files.
+        #: The file whose import is being looked for.
+        self._importer = self.main
+        #: Names that several equally near files bear, and those files.
         self.ambiguous: dict[str, list[str]] = {}
 
     def with_overlay(self, rewrite: Callable[[str], str]) -> Sources:
@@ -95,11 +98,15 @@ class Sources:
             "./" + self.main if self.main.startswith("-") else self.main,
         ]
 
+    def beside(self, importer: str, name: str) -> str:
+        self._importer = importer
+        return self.join(posixpath.dirname(importer), name)
+
     def join(self, folder: str, name: str) -> str:
         name = name.replace("\\", "/")
         if folder == PROJECT:
             found = self._ask(_BY_NAME + name)
-            bearers = found.split("\n") if found else []
+            bearers = self._nearest(found.split("\n")) if found else []
             if len(bearers) == 1:
                 return bearers[0]
             if bearers:
@@ -109,6 +116,22 @@ class Sources:
         if posixpath.isabs(name):
             return self.unit.name_of(name)
         return posixpath.normpath(posixpath.join(folder, name))
+
+    def _nearest(self, names: list[str]) -> list[str]:
+        """Those that take the fewest steps up from the importer, and then the fewest down."""
+        start = self.unit.path_of(self._importer).split(os.sep)[:-1]
+
+        def distance(name: str) -> tuple[int, int]:
+            end = self.unit.path_of(name).split(os.sep)[:-1]
+            shared = 0
+            while shared < min(len(start), len(end)) and start[shared] == end[shared]:
+                shared += 1
+            return len(start) - shared, len(end) - shared
+
+        # A header may include another of its own name, and then does not mean itself.
+        others = [name for name in names if name != posixpath.normpath(self._importer)] or names
+        least = min(map(distance, others))
+        return [name for name in others if distance(name) == least]
 
     def read(self, name: str) -> bytes | None:
         name = posixpath.normpath(name)

@@ -23,3 +23,16 @@ DEVICE_TARGETS = {
 DEVICES = tuple(DEVICE_TARGETS)
 #: The validators that a user may do without. SPIR-V's always runs.
 OPTIONAL_VALIDATORS = ("tint", "naga", "nvrtc")
+
+RAY_STAGES = ("raygeneration", "intersection", "anyhit", "closesthit", "miss", "callable")
+#: The stages of each target that does not have them all. CUDA's ray stages are OptiX programs.
+_STAGES = {
+    "wgsl": ("compute", "vertex", "fragment"),
+    "cuda": ("compute", *RAY_STAGES),
+    "ptx": ("compute", *RAY_STAGES),
+    "metal": ("compute", "vertex", "fragment", "amplification", "mesh"),
+}
+
+
+def has_stage(target: str, stage: str) -> bool:
+    return target not in _STAGES or stage in _STAGES[target]

@@ -14,7 +14,7 @@ from slangkit.compiler.unit import Unit
 from slangkit.core import dtypes
 from slangkit.core.findings import Location, compile_error, suggest
 from slangkit.core.records import from_data
-from slangkit.core.targets import DEFAULT_TARGETS
+from slangkit.core.targets import DEFAULT_TARGETS, RAY_STAGES, has_stage
 from slangkit.manifest.model import IDENTITY, STATUSES, Values
 from slangkit.registry.needs import Needs
 from slangkit.registry.recipes import Recipe, id_part, spelled
@@ -27,7 +27,7 @@ DEFAULTS = {"domain": "default", "variant": "generic", "dtype": "f32", "status":
 TUNED_FROM = "tuned_from"
 _SAFE_PART = re.compile(r"\w[\w+-]*")
 _WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
-_LONGEST_ID = 240
+LONGEST_ID = 240
 _NO_NEEDS = Needs()
 
 
@@ -48,6 +48,12 @@ class Kernel:
     @cached_property
     def id(self) -> str:
         return f"{self.domain}.{self.name}.{self.variant}.{self.dtype}"
+
+    @property
+    def has_default_id(self) -> bool:
+        """Neither its source nor its manifest gives it a name or a domain."""
+        given = {*self.scanned.attributes, *self.recipe.row.attributes}
+        return given.isdisjoint(("kernel_name", "name", "domain"))
 
     @property
     def source(self) -> str:
@@ -84,7 +90,10 @@ class Kernel:
     @property
     def targets(self) -> tuple[str, ...]:
         """What is built when the command names no target."""
-        return tuple(t for t in default_targets(self.recipe) if not self.why_not(t))
+        targets = default_targets(self.recipe)
+        if targets is DEFAULT_TARGETS and self.stage in RAY_STAGES:
+            targets = ("spirv",)  # Its CUDA needs OptiX's headers, so it is built only on request.
+        return tuple(target for target in targets if not self.why_not(target))
 
     def identity(self) -> dict[str, Any]:
         """The keys that every stored and printed record of a kernel starts with."""
@@ -95,6 +104,8 @@ class Kernel:
         """Why it is never built for `target`; empty if it can be."""
         if self.unit.is_wgsl and target != "wgsl":
             return "its source is WGSL"
+        if not has_stage(target, self.stage):
+            return f"{target} has no {self.stage} stage"
         if (only := self.recipe.row.settings.targets) is not None and target not in only:
             return f"its manifest limits it to {', '.join(only) or 'no target'}"
         if self.needs.targets and target not in self.needs.targets:
@@ -109,6 +120,11 @@ def default_targets(recipe: Recipe) -> tuple[str, ...]:
 
 def stem_of(source: str) -> str:
     return id_part(os.path.splitext(os.path.basename(source))[0])
+
+
+def is_safe_part(text: str) -> bool:
+    """Whether it can stand between the dots of an id, which is also a file's name."""
+    return bool(_SAFE_PART.fullmatch(text)) and not _WINDOWS_DEVICES.fullmatch(text)
 
 
 def _absolute(location: Location, unit: Unit) -> Location:
@@ -140,7 +156,7 @@ def make_kernel(recipe: Recipe, unit: Unit, entry: Entry) -> Kernel:
             )
             raise compile_error(f"unknown {key} '{parts[key]}'", place(key), hint)
     for key in ("name", "domain", "variant"):
-        if not _SAFE_PART.fullmatch(parts[key]) or _WINDOWS_DEVICES.fullmatch(parts[key]):
+        if not is_safe_part(parts[key]):
             hint = "use letters, digits, _, + and -, and no name that Windows reserves"
             message = f"the {key} {parts[key]!r} is not safe as part of a file's name"
             raise compile_error(message, place(key), hint)
@@ -151,7 +167,7 @@ def make_kernel(recipe: Recipe, unit: Unit, entry: Entry) -> Kernel:
     kernel = Kernel(
         **parts, attributes=attributes, recipe=recipe, unit=unit, scanned=entry, needs=needs
     )
-    if len(kernel.id.encode()) > _LONGEST_ID:
+    if len(kernel.id.encode()) > LONGEST_ID:
         message = f"the id '{kernel.id[:40]}...' is too long for a file's name"
-        raise compile_error(message, place("name"), f"keep it within {_LONGEST_ID} bytes")
+        raise compile_error(message, place("name"), f"keep it within {LONGEST_ID} bytes")
     return kernel

@@ -25,6 +25,7 @@ from slangkit.core.findings import (
 from slangkit.core.text import decode
 from slangkit.manifest import paths
 from slangkit.manifest.model import Manifest, Settings
+from slangkit.registry import ids
 from slangkit.registry.kernel import DEFAULTS, Kernel, make_kernel, stem_of
 from slangkit.registry.query import Selection
 from slangkit.registry.recipes import Recipe, expand
@@ -77,6 +78,9 @@ class Project:
         #: The deepest folder that holds it all. Stored paths count from here.
         self.root = os.path.commonpath(list(folders)) if folders else os.getcwd()
         self.kernels: list[Kernel] = []
+        #: The kernels whose domain is their path, because their default ids were the same.
+        self.named_by_path: set[Kernel] = set()
+        self._given_root = ids.root_of(given or paths.default_paths(self.disk))
         self.problems: list[Problem] = []
         self.compiler_version = ""
         #: The compiler's warnings, by source.
@@ -100,16 +104,17 @@ class Project:
             targets = foreseen(recipe) if foreseen else ()
             wanted[unit] = tuple(dict.fromkeys([*wanted.get(unit, ()), *targets]))
         compiled = self.compile(wanted, "compiling")
-        by_id: dict[str, list[Kernel]] = {}
+        found: list[Kernel] = []
         for recipe, unit in zip(self.recipes, units, strict=True):
-            for kernel in self.kernels_of(recipe, unit, compiled[unit]):
-                self._members.setdefault(recipe.manifest.path, set()).add(kernel.id)
-                # Ids that differ only in case would share a file on Windows and macOS.
-                namesakes = by_id.setdefault(kernel.id.casefold(), [])
-                if not any(_is_same(kernel, other) for other in namesakes):
-                    namesakes.append(kernel)
-        self.kernels = sorted((k[0] for k in by_id.values() if len(k) == 1), key=lambda k: k.id)
-        self.problems += (_duplicate(k, ks) for ks in by_id.values() if len(ks) > 1 for k in ks)
+            found += self.kernels_of(recipe, unit, compiled[unit])
+        renamed = ids.told_apart(found, self._given_root)
+        self.named_by_path = set(renamed.values())
+        found = [renamed.get(kernel, kernel) for kernel in found]
+        for kernel in found:
+            self._members.setdefault(kernel.recipe.manifest.path, set()).add(kernel.id)
+        groups = ids.by_id(found)
+        self.kernels = sorted((group[0] for group in groups if len(group) == 1), key=lambda k: k.id)
+        self.problems += (_duplicate(k, group) for group in groups if len(group) > 1 for k in group)
         distinct = {(problem.id, problem.findings): problem for problem in self.problems}
         self.problems = [p for p in distinct.values() if not self._is_fragment(p, compiled)]
         return self
@@ -171,11 +176,6 @@ class Project:
         self.close()
 
 
-def _is_same(one: Kernel, other: Kernel) -> bool:
-    """Two manifests may list one source in the same way."""
-    return (one.id, one.unit, one.entry) == (other.id, other.unit, other.entry)
-
-
 def _duplicate(kernel: Kernel, namesakes: Sequence[Kernel]) -> Problem:
     def place(of: Kernel) -> Location:
         shares_source = sum(other.location == of.location for other in namesakes) > 1
@@ -185,7 +185,7 @@ def _duplicate(kernel: Kernel, namesakes: Sequence[Kernel]) -> Problem:
         "compile",
         f"{len(namesakes)} kernels have the id '{kernel.id}'",
         place(kernel),
-        "give each its own name, domain, variant or dtype",
+        "give each its own name, domain, variant or dtype; a manifest can say `domain: '{path}'`",
         tuple(Note("this one has it too", place(k)) for k in namesakes[:6] if k is not kernel),
     )
     known = {key: getattr(kernel, key) for key in ("name", "domain", "variant", "dtype", "status")}

@@ -56,6 +56,11 @@ class Recipe:
         parameters = {name: spelled(value) for name, value in self.parameters.items()}
         return _dtype_macros(self.dtype) | parameters
 
+    @property
+    def path(self) -> list[str]:
+        """What `{path}` stands for: the source's folders and stem, from the manifest's folder."""
+        return path_parts(self.base.source, os.path.dirname(self.manifest.path) or os.sep)
+
     def unit(self) -> Unit:
         if not (self.dtype or self.parameters or self.row.replace):
             return self.base
@@ -78,6 +83,7 @@ class Recipe:
     def filled(self, text: str, more: Mapping[str, str] | None = None) -> str:
         folder, file = os.path.split(self.base.source)
         known = {"folder": os.path.basename(folder), "stem": os.path.splitext(file)[0]}
+        known["path"] = "-".join(self.path)
         known = {key: id_part(spelled(value)) for key, value in {**known, **self.values}.items()}
         known |= more or {}
         for name in set(_PLACEHOLDER.findall(text)).difference(known):
@@ -95,6 +101,16 @@ def spelled(value: Value) -> str:
 def id_part(text: str) -> str:
     """Text from a file's name or a value, made fit for an id."""
     return re.sub(r"[^\w+-]", "_", text)
+
+
+def path_parts(source: str, root: str) -> list[str]:
+    """A source's folders and stem, counted from `root` and fit for an id. `..` is left out."""
+    try:
+        relative = os.path.relpath(source, root)
+    except ValueError:  # another drive
+        relative = os.path.splitdrive(source)[1]
+    parts = os.path.splitext(relative)[0].split(os.sep)
+    return [id_part(part) for part in parts if part not in ("", os.pardir)]
 
 
 def _dtype_macros(dtype: str) -> dict[str, str]:
