@@ -10,6 +10,7 @@ from functools import partial
 from slangkit.compiler import backends, diagnostics, mends
 from slangkit.compiler.lexer import closing, lex, locate, outermost
 from slangkit.compiler.library import Invocation, library
+from slangkit.compiler.mends import render_targets
 from slangkit.compiler.mends.defaults import computed_defaults
 from slangkit.compiler.mends.provenance import Provenance, Rewrite
 from slangkit.compiler.products import Entry, Product
@@ -118,22 +119,30 @@ class Translation:
         if "spirv" in raw and raw["spirv"][0]:
             code, interface = raw["spirv"]
             try:
-                raw["spirv"] = mends.mend(code, self._provenance(invocation, chosen)), interface
+                raw["spirv"] = (
+                    mends.mend(code, self._provenance(invocation, chosen, "spirv")),
+                    interface,
+                )
             except Exception as error:
                 del raw["spirv"]
                 lost = [t for t in ("spirv", *targets) if _MADE_FROM.get(t, t) == "spirv"]
                 entry.products = {t: Product(findings=_unmended(error, entry)) for t in lost}
                 targets = [target for target in targets if target not in lost]
+        if "glsl" in raw:
+            code, interface = raw["glsl"]
+            provenance = self._provenance(invocation, chosen, "glsl")
+            raw["glsl"] = render_targets.mend_glsl(code, provenance), interface
         entry.products |= backends.finish(raw, targets, entry, self.sources, self.request.spirv)
         return entry
 
-    def _provenance(self, invocation: Invocation, chosen: Chosen) -> Provenance:
-        sources = self.sources
+    def _provenance(self, invocation: Invocation, chosen: Chosen, target: str) -> Provenance:
+        sources, layout = self.sources, invocation.layout(self._made.index(target))
         return Provenance(
             sources.texts,
             set(files_in(sources.inputs)) <= sources.texts.keys(),
             sources.unit.flags,
-            computed_defaults(invocation.layout(self._made.index("spirv"))),
+            computed_defaults(layout),
+            render_targets.misplaced(layout),
             partial(self._recompile, chosen),
         )
 

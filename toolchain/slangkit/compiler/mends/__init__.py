@@ -7,7 +7,15 @@ mended is refused at the user's line, and never ships.
 
 from __future__ import annotations
 
-from slangkit.compiler.mends import byte_addresses, chosen_buffers, composites, defaults, precise
+from slangkit.compiler.mends import (
+    byte_addresses,
+    chosen_buffers,
+    composites,
+    defaults,
+    precise,
+    render_targets,
+    varyings,
+)
 from slangkit.compiler.mends.editor import declarations
 from slangkit.compiler.mends.provenance import Provenance
 
@@ -22,4 +30,6 @@ def mend(code: bytes, provenance: Provenance) -> bytes:
     code = defaults.mend(code, declared, provenance)
     code = composites.mend(code, declared)
     code = byte_addresses.mend(code, declared, provenance)
+    code = render_targets.mend(code, declared, provenance)
+    code = varyings.mend(code, declared)
     return chosen_buffers.mend(code, declared)

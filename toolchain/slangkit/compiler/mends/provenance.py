@@ -20,6 +20,8 @@ class Provenance:
     flags: tuple[str, ...]
     #: By id, the names of the specialization constants whose default may not be zero.
     computed_defaults: Mapping[int, str]
+    #: By fragment entry point, the location that each `SV_Target` has and the one that it names.
+    misplaced_targets: Mapping[str, Mapping[int, int]]
     #: Compiles the same entry points to SPIR-V again, unmended. Raises `SlangkitError`.
     recompile: Callable[[tuple[str, ...], Rewrite | None], bytes]
 
