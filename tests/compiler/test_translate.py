@@ -153,7 +153,7 @@ def test_a_graphics_stage_gets_wgsl_with_its_push_constants_bound(tmp_path):
     built = program(write(tmp_path, {"k.slang": source}) / "k.slang", "wgsl")
     (block,) = built.interface.constants
     assert (block.kind, built.interface.stage) == ("uniform", "fragment")
-    assert f"@binding({block.binding}) @group(0) var<uniform> push" in built.code.decode()
+    assert f"@group(0) @binding({block.binding}) var<uniform> push" in built.code.decode()
 
 
 def test_a_texture_heap_is_refused_at_its_declaration(tmp_path):

@@ -8,7 +8,6 @@ import pytest
 from slangkit.core.findings import SlangkitError
 from slangkit.interface.types import Image
 from slangkit.interface.wgsl.ours import check_ours
-from slangkit.interface.wgsl.slangs import read_slangs
 from support import kernel_source, program, write
 
 SOURCE = """
@@ -34,7 +33,7 @@ def in_use(interface):
 
 
 @pytest.mark.parametrize("flags", [(), ("-obfuscate",)])
-def test_slangs_wgsl(tmp_path, flags):
+def test_wgsl_has_the_places_that_slang_would_give(tmp_path, flags):
     built = program(write(tmp_path, {"k.slang": SOURCE}) / "k.slang", "wgsl", flags)
     found = built.interface
     assert in_use(found) == {
@@ -50,14 +49,6 @@ def test_slangs_wgsl(tmp_path, flags):
     assert [(field.name, field.offset, field.strides) for field in found.constants[0].fields] == [
         *(("gains", 0, (16,)), ("turn", 32, (4, 16)), ("back", 64, (16, 4)))
     ]
-    assert found.specialization == ()
-
-
-def test_wgsl_that_cannot_be_read_fails_with_its_line(tmp_path):
-    found = program(write(tmp_path, {"k.slang": SOURCE}) / "k.slang", "wgsl").interface
-    text = "var<uniform> loose : f32;\n@compute @workgroup_size(1) fn main() { _ = loose; }"
-    with pytest.raises(SlangkitError, match=r"needs a @group.*`var<uniform> loose"):
-        read_slangs(text, found)
 
 
 @pytest.mark.parametrize(

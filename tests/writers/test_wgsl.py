@@ -183,7 +183,6 @@ REFUSED = {
         "globallycoherent RWStructuredBuffer<uint> flag;",
         "flag[1] = i; DeviceMemoryBarrier(); flag[0] = 1;",
     ),
-    "arrays of constant buffers": ("ConstantBuffer<float4> c[2];", "y[i] = c[group].x;"),
     "size only the first axis": (
         "[SpecializationConstant] const int N = 4;",
         "float local[N]; local[i] = 1; y[i] = local[group];",

@@ -11,13 +11,11 @@ from slangkit.compiler import cuda_repairs, diagnostics, spirv_tools
 from slangkit.compiler.cuda_launch import with_launch
 from slangkit.compiler.lexer import locate
 from slangkit.compiler.library import library
-from slangkit.compiler.overlay import Overlay
 from slangkit.compiler.products import Compiled, Entry, Product
-from slangkit.compiler.reflection import reflect
 from slangkit.compiler.sources import Sources
 from slangkit.compiler.unit import Unit
 from slangkit.core.disk import digest
-from slangkit.core.findings import SlangkitError, compile_error, errors, unsupported
+from slangkit.core.findings import Finding, SlangkitError, compile_error
 from slangkit.core.records import to_data
 from slangkit.interface.cuda.reflect import read_cuda
 from slangkit.interface.features import FEATURES
@@ -187,47 +185,23 @@ def _ptx(cuda: Product, entry: Entry) -> Product:
 
 
 def _wgsl(module: Module, spirv: Interface, entry: Entry, sources: Sources) -> Product:
+    from slangkit.compiler.wgsl_rules import slang_rules
     from slangkit.interface.wgsl.ours import check_ours
     from slangkit.writers.wgsl.lower import lower
 
-    if spirv.stage != "compute" or any(
-        b.used and b.kind in ("texture", "sampler") for b in spirv.bindings
-    ):
-        return _wgsl_by_slang(spirv, entry, sources)
-    lowered = lower(module, spirv)
+    def placed(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+        return tuple(replace(f, location=f.location or entry.location()) for f in findings)
+
+    try:
+        lowered = lower(module, spirv, slang_rules(spirv, entry, sources))
+    except SlangkitError as error:
+        raise SlangkitError(*placed(error.findings)) from None
     lines = [place and [place.file, place.line, place.column] for place in lowered.lines]
     interface = replace(lowered.interface, capabilities=(), extensions=())
     check_ours(lowered.text, interface)
     product = _product("wgsl", lowered.text.encode(), interface, json.dumps(lines).encode())
-    product.findings = lowered.warnings
+    product.findings = placed(lowered.warnings)
     return product
-
-
-def _wgsl_by_slang(spirv: Interface, entry: Entry, sources: Sources) -> Product:
-    """Graphics stages and textures are beyond our lowering, and Slang's own WGSL serves them."""
-    from slangkit.interface.wgsl.slangs import read_slangs
-
-    for binding in sorted(spirv.bindings, key=lambda binding: binding.kind == "heap"):
-        if binding.used and binding.count is not None:
-            what = binding.descriptor if binding.kind == "other" else binding.kind
-            message = f"WebGPU has no arrays of {(what or 'resource').replace('-', ' ')}s"
-            if binding.kind == "heap":
-                message = "a buffer heap is lowered only in compute kernels without textures"
-            raise unsupported(
-                message,
-                locate(sources.texts, binding.name.split(".")[0])[0],
-                f"bind each element of '{binding.name}' on its own, or leave wgsl out of `targets`",
-            )
-    overlay = sources.with_overlay(Overlay())
-    selection = ["-entry", entry.name, "-stage", entry.stage, "-target", "wgsl", "-whole-program"]
-    with library().request(
-        [*overlay.arguments(), *selection, *sources.unit.flags], overlay
-    ) as made:
-        if not made.ok:
-            reasons = errors(diagnostics.parse(made.diagnostics))
-            raise SlangkitError(*reasons) if reasons else compile_error(made.diagnostics)
-        code, interface = made.code(0), reflect(made.layout(0))[0].interface
-    return _product("wgsl", code, read_slangs(code.decode(), _informed(interface, spirv)))
 
 
 def wgsl_source(sources: Sources) -> Compiled:

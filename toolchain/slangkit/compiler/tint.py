@@ -22,6 +22,7 @@ from typing import TYPE_CHECKING, Any
 from slangkit.core.findings import Finding, Location, Note, errors, unsupported
 from slangkit.core.workers import WorkerLost
 from slangkit.interface.wgsl.features import WEBGPU_NAMES
+from slangkit.interface.wgsl.groups import layout_entries
 
 if TYPE_CHECKING:
     from slangkit.interface.model import Interface
@@ -151,30 +152,13 @@ def _pipeline(interface: Interface) -> dict[str, Any]:
 
 
 def _bind_groups(interface: Interface) -> list[list[dict[str, Any]]] | None:
-    """Each group's layout entries. None leaves it to Dawn, where there is more than buffers."""
-    used = [binding for binding in interface.bindings if binding.used]
-    if any(binding.kind not in ("buffer", "heap") for binding in used):
+    """Each group's layout entries. None leaves it to Dawn, where the Interface cannot say."""
+    entries = layout_entries(interface)
+    if not all(entries.values()) or any(block.kind != "uniform" for block in interface.constants):
         return None
-    if any(block.kind != "uniform" for block in interface.constants):
-        return None
-
-    def storage(writable: bool) -> dict[str, Any]:
-        return {"type": "storage" if writable else "read-only-storage"}
-
-    def uniform(size: int) -> dict[str, Any]:
-        return {"type": "uniform", "minBindingSize": size}
-
-    buffers = {
-        (b.set or 0, b.binding or 0): storage(b.writable) for b in used if b.arena_row is None
-    }
-    buffers |= {(b.set or 0, b.binding or 0): uniform(b.size) for b in interface.constants}
-    if arena := interface.arena:
-        is_writable = any(b.writable for b in used if b.arena_row is not None)
-        buffers[arena.set, arena.binding] = storage(is_writable)
-        buffers[arena.set, arena.table_binding] = uniform(16 * arena.rows)
-    count = max((group + 1 for group, _ in buffers), default=0)
+    count = max((group + 1 for group, _ in entries), default=0)
     return [
-        [{"binding": n, "buffer": buffer} for (at, n), buffer in buffers.items() if at == group]
+        [{"binding": n, **entry} for (at, n), entry in entries.items() if at == group]
         for group in range(min(count, _MOST_GROUPS))
     ]
 

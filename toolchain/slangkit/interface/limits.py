@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -93,9 +94,25 @@ _COUNTS_AS = {
 
 def beyond_baseline(target: str, interface: Interface) -> dict[str, int]:
     """The limits that a device must raise above its target's minimum to run this."""
-    uses = _sizes(interface) | _counts(interface)
+    uses = _sizes(interface) | _counts(
+        _as_bound_by_webgpu(interface) if target == "wgsl" else interface
+    )
     baseline = BASELINES.get(target, {})
     return {name: uses[use] for name, (use, least) in baseline.items() if uses.get(use, 0) > least}
+
+
+def _as_bound_by_webgpu(interface: Interface) -> Interface:
+    """A texel buffer is a storage buffer there, and an array's elements each take a binding."""
+    bindings = []
+    for binding in interface.bindings:
+        if binding.image and binding.image.dimension == "buffer":
+            bindings.append(replace(binding, descriptor="storage-buffer"))
+        elif binding.count and binding.binding is not None:
+            numbers = range(binding.binding, binding.binding + binding.count)
+            bindings += [replace(binding, binding=number, count=None) for number in numbers]
+        else:
+            bindings.append(binding)
+    return replace(interface, bindings=tuple(bindings))
 
 
 def _sizes(interface: Interface) -> dict[str, int]:

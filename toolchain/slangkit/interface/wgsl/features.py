@@ -27,7 +27,13 @@ _SUBGROUP_FUNCTION = re.compile(
 _SUBGROUP_VALUES = ("subgroup_size", "subgroup_invocation_id", "subgroup_id", "num_subgroups")
 #: The storage texture formats of WebGPU's core, and those of them that can be `read_write` there.
 _CORE_FORMAT = re.compile(r"rgba8\w+|rgba16(uint|sint|float)|(r|rg|rgba)32\w+")
-_CORE_READ_WRITE = ("r32float", "r32uint", "r32sint")
+CORE_READ_WRITE = ("r32float", "r32uint", "r32sint")
+#: All that can be `read_write`, given `texture-formats-tier2`.
+READ_WRITE = frozenset(
+    channels + encoding
+    for channels in ("r", "rgba")
+    for encoding in "8unorm 8uint 8sint 16uint 16sint 16float 32uint 32sint 32float".split()  # noqa: SIM905
+)
 _DECLARERS = ("fn", "struct", "alias", "let", "var", "const", "override")
 
 
@@ -61,16 +67,16 @@ def features_among(tokens: Sequence[Token]) -> tuple[str, ...]:
         enabled.add("subgroups")
     for at, text in enumerate(texts):
         if text.startswith("texture_storage_") and texts[at + 1 : at + 4 : 2] == ["<", ","]:
-            enabled.update(_texture_features(texts[at + 2], texts[at + 4]))
+            enabled.update(texture_features(texts[at + 2], texts[at + 4]))
     return tuple(sorted(enabled))
 
 
-def _texture_features(texel_format: str, access: str) -> list[str]:
+def texture_features(texel_format: str, access: str) -> list[str]:
     features = []
     if texel_format == "bgra8unorm":
         features.append("bgra8unorm-storage")
     elif not _CORE_FORMAT.fullmatch(texel_format):
         features.append("texture-formats-tier1")
-    if access == "read_write" and texel_format not in _CORE_READ_WRITE:
+    if access == "read_write" and texel_format not in CORE_READ_WRITE:
         features.append("texture-formats-tier2")
     return features

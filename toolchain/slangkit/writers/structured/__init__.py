@@ -4,7 +4,7 @@ tree        the nodes                            structure   blocks to a tree, c
 jumps       only innermost breaks and continues  nesting     deep `if`s laid side by side
 pointers    each to a variable and a path        usage       where each value is made and used
 uniformity  which branches threads take alike    barriers    reached by the whole workgroup
-tables      one variable for each constant array
+tables      one variable for each constant array discards    fragments that go on as helpers
 
 Nothing here spells a language. A refusal names the one in `Symbols.language`.
 """

@@ -1,7 +1,8 @@
 """Pointers, resolved while writing to a variable and a path into it.
 
 The only pointer that can be a run-time value is one to a whole buffer. It is then a
-number that the writer gives that buffer, such as its row in WGSL's arena.
+number that the writer gives that buffer, such as its row in WGSL's arena. Images and samplers are
+never run-time values either: each stands for the place that it was loaded from.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 from slangkit.core import dtypes
 from slangkit.core.findings import Location, SlangkitError, compile_error, unsupported
-from slangkit.spirv.names import OPCODES
+from slangkit.spirv.names import OPCODES, enumerants
 from slangkit.spirv.types import Type, natural_layout, round_up
 from slangkit.writers.structured.tree import VOID, Body, Op, Symbols, operations
 
@@ -19,6 +20,12 @@ from slangkit.writers.structured.tree import VOID, Body, Op, Symbols, operations
 ANY_BUFFER = -1
 CHAINS = ("AccessChain", "InBoundsAccessChain")
 ARRAYS = ("Array", "RuntimeArray")
+HANDLES = ("Image", "Sampler", "SampledImage")
+_NAMES_A_PLACE = (*CHAINS, "CopyObject", "ImageTexelPointer")
+#: How many ids follow each of an image instruction's optional operands, where that is not one.
+_OPERAND_IDS = {"Grad": 2} | dict.fromkeys(
+    ("NonPrivateTexel", "VolatileTexel", "SignExtend", "ZeroExtend", "Nontemporal"), 0
+)
 _ACCESSES: dict[str, tuple[tuple[int, str], ...]] = {
     **{name: ((0, "atomic"),) for name, _, _ in OPCODES.values() if name.startswith("Atomic")},
     "Load": ((0, "load"),),
@@ -94,9 +101,24 @@ def natural_offsets(struct: Type) -> list[int]:
     return offsets
 
 
-def locate(symbols: Symbols, place: Pointee) -> tuple[Spot, list[tuple[int, int]]]:
-    """Where a place lies: a fixed part, and the run-time indices with their strides in bytes."""
-    spot, terms = Spot(place.path[0][0] if place.path else place.type), []
+def image_operands(op: Op) -> dict[str, tuple[int, ...]]:
+    """The optional operands that end an image instruction, such as `Lod`, with their ids."""
+    mask, found, end = op.literals[0] if op.literals else 0, {}, len(op.args)
+    for bit, name in sorted(enumerants("ImageOperands").items(), reverse=True):
+        if mask & bit:
+            start = end - _OPERAND_IDS.get(name, 1)
+            found[name], end = op.args[start:end], start
+    return found
+
+
+def locate(
+    symbols: Symbols, place: Pointee, layout: Type | None = None
+) -> tuple[Spot, list[tuple[int, int]]]:
+    """Where a place lies: a fixed part, and the run-time indices with their strides in bytes.
+
+    `layout` stands for the buffer's type, if it is not laid out as the SPIR-V says.
+    """
+    spot, terms = Spot(layout or (place.path[0][0] if place.path else place.type)), []
     for _, index in place.path:
         known = symbols.known(index)
         if known is None or known < 0:
@@ -114,6 +136,8 @@ class Pointers:
         self.places: dict[int, Pointee] = {}
         #: Buffers that are assigned to variables or chosen between.
         self.passed_around: set[int] = set()
+        #: Each image or sampler value's place; for a sampled image, those of its two parts.
+        self.handles: dict[int, tuple[Pointee, ...]] = {}
         for op in operations(body):
             symbols.location = op.location or symbols.location
             self._visit(op)
@@ -140,12 +164,20 @@ class Pointers:
             raise self._no_pointers(self._symbols.location)
         return place
 
+    def handle(self, value: int) -> tuple[Pointee, ...]:
+        if value not in self.handles:
+            raise self._no_handles(self._symbols.location)
+        return self.handles[value]
+
     def is_alias(self, op: Op) -> bool:
         """Whether `op` only names a place, and so needs no code."""
-        return op.type.kind == "Pointer" and op.name in (*CHAINS, "CopyObject")
+        return op.id in self.handles or (op.type.kind == "Pointer" and op.name in _NAMES_A_PLACE)
 
     def operands(self, op: Op) -> Sequence[int]:
         """The values that `op` needs, with each pointer's indices in its stead."""
+        if op.args and op.args[0] in self.handles:
+            indices = [index for place in self.handles[op.args[0]] for index in place.indices()]
+            return [*indices, *op.args[1:]]
         if op.name not in _ACCESSES and op.type.kind != "Pointer":
             return op.args
         values = []
@@ -160,9 +192,13 @@ class Pointers:
         return [(self[op.args[at]], mode) for at, mode in touched] if touched else []
 
     def _visit(self, op: Op) -> None:
-        if op.type.kind == "Pointer":
+        if op.type.kind in HANDLES:
+            self.handles[op.id] = self._handle(op)
+        elif op.type.kind == "Pointer":
             if op.name in CHAINS:
                 self.places[op.id] = self._step(op)
+            elif op.name == "ImageTexelPointer":
+                self.places[op.id] = self._texel(op)
             elif op.name == "CopyObject":
                 self.places[op.id] = self[op.args[0]]
             elif op.name in ("Load", "Select") and is_buffer(op.type.element):
@@ -177,6 +213,33 @@ class Pointers:
                 if place.path or not is_buffer(place.type):
                     raise self._no_pointers(op.location)
                 self.passed_around.add(place.root)
+
+    def _handle(self, op: Op) -> tuple[Pointee, ...]:
+        if op.name == "Load" and self[op.args[0]].storage == "UniformConstant":
+            return (self[op.args[0]],) * (2 if op.type.kind == "SampledImage" else 1)
+        if op.name == "SampledImage":
+            return self.handle(op.args[0])[0], self.handle(op.args[1])[-1]
+        if op.name == "Image":
+            return self.handle(op.args[0])[:1]
+        if op.name == "CopyObject":
+            return self.handle(op.args[0])
+        raise self._no_handles(op.location)
+
+    def _texel(self, op: Op) -> Pointee:
+        """An atomic's texel, as an element of a plain buffer."""
+        image, texel = self[op.args[0]], op.type.element or VOID
+        if enumerants("Dim")[image.type.args[1]] != "Buffer":
+            raise unsupported(
+                f"{self._symbols.language} has no atomics on textures",
+                op.location,
+                "keep these texels in an RWStructuredBuffer or an RWBuffer",
+            )
+        texels = Type(-1, "RuntimeArray", element=texel, stride=scalar_bytes(texel.dtype))
+        return Pointee(image.root, "StorageBuffer", texel, path=((texels, op.args[1]),))
+
+    def _no_handles(self, location: Location | None) -> SlangkitError:
+        message = f"{self._symbols.language} has no textures or samplers that are run-time values"
+        return unsupported(message, location, "declare an array of them, and choose an index")
 
     def _no_pointers(self, location: Location | None) -> SlangkitError:
         message = f"{self._symbols.language} has no pointers that are run-time values"
@@ -193,6 +256,8 @@ class Pointers:
                 of = of.members[self._symbols.known(index) or 0].type
             else:
                 of = of.element or VOID
+        if of.kind == "Opaque":  # a pointer whose type is declared later
+            raise self._no_pointers(chain.location)
         if of is not chain.type.element:
             raise compile_error(
                 "Slang gave invalid SPIR-V for a buffer variable that is read as several types",

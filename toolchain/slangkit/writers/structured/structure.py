@@ -16,6 +16,7 @@ from slangkit.spirv.operands import id_positions
 from slangkit.spirv.types import Type
 from slangkit.writers.structured import jumps
 from slangkit.writers.structured.tree import (
+    DISCARD,
     RETURN,
     VOID,
     Body,
@@ -174,6 +175,8 @@ class _InlinedCall:
             return [store(self.result, self._id(last.args[0]), last.location), self.leave]
         if last.op in ("Return", "Unreachable"):
             return [self.leave]
+        if last.op in ("Kill", "TerminateInvocation"):
+            return [Op(DISCARD, VOID, 0, (), (), last.location), RETURN]
         raise unsupported(
             f"{self.symbols.language} has no equivalent of Op{last.op}", last.location
         )

@@ -21,6 +21,7 @@ VOID = Type(-1, "Void")
 BOOL = Type(-2, "Bool", "bool")
 U32 = Type(-3, "Int", "u32")
 BARRIERS = ("ControlBarrier", "MemoryBarrier")
+DISCARD = "DemoteToHelperInvocation"
 
 
 class Op(NamedTuple):
@@ -186,6 +187,22 @@ class Symbols:
         if declared is None or declared.op != "Constant":
             return 0 if declared and declared.op == "ConstantNull" else None
         return int(scalar_value(self.module, self.types, value) or 0)
+
+    def known_lanes(self, value: int) -> list[int] | None:
+        """As `known`, for each lane of a vector or for one scalar."""
+        declared = self.module.globals.get(value)
+        parts = declared.args if declared and declared.op == "ConstantComposite" else (value,)
+        if declared and declared.op == "ConstantNull":
+            parts *= self.types[declared.type].count or 1
+        lanes = [lane for lane in map(self.known, parts) if lane is not None]
+        return lanes if len(lanes) == len(parts) else None
+
+    def slot(self, variable: int) -> tuple[int, int] | None:
+        """A resource's set and binding."""
+        marks = self.module.decorations.get(variable, {})
+        if "Binding" not in marks:
+            return None
+        return marks.get("DescriptorSet", (0,))[0], marks["Binding"][0]
 
     def built_in(self, variable: int) -> str:
         number = self.module.decorations.get(variable, {}).get("BuiltIn", (-1,))[0]

@@ -145,6 +145,9 @@ class _Analysis:
             level = SAME if op.literals[0] in self._flat_axes else level
         if op.name.startswith(("Atomic", "GroupNonUniform")):
             level = VARYING
+        elif op.name == "ImageRead":
+            root = self._pointers.handle(op.args[0])[0].root
+            level = max(level, self._buffers.get(root, SAME))
         for place, mode in accesses:
             if mode == "store" and place.storage in ("Function", "Private"):
                 kept = state.variables.pop(place.root, PROVED) if place.path else PROVED

@@ -17,7 +17,7 @@ MEMORY = 0
 
 def variable_of(place: Pointee) -> frozenset[int]:
     """What a store must write to change this place."""
-    if place.storage in ("Function", "Private"):
+    if place.storage in ("Function", "Private", "Output"):
         return frozenset((place.root,))
     return frozenset(() if place.storage in ("Input", "PushConstant") else (MEMORY,))
 
@@ -40,7 +40,7 @@ class Usage:
         self._survey(body)
 
     def written_by(self, op: Op) -> frozenset[int]:
-        if op.name in BARRIERS:
+        if op.name in BARRIERS or op.name == "ImageWrite":
             return frozenset((MEMORY,))
         for place, mode in self._pointers.accesses(op) if op.name != "Load" else ():
             if mode in ("store", "atomic"):

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from slangkit.core.findings import Finding, Location, SlangkitError, unsupported
 from slangkit.spirv.types import Type, natural_layout
+from slangkit.writers.structured.pointers import HANDLES
 from slangkit.writers.structured.tree import Body, Symbols, operations
 from slangkit.writers.wgsl.expressions import NARROW, WIDE
 
@@ -22,14 +23,15 @@ GUARANTEED_VARIABLE_BYTES = 8192
 
 _DTYPES = {"bool", "u32", "i32", "f16", "bf16", "f32", "f64", *NARROW, *WIDE}
 _USE_A_BUFFER = "keep it in a StructuredBuffer, and read one element at a time"
+_USE_AN_INDEX = "declare an array of them, and keep an index"
 #: By how a type's kind starts: why WebGPU cannot have it, and what to do.
 _FOREIGN_KINDS = {
     "Cooperative": (
         "WGSL has no cooperative matrices or vectors",
         f"add a variant that multiplies tiles in shared memory, or {WAY_OUT}",
     ),
-    "Image": ("textures are not lowered", f"pass the pixels in a buffer, or {WAY_OUT}"),
-    "Sample": ("textures are not lowered", f"pass the pixels in a buffer, or {WAY_OUT}"),
+    "Image": ("WGSL cannot keep a texture in a variable", _USE_AN_INDEX),
+    "Sample": ("WGSL cannot keep a sampler in a variable", _USE_AN_INDEX),
     "RayQuery": ("WGSL has no ray queries", WAY_OUT),
     "Acceleration": ("WGSL has no ray queries", WAY_OUT),
 }
@@ -40,9 +42,12 @@ def check_values(symbols: Symbols, body: Body) -> None:
     checked: set[Type] = set()
     declared = symbols.module.globals
     for op in operations(body):
+        if op.name.startswith("InterpolateAt"):
+            hint = "mark the input `centroid` or `sample`, or add its derivatives times the offset"
+            raise unsupported("WGSL interpolates an input at one place only", op.location, hint)
         constants = [symbols.types.get(declared[arg].type) for arg in op.args if arg in declared]
         for of in (op.type, *constants):
-            if of and of not in checked:
+            if of and of not in checked and of.kind not in HANDLES:
                 checked.add(of)
                 check_value(of, op.location)
 

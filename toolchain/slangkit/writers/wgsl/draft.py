@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from string import Template
 
@@ -27,13 +29,18 @@ def _library() -> dict[str, str]:
 
 
 class Draft:
-    def __init__(self, symbols: Symbols) -> None:
-        self.symbols = symbols
+    def __init__(self, symbols: Symbols, stage: str) -> None:
+        self.symbols, self.stage = symbols, stage
         self.names = Namespace()
         self.structs: list[str] = []
         self.declarations: list[str] = []
         self.helpers: dict[str, str] = {}
-        #: `main`'s parameters, by built-in value.
+        #: Each resource's name, and how a statement that only mentions it is written.
+        self.mentions: dict[str, str] = {}
+        #: The optional features that are in use, but for numbers and subgroups.
+        self.features: set[str] = set()
+        self.has_derivatives = False
+        #: `main`'s parameters, by their attributes.
         self.parameters: dict[str, Expr] = {}
         #: The statements that open `main`, and those that follow with their sources.
         self.prologue: list[str] = []
@@ -48,6 +55,39 @@ class Draft:
 
     def line(self, text: str) -> None:
         self.lines.append((INDENT * self.depth + text, self.location))
+
+    @contextmanager
+    def block(self, header: str, indent: int = 0) -> Iterator[None]:
+        self.depth += indent
+        self.line(f"{header} {{")
+        self.depth += 1
+        yield
+        self.depth -= 1
+        self.line("}")
+        self.depth -= indent
+
+    def declare(self, slot: tuple[int, int], space: str, name: str, of: str) -> None:
+        """A resource. Textures and samplers have no address space."""
+        keyword = f"var<{space}>" if space else "var"
+        self.declarations.append(f"@group({slot[0]}) @binding({slot[1]}) {keyword} {name}: {of};")
+        self.mentions[name] = f"_ = &{name};" if space else f"_ = {name};"
+
+    def warn(self, message: str, hint: str, location: Location | None) -> None:
+        self.warnings.append(Finding("unsupported", message, location, hint, severity="warning"))
+
+    def refuse_write(self, location: Location | None) -> SlangkitError:
+        message = "in WebGPU a vertex shader cannot write to buffers or textures"
+        return unsupported(message, location, f"write them in a compute pass, or {WAY_OUT}")
+
+    def use_derivatives(self, way_out: str) -> None:
+        if self.stage != "fragment":
+            raise self.refuse("WGSL has derivatives only in fragment shaders", way_out)
+        self.has_derivatives = True
+
+    def use_subgroups(self) -> None:
+        if self.stage == "vertex":
+            raise self.refuse("WGSL has no subgroups in vertex shaders")
+        self.subgroup_uses.append(self.location)
 
     def refuse(self, message: str, hint: str = "") -> SlangkitError:
         return unsupported(message, self.location, hint or WAY_OUT)
@@ -72,12 +112,17 @@ class Draft:
         """
         return self.bind(value) if value.phase == CONSTANT else value
 
-    def built_in(self, name: str, lanes: int = 1) -> Expr:
+    def built_in(self, name: str, lanes: int = 1, dtype: str = "u32") -> Expr:
         if "subgroup" in name:
-            self.subgroup_uses.append(self.location)
-        if name not in self.parameters:
-            self.parameters[name] = Expr(self.names.new(name), "u32", lanes, simple=True)
-        return self.parameters[name]
+            self.use_subgroups()
+        elif name == "primitive_index":
+            self.features.add("primitive-index")
+        return self.parameter(f"@builtin({name})", name, dtype, lanes)
+
+    def parameter(self, attributes: str, wish: str, dtype: str, lanes: int) -> Expr:
+        if attributes not in self.parameters:
+            self.parameters[attributes] = Expr(self.names.new(wish), dtype, lanes, simple=True)
+        return self.parameters[attributes]
 
     def helper(self, name: str, dtype: str, lanes: int, *arguments: Expr, **blanks: str) -> Expr:
         """Call a function of helpers.wgsl. It is copied for each way to fill its blanks."""

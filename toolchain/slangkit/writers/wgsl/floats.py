@@ -49,6 +49,11 @@ _BUILT_INS = {
         for size in ("4x8", "2x16")
     },
 }
+DERIVATIVES = {
+    name + precision: name.lower() + precision
+    for name in ("DPdx", "DPdy", "Fwidth")
+    for precision in ("", "Fine", "Coarse")
+}
 #: What WGSL has only for vectors, and how many of the operands are vectors.
 _OF_VECTORS = {"faceForward": 3, "reflect": 2, "refract": 2}
 _OPERATORS = {
@@ -149,6 +154,13 @@ def _outer_product(out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
     return out.construct(op.type, [binary(a, "*", component(b, i)) for i in range(b.lanes)])
 
 
+def _derivative(function: str, out: Draft, op: Op, value: Expr) -> Expr:
+    out.use_derivatives("take the difference between two threads' values")
+    if value.dtype == "f32":
+        return like(function, value)
+    return to_float(out, like(function, to_float(out, value, "f32")), value.dtype)
+
+
 def split(out: Draft, function: str, value: Expr, second: str) -> list[Expr]:
     """The two results of `modf` or `frexp`. The second has the dtype `second`."""
     # naga's frexp of an f16 has a 16-bit exponent, which no device need have. An f32's is exact.
@@ -176,6 +188,7 @@ OPERATIONS: dict[str, Callable[..., Expr]] = {
     **{name: partial(_operator, operator) for name, operator in _OPERATORS.items()},
     **{f"FOrd{names[0]}": partial(_compare, sign, True) for sign, names in _COMPARISONS.items()},
     **{f"FUnord{names[1]}": partial(_compare, sign, False) for sign, names in _COMPARISONS.items()},
+    **{name: partial(_derivative, function) for name, function in DERIVATIVES.items()},
     "FDiv": partial(_divide, "/"),
     "FRem": partial(_divide, "%"),
     "FMod": _modulo,

@@ -1,4 +1,4 @@
-"""A compute kernel's SPIR-V to WGSL.
+"""A compute, vertex or fragment shader's SPIR-V to WGSL.
 
 Slang's own WGSL cannot express push constants, buffer heaps or most atomics. In SPIR-V it no
 longer matters how the source spelt them, and every layout is already the one that Vulkan uses.
@@ -6,6 +6,8 @@ longer matters how the source spelt them, and every layout is already the one th
 The passes of `writers.structured` make one function of it. Then:
 
     capacity    refuses what WGSL cannot hold          resources   bindings and the arena
+    places      groups, bindings and layouts           textures    their inferred types
+    stages      inputs and outputs                     images      operations on textures
     writer      the statements                         draft       the text so far
 """
 
@@ -21,9 +23,9 @@ from dataclasses import dataclass, replace
 from slangkit.core.findings import Finding, Location, unsupported
 from slangkit.interface.model import Interface
 from slangkit.interface.wgsl.features import number_features
-from slangkit.spirv.module import Module
-from slangkit.spirv.names import LOCAL_SIZE_ID
-from slangkit.writers.structured import barriers, jumps, nesting, tables
+from slangkit.spirv.module import EntryPoint, Module
+from slangkit.spirv.names import EXECUTION_MODES, LOCAL_SIZE_ID
+from slangkit.writers.structured import barriers, discards, jumps, nesting, tables
 from slangkit.writers.structured.pointers import Pointers
 from slangkit.writers.structured.structure import structure
 from slangkit.writers.structured.tree import Symbols
@@ -31,7 +33,10 @@ from slangkit.writers.wgsl import capacity
 from slangkit.writers.wgsl.constants import Constants, derived
 from slangkit.writers.wgsl.draft import INDENT, Draft
 from slangkit.writers.wgsl.expressions import Expr, as_index, spell, u32
+from slangkit.writers.wgsl.images import all_resident
+from slangkit.writers.wgsl.places import SlangRules
 from slangkit.writers.wgsl.resources import Resources
+from slangkit.writers.wgsl.stages import Stage
 from slangkit.writers.wgsl.writer import Writer
 
 #: Constructs that surely fit in WGSL's levels, with room for those that barriers add.
@@ -44,7 +49,13 @@ _DIRECTIVES = {
     # As in Vulkan, the lanes that take part are those that got there.
     "subgroups": ["enable subgroups;", "diagnostic(off, subgroup_uniformity);"],
     "subgroup-size-control": ["enable subgroup_size_control;"],
+    "clip-distances": ["enable clip_distances;"],
+    "dual-source-blending": ["enable dual_source_blending;"],
+    "primitive-index": ["enable primitive_index;"],
 }
+#: As in Vulkan, a derivative is right if its whole quad got there, which need not be provable.
+_ANY_DERIVATIVES = "diagnostic(off, derivative_uniformity);"
+_STAGES = ("compute", "vertex", "fragment")
 
 
 @dataclass(frozen=True)
@@ -56,15 +67,18 @@ class Lowered:
     warnings: tuple[Finding, ...] = ()
 
 
-def lower(module: Module, interface: Interface) -> Lowered:
+def lower(module: Module, interface: Interface, rules: SlangRules | None = None) -> Lowered:
     """The WGSL for a SPIR-V artifact. Raises `unsupported` at what WebGPU cannot express."""
+    if interface.stage not in _STAGES:
+        hint = f"do this work in a compute pass, or {capacity.WAY_OUT}"
+        raise unsupported(f"WebGPU has no {interface.stage} stage", hint=hint)
     named = [entry for entry in module.entry_points if entry.name == interface.entry]
-    entry = (named or module.entry_points)[0].function
+    entry = (named or module.entry_points)[0]
     symbols = Symbols(module, "WGSL")
-    out = Draft(symbols)
+    out = Draft(symbols, interface.stage)
     try:
         with _deep_stack():
-            return _lower(out, entry, interface)
+            return _lower(out, entry, interface, rules)
     except RecursionError:
         message = "the kernel nests too deeply for WGSL"
         raise unsupported(message, out.location or symbols.location, capacity.WAY_OUT) from None
@@ -85,28 +99,59 @@ def _deep_stack() -> Iterator[None]:
         sys.setrecursionlimit(usual)
 
 
-def _lower(out: Draft, entry: int, interface: Interface) -> Lowered:
+def _lower(
+    out: Draft, entry: EntryPoint, interface: Interface, rules: SlangRules | None
+) -> Lowered:
     symbols = out.symbols
-    body = jumps.legalize(symbols, structure(symbols, entry))
+    name = rules.entry if rules and out.names.keep(rules.entry) else "main"
+    body = all_resident(symbols, structure(symbols, entry.function))
+    if out.stage == "fragment":
+        body = discards.go_on(body)
+    body = jumps.legalize(symbols, body)
     body = derived(symbols, body) + nesting.flatten(symbols, body, _MOST_NESTING)
     capacity.check_values(symbols, body)
     pointers = Pointers(symbols, body)
     if (with_shared_tables := tables.share(symbols, body, pointers)) is not body:
         body, pointers = with_shared_tables, Pointers(symbols, with_shared_tables)
     constants = Constants(out, interface.specialization)
-    resources = Resources(out, constants, pointers, body, interface)
-    body = barriers.make_uniform(symbols, body, pointers, resources.surroundings())
-    Writer(out, constants, pointers, resources).write(body)
-    sizes = [u32(size) for size in interface.workgroup_size]
-    for mode in symbols.module.execution_modes:
-        if mode.args[:2] == (entry, LOCAL_SIZE_ID):
-            sizes = [as_index(constants.size(size)) for size in mode.args[2:]]
-    texts = [size.text if size.value is None else str(size.value) for size in sizes]
-    attributes = f"@compute @workgroup_size({', '.join(texts)})"
-    subgroup_size = _subgroup_size(out, interface, sizes[0])
-    if subgroup_size:
-        attributes += f" @subgroup_size({subgroup_size})"
-    return _assemble(out, resources, attributes, subgroup_size)
+    resources = Resources(out, constants, pointers, body, interface, rules)
+    stage = Stage(out, pointers, body, bool(rules and rules.inverts_y))
+    if out.stage == "compute":
+        body = barriers.make_uniform(symbols, body, pointers, resources.surroundings())
+    else:
+        stage.declare(entry.interface)
+    Writer(out, constants, pointers, resources, stage).write(body)
+    attributes, subgroup_size = f"@{out.stage}", None
+    if out.stage == "compute":
+        sizes = _workgroup_size(out, constants, entry, interface)
+        texts = [size.text if size.value is None else str(size.value) for size in sizes]
+        attributes += f" @workgroup_size({', '.join(texts)})"
+        if subgroup_size := _subgroup_size(out, interface, sizes[0]):
+            attributes += f" @subgroup_size({subgroup_size})"
+            out.features.add("subgroup-size-control")
+    _warn_of_late_tests(out, resources.interface)
+    interface = replace(resources.interface, entry=name, subgroup_size=subgroup_size)
+    interface = replace(interface, shared_bytes=resources.shared_bytes)
+    return _assemble(out, interface, attributes, stage.result_type)
+
+
+def _workgroup_size(
+    out: Draft, constants: Constants, entry: EntryPoint, interface: Interface
+) -> list[Expr]:
+    for mode in out.symbols.module.execution_modes:
+        if mode.args[:2] == (entry.function, LOCAL_SIZE_ID):
+            return [as_index(constants.size(size)) for size in mode.args[2:]]
+    return [u32(size) for size in interface.workgroup_size]
+
+
+def _warn_of_late_tests(out: Draft, interface: Interface) -> None:
+    modes = [EXECUTION_MODES.get(mode.args[1]) for mode in out.symbols.module.execution_modes]
+    if "EarlyFragmentTests" in modes and any(b.used and b.writable for b in interface.bindings):
+        out.warn(
+            "WebGPU has no [earlydepthstencil], so in WGSL hidden fragments also write",
+            "compare with a depth texture in the shader",
+            None,
+        )
 
 
 def _subgroup_size(out: Draft, interface: Interface, width: Expr) -> int | None:
@@ -121,40 +166,37 @@ def _subgroup_size(out: Draft, interface: Interface, width: Expr) -> int | None:
         "workgroup whose x is a fixed multiple of that"
     )
     hint = f"make numthreads' x a multiple of {wanted}, or {capacity.WAY_OUT}"
-    finding = Finding("unsupported", message, out.subgroup_uses[0], hint, severity="warning")
-    out.warnings.append(finding)
+    out.warn(message, hint, out.subgroup_uses[0])
     return None
 
 
-def _assemble(
-    out: Draft, resources: Resources, attributes: str, subgroup_size: int | None
-) -> Lowered:
+def _assemble(out: Draft, interface: Interface, attributes: str, result_type: str) -> Lowered:
     code = "\n".join([*out.prologue, *(text for text, _ in out.lines)])
     # A pipeline's automatic layout has only what the code names.
     named = set(_NAME.findall(code))
-    unnamed = [f"_ = &{name};" for name in resources.bound_names if name not in named]
-    parameters = ", ".join(
-        f"@builtin({built_in}) {value.text}: {spell(value.dtype, value.lanes)}"
-        for built_in, value in out.parameters.items()
-    )
-    opening = [attributes, f"fn main({parameters}) {{"]
-    opening += [INDENT + line for line in (*unnamed, *out.prologue)]
-    parts = [*out.structs, "\n".join(out.declarations), *out.helpers.values(), "\n".join(opening)]
-    head = "\n\n".join(filter(None, parts))
-    features = number_features(named.union(_NAME.findall(head)))
+    mentions = [line for name, line in out.mentions.items() if name not in named]
+    parameters = [
+        f"{marks} {value.text}: {spell(value.dtype, value.lanes)}"
+        for marks, value in out.parameters.items()
+    ]
+    parts = [*out.structs, "\n".join(out.declarations), *out.helpers.values()]
+    declared = "\n".join([*parts, *parameters])
+    # An entry point that is named for a predeclared function would hide it.
+    hides = re.search(rf"(?<![\w.@]){re.escape(interface.entry)}[(<]", declared + code)
+    name = "main" if hides else interface.entry
+    result = f" -> {result_type}" if result_type else ""
+    opening = [attributes, f"fn {name}({', '.join(parameters)}){result} {{"]
+    opening += [INDENT + line for line in (*mentions, *out.prologue)]
+    head = "\n\n".join(filter(None, [*parts, "\n".join(opening)]))
+    features = number_features(named.union(_NAME.findall(declared)))
     features += ("subgroups",) if out.subgroup_uses else ()
-    features += ("subgroup-size-control",) if subgroup_size else ()
-    if directives := [line for name in features for line in _DIRECTIVES.get(name, ())]:
+    features += tuple(sorted(out.features))
+    directives = [line for feature in features for line in _DIRECTIVES.get(feature, ())]
+    directives += [_ANY_DERIVATIVES] if out.has_derivatives else []
+    if directives:
         head = "\n".join(directives) + "\n\n" + head
     text = "\n".join([head, *(line for line, _ in out.lines), "}\n"])
     lines = (*[None] * (head.count("\n") + 1), *(place for _, place in out.lines), None)
-    shared = resources.shared_bytes + 16 * "".join(out.helpers.values()).count("var<workgroup>")
-    interface = replace(
-        resources.interface,
-        entry="main",
-        features=features,
-        shared_bytes=shared,
-        limits={},
-        subgroup_size=subgroup_size,
-    )
+    shared = interface.shared_bytes + 16 * "".join(out.helpers.values()).count("var<workgroup>")
+    interface = replace(interface, entry=name, features=features, shared_bytes=shared, limits={})
     return Lowered(text, interface, lines, tuple(out.warnings))

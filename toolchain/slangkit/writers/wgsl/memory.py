@@ -91,8 +91,8 @@ class FlatMemory:
         return row._replace(phase=slot.phase) if slot else row
 
     def length(self, place: Pointee, member: int) -> Expr:
-        memory, row = self._resources.homes[place.root]
-        array = Spot(place.type).part(member)
+        memory, row, layout = self._resources.homes[place.root]
+        array = Spot(layout or place.type).part(member)
         if row is None:
             count = Expr(f"arrayLength(&{memory.name})", "u32", 1)
             if array.stride() == memory.element_bytes and not array.offset:
@@ -167,8 +167,8 @@ class FlatMemory:
 
     def _address(self, place: Pointee) -> tuple[_Address, Spot]:
         out = self._out
-        memory, row = self._resources.homes[place.root]
-        spot, terms = locate(out.symbols, place)
+        memory, row, layout = self._resources.homes[place.root]
+        spot, terms = locate(out.symbols, place, layout)
         in_bytes = any(stride % memory.element_bytes for _, stride in terms)
         unit = 1 if in_bytes else memory.element_bytes
         index = _sum(

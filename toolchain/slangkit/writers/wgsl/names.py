@@ -39,6 +39,8 @@ _PREDECLARED = frozenset(
 )
 _FAMILIES = re.compile(
     r"sk_|(atomic|subgroup|workgroup|quad)[A-Z]|subgroups$|(un)?pack\d|(vec|mat\dx)\dh?$|\d|$"
+    r"|texture(Sample|Load|Store|Gather|Num|Dim|Barrier|_(\dd|cube|depth|multi|storage))"
+    r"|(dpd[xy]|fwidth)(Fine|Coarse)?$|sampler(_comparison)?$|[rgba]+\d\w*(norm|int|float)$"
 )
 _FOREIGN = re.compile(r"[^A-Za-z0-9_]+")
 
@@ -49,6 +51,13 @@ class Namespace:
     def __init__(self) -> None:
         self._taken: set[str] = set()
         self._counts: dict[str, int] = {}
+
+    def keep(self, name: str) -> bool:
+        """Take this very name, if a declaration can have it. It may hide a predeclared one."""
+        if name in _RESERVED or name == "_" or name.startswith(("__", "sk_")):
+            return False
+        self._taken.add(name)
+        return name.isidentifier()
 
     def new(self, wish: str) -> str:
         stem = _FOREIGN.sub("_", wish).strip("_")

@@ -173,7 +173,7 @@ def compute(out: Draft, op: Op, operands: Sequence[Expr], types: Sequence[Type])
             "convert between bool and integers explicitly, as in `uint(flag)` or `number != 0`",
         )
     if op.name in subgroups.OPERATIONS:
-        out.subgroup_uses.append(out.location)
+        out.use_subgroups()
         # The operands after the first name lanes, and some must stay literals.
         hidden = [out.at_run_time(operand) for operand in operands[:1]]
         return subgroups.OPERATIONS[op.name](out, op, *hidden, *operands[1:])

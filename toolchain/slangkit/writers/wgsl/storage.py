@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from slangkit.core.findings import Location
+from slangkit.spirv.types import Type
 from slangkit.writers.structured.pointers import ARRAYS, Pointee, Spot, locate, scalar_bytes
 from slangkit.writers.structured.tree import Symbols
 from slangkit.writers.wgsl.expressions import spell
@@ -24,6 +26,9 @@ class Touch(NamedTuple):
     mode: str
     #: The operation's name.
     by: str
+    location: Location | None = None
+    #: The buffer's type, if it is not laid out as the SPIR-V says.
+    layout: Type | None = None
 
 
 @dataclass
@@ -50,20 +55,20 @@ class FlatArray:
         """Choose the element that serves all these accesses, an atomic only if one needs it."""
         leaves: list[tuple[Spot, str]] = []
         strides: set[int] = set()
-        for place, mode, _ in accesses:
+        for place, mode, _, _, layout in accesses:
             if mode == "measure":
-                strides.add(Spot(place.type.members[-1].type).stride())
+                strides.add(Spot((layout or place.type).members[-1].type).stride())
                 continue
-            spot, terms = locate(symbols, place)
+            spot, terms = locate(symbols, place, layout)
             leaves += [(leaf, mode) for leaf in spot.leaves()]
             strides.update(stride for _, stride in terms)
             strides.update(Spot(of).stride() for of, _ in place.path if of.kind in ARRAYS)
         dtypes = {leaf.type.dtype for leaf, _ in leaves}
-        self.atomic = any(mode == "atomic" for _, mode, _ in accesses)
+        self.atomic = any(touch.mode == "atomic" for touch in accesses)
         self.atomic |= self.coherent and self.writable
         if len(dtypes) == 1 and (only := min(dtypes)) in _ELEMENTS:
             # Updates that WGSL lacks are built on unsigned words.
-            needs_words = any(by in ("AtomicUMin", "AtomicUMax") for _, _, by in accesses)
+            needs_words = any(touch.by in ("AtomicUMin", "AtomicUMax") for touch in accesses)
             if not self.atomic or (only == "i32" and not needs_words):
                 self.dtype = only
         size = scalar_bytes(self.dtype)

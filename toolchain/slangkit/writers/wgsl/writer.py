@@ -9,7 +9,18 @@ from __future__ import annotations
 from slangkit.core.findings import Location
 from slangkit.spirv.types import Type
 from slangkit.writers.structured.pointers import Pointee, Pointers
-from slangkit.writers.structured.tree import BARRIERS, Body, Construct, If, Jump, Loop, Op, Switch
+from slangkit.writers.structured.tree import (
+    BARRIERS,
+    DISCARD,
+    RETURN,
+    Body,
+    Construct,
+    If,
+    Jump,
+    Loop,
+    Op,
+    Switch,
+)
 from slangkit.writers.structured.usage import Usage, variable_of
 from slangkit.writers.wgsl import capacity, floats, subgroups
 from slangkit.writers.wgsl.constants import Constants
@@ -27,36 +38,37 @@ from slangkit.writers.wgsl.expressions import (
     unary,
     wrap,
 )
+from slangkit.writers.wgsl.images import Images
 from slangkit.writers.wgsl.integers import compare
 from slangkit.writers.wgsl.memory import FlatMemory
 from slangkit.writers.wgsl.operations import compute, element
 from slangkit.writers.wgsl.resources import Resources
+from slangkit.writers.wgsl.stages import Stage
+from slangkit.writers.wgsl.texel_buffers import TexelBuffers
 
-_BUILT_INS = {
-    "GlobalInvocationId": ("global_invocation_id", 3),
-    "LocalInvocationId": ("local_invocation_id", 3),
-    "LocalInvocationIndex": ("local_invocation_index", 1),
-    "WorkgroupId": ("workgroup_id", 3),
-    "NumWorkgroups": ("num_workgroups", 3),
-    "SubgroupSize": ("subgroup_size", 1),
-    "SubgroupLocalInvocationId": ("subgroup_invocation_id", 1),
-    "SubgroupId": ("subgroup_id", 1),
-    "NumSubgroups": ("num_subgroups", 1),
-}
 _LONGEST_FOLD = 70
-_WORKGROUP_SCOPE, _BUFFER_MEMORY, _SHARED_MEMORY = 2, 0x40, 0x100
+_WORKGROUP_SCOPE, _BUFFER_MEMORY, _SHARED_MEMORY, _IMAGE_MEMORY = 2, 0x40, 0x100, 0x800
 #: Operations whose results depend on where they stand.
-_PINNED = ("Atomic", subgroups.PREFIX, "Agree", "Vote")
+_PINNED = ("Atomic", subgroups.PREFIX, "Agree", "Vote", DISCARD, *floats.DERIVATIVES)
+_PINNED += ("ImageRead", "ImageSampleImplicit", "ImageSampleDrefImplicit")
 _NOTHING: frozenset[int] = frozenset()
 
 
 class Writer:
     def __init__(
-        self, out: Draft, constants: Constants, pointers: Pointers, resources: Resources
+        self,
+        out: Draft,
+        constants: Constants,
+        pointers: Pointers,
+        resources: Resources,
+        stage: Stage,
     ) -> None:
         self._out, self._symbols = out, out.symbols
         self._constants, self._pointers, self._resources = constants, pointers, resources
         self._memory = FlatMemory(out, resources, self._value)
+        self._images = Images(out, resources.textures, pointers, self._value)
+        self._texel_buffers = TexelBuffers(out, resources, self._memory, self._value)
+        self._stage = stage
         self._values: dict[int, Expr] = {}
         #: What each value that has no `let` yet reads.
         self._reads: dict[int, frozenset[int]] = {}
@@ -70,6 +82,8 @@ class Writer:
     def write(self, body: Body) -> None:
         self._usage = Usage(self._pointers, body)
         self._body(body)
+        if self._stage.result and body[-1:] != [RETURN]:
+            self._jump(RETURN)
         total = sum(size for size, _ in self._sizes)
         if total > capacity.GUARANTEED_VARIABLE_BYTES:
             _, largest = max(self._sizes, key=lambda variable: variable[0])
@@ -104,7 +118,7 @@ class Writer:
         for node in body:
             self._position += 1
             if isinstance(node, Jump):
-                self._out.line(f"{node.kind};")
+                self._jump(node)
                 continue
             self._out.location = node.location or self._out.location
             if isinstance(node, Construct):
@@ -112,6 +126,10 @@ class Writer:
                 self._construct(node)
             elif not self._pointers.is_alias(node):
                 self._operation(node)
+
+    def _jump(self, jump: Jump) -> None:
+        result = self._stage.result if jump == RETURN else ""
+        self._out.line(f"{jump.kind} {result};" if result else f"{jump.kind};")
 
     def _block(self, header: str, body: Body, end: str = "}") -> None:
         if header:
@@ -223,7 +241,14 @@ class Writer:
         if name.startswith("Atomic"):
             if places[0].root not in self._resources.homes:
                 raise out.refuse("WGSL has atomics only on buffers and shared memory")
+            if places[0].root in self._resources.textures.texel_buffers:
+                return self._texel_buffers.atomic(op, places[0])
             return self._memory.atomic(op, places[0])
+        if name.startswith("Image"):
+            root = self._pointers.handle(op.args[0])[0].root
+            if root in self._resources.textures.texel_buffers:
+                return self._texel_buffers.evaluate(op, root)
+            return self._images.evaluate(op)
         if name in ("Modf", "Frexp"):
             both = floats.split(out, name.lower(), self._value(op.args[0]), places[0].type.dtype)
             self._store(places[0], both[1])
@@ -233,6 +258,8 @@ class Writer:
             return self._ask_workgroup(name, value, thread)
         if name in BARRIERS:
             self._barrier(op)
+        elif name == DISCARD:
+            out.line("discard;")
         elif places:
             value = self._value(op.args[1]) if name == "Store" else self._load(places[0])
             self._store(places[-1], value)
@@ -253,13 +280,20 @@ class Writer:
     def _barrier(self, op: Op) -> None:
         """WGSL has only barriers for a whole workgroup, so a weaker one is strengthened."""
         scope, semantics = (self._symbols.known(arg) or 0 for arg in op.args[-2:])
-        memories = (home.memory for home in self._resources.homes.values())
-        reaches_others = scope < _WORKGROUP_SCOPE and semantics & _BUFFER_MEMORY
-        if reaches_others and any(memory.coherent for memory in memories):
+        if self._out.stage != "compute":
+            raise self._out.refuse("WGSL has barriers only in compute kernels")
+        textures = self._resources.textures
+        if semantics & _IMAGE_MEMORY and textures.texel_buffers:
+            semantics |= _BUFFER_MEMORY
+        reaches_others = scope < _WORKGROUP_SCOPE and semantics & (_BUFFER_MEMORY | _IMAGE_MEMORY)
+        if reaches_others and self._resources.has_coherent():
             raise self._out.refuse(
                 "WGSL has no fence that orders memory between workgroups",
                 "split the kernel into two dispatches",
             )
+        images = (texture.image for texture in textures.variables.values() if texture.names)
+        if semantics & _IMAGE_MEMORY and any(image.access == "read-write" for image in images):
+            self._out.line("textureBarrier();")
         if semantics & _BUFFER_MEMORY:
             self._out.line("storageBarrier();")
         if semantics & _SHARED_MEMORY or not semantics & _BUFFER_MEMORY:
@@ -294,22 +328,13 @@ class Writer:
 
     def _variable(self, root: int, storage: str) -> Expr:
         symbols = self._symbols
-        if storage == "Input":
-            return self._input(symbols.built_in(root), self._pointers[root].type)
+        if storage in ("Input", "Output"):
+            return self._stage.variable(root)
         if storage not in ("Function", "Private"):
-            raise self._out.refuse(f"WGSL has no {storage} variables in a compute kernel")
+            raise self._out.refuse(f"WGSL has no {storage} variables")
         initial = symbols.module.globals[root].args[1:] if storage == "Private" else ()
         start = "".join(f" = {self._value(value).text}" for value in initial)
         return self._declare(symbols.name(root), self._pointers[root].type, start)
-
-    def _input(self, built_in: str, of: Type) -> Expr:
-        if built_in in _BUILT_INS:
-            value = self._out.built_in(*_BUILT_INS[built_in])
-        elif built_in.endswith("Mask"):
-            value = subgroups.mask(self._out, built_in)
-        else:
-            raise self._out.refuse("WGSL lacks this system value", "pass it in a buffer")
-        return wrap(value, of.dtype)
 
     def _declare(self, wish: str, of: Type, start: str = "") -> Expr:
         self._sizes.append((capacity.check_value(of, self._out.location), self._out.location))
