@@ -83,15 +83,15 @@ MATRICES = """
 struct V { float4 position : SV_Position; float4x4 m; float3x3 n[2]; };
 struct Camera { float4x4* frames; float3x3 normal; };
 [vk::push_constant] Camera camera;
-[shader("vertex")] V main(float4 p) {
-    return V(p, camera.frames[1], { camera.normal, camera.normal * 2 });
+[shader("vertex")] V main(float4 p, float4x4 i) {
+    return V(p, camera.frames[1] + i, { camera.normal, camera.normal * 2 });
 }
 """
 
 
 def offsets(code):
-    found = []
-    for _, of in outputs(code).values():
+    found, types = [], read_types(Module(code))
+    for of in (of for of in types.values() if of.storage in ("Input", "Output")):
         while of.element:
             of = of.element
         found += [member.offset for member in of.members]

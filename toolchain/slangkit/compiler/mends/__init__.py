@@ -31,5 +31,6 @@ def mend(code: bytes, provenance: Provenance) -> bytes:
     code = composites.mend(code, declared)
     code = byte_addresses.mend(code, declared, provenance)
     code = render_targets.mend(code, declared, provenance)
-    code = varyings.mend(code, declared)
+    if any("Location" in marks for marks in declared.decorations.values()):
+        code = varyings.mend(code, declared)
     return chosen_buffers.mend(code, declared)

@@ -1,33 +1,31 @@
-"""A matrix that a stage passes on, which Slang wraps in a struct that has a buffer's layout.
+"""A matrix that a stage takes or passes on, which Slang wraps in a struct that has a buffer's layout.
 
-On an output, `Offset` means transform feedback, and Vulkan refuses it without a feedback buffer.
-A buffer may use the same struct, so the output gets a twin of its type that has no layout.
+Vulkan refuses `Offset` on an input, and on an output that goes to no feedback buffer.
+A buffer may use the same struct, so the varying gets a twin of its type that has no layout.
 """
 
 from __future__ import annotations
 
 from slangkit.compiler.mends.editor import Editor, Statement
-from slangkit.spirv import names
 from slangkit.spirv.module import Module
 from slangkit.spirv.types import Type, read_types
 
+_VARYING = ("Input", "Output")
 #: The uses of a pointer that this mend does not follow.
 _PASSES_POINTERS = ("FunctionCall", "CopyMemory", "CopyObject", "Select", "Phi")
 
 
 def mend(code: bytes, declared: Module) -> bytes:
-    output = names.numbers("StorageClass")["Output"]
-    has_outputs = any(i.op == "Variable" and i.args[0] == output for i in declared.globals.values())
-    if not has_outputs or "TransformFeedback" in declared.capabilities:
+    if "TransformFeedback" in declared.capabilities:
         return code
     types = read_types(declared)
-    pointers = [of for of in types.values() if of.storage == "Output" and _has_offsets(of)]
+    pointers = [of for of in types.values() if of.storage in _VARYING and _has_offsets(of)]
     if not pointers:
         return code
     editor = Editor(code)
     twins = _Twins(editor)
     targets = {of.id: of.element for of in pointers if of.element}
-    # What each pointer into such an output pointed to before the mend.
+    # What each pointer into such a varying pointed to before the mend.
     held = {one.id: targets[one.type] for one in editor.statements if one.type in targets}
     statements: list[Statement] = []
     for statement in editor.statements:
@@ -67,7 +65,7 @@ class _Twins:
         self._made: dict[int, int] = {}
 
     def of(self, laid_out: Type, out: list[Statement]) -> int:
-        """The type that stands for `laid_out` in an output."""
+        """The type that stands for `laid_out` in a varying."""
         if not _has_offsets(laid_out):
             return laid_out.id
         if laid_out.id not in self._made:
