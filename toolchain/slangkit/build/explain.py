@@ -20,6 +20,9 @@ _WORDS = {
     "defines": "the defines",
     "flags": "the flags",
     "replace": "the placeholders",
+    "generics": "the generic arguments",
+    "externs": "the externs",
+    "conformances": "the conformances",
 }
 
 

@@ -72,6 +72,8 @@ class Sources:
         self.main = os.path.basename(self.unit.source)
         self.inputs: Inputs = {}
         self.texts: dict[str, str] = {}
+        #: Files that slangkit makes from the others, and that are therefore no inputs.
+        self.generated: dict[str, str] = {}
         #: The file whose import is being looked for.
         self._importer = self.main
         #: Names that several equally near files bear, and those files.
@@ -135,6 +137,8 @@ class Sources:
 
     def read(self, name: str) -> bytes | None:
         name = posixpath.normpath(name)
+        if name in self.generated:
+            return self.generated[name].encode(errors="replace")
         if name.startswith(PROJECT + "/") or self._ask(name) is None:
             return None
         data = self._snapshot.contents.get(name)

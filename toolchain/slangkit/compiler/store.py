@@ -67,6 +67,9 @@ class Store:
             "defines": unit.defines,
             "flags": unit.flags,
             "replace": unit.replace,
+            "generics": unit.generics,
+            "externs": unit.externs,
+            "conformances": unit.conformances,
         }
 
     def _answer(self, unit: Unit, questions: list[str]) -> Inputs:

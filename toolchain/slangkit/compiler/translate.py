@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import astuple, replace
 from functools import partial
 
-from slangkit.compiler import backends, diagnostics, mends
+from slangkit.compiler import backends, diagnostics, mends, specializing
 from slangkit.compiler.lexer import closing, lex, locate, outermost
 from slangkit.compiler.library import Invocation, library
 from slangkit.compiler.mends import render_targets
@@ -93,9 +94,7 @@ class Translation:
         return library().request(arguments, self.sources)
 
     def _arguments(self, chosen: Chosen, made: Sequence[str], flags: tuple[str, ...]) -> list[str]:
-        arguments = self.sources.arguments(self._options.language)
-        for name, stage in chosen:
-            arguments += ["-entry", name, *(["-stage", stage] if stage else [])]
+        arguments = self._inputs(chosen)
         arguments += backends.arguments(made, replace(self.sources.unit, flags=flags))
         if version := self._options.spirv_version:
             arguments += ["-profile", "spirv_" + version.replace(".", "_")]
@@ -103,6 +102,27 @@ class Translation:
         if request.standalone and request.snapshot.entry and request.targets[-1] == "spirv":
             arguments += ["-fvk-use-entrypoint-name"]
         return arguments
+
+    def _inputs(self, chosen: Chosen) -> list[str]:
+        """The source and its entry points, specialized as the unit says."""
+        sources, unit = self.sources, self.sources.unit
+        arguments = sources.arguments(self._options.language)
+        if (unit.generics or unit.externs) and not sources.texts:
+            with self.parse() as invocation:  # It reads every source, and so every declaration.
+                _heard(invocation, sources)
+        for name, stage in chosen:
+            arguments += ["-entry", name, *(["-stage", stage] if stage else [])]
+            given = (
+                specializing.generic_arguments(unit, name, sources.texts) if unit.generics else []
+            )
+            arguments += [word for argument in given for word in ("-specialize", argument)]
+        if unit.generics and not chosen:
+            specializing.generic_arguments(unit, "", sources.texts)
+        if unit.externs:
+            exports = specializing.exports(unit, sources.texts, os.path.splitext(sources.main)[0])
+            sources.generated[specializing.EXPORTS_FILE] = exports
+            arguments.append(specializing.EXPORTS_FILE)
+        return arguments + specializing.conformance_arguments(unit)
 
     def hear(self, invocation: Invocation, expected: str = "") -> None:
         """Keep Slang's warnings, but for one that says what is `expected`. Raise its errors."""

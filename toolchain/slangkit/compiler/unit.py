@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from slangkit.core.package import PACKAGE_FOLDER
 from slangkit.core.text import decode
@@ -25,6 +26,14 @@ def with_flags(flags: tuple[str, ...], *added: str) -> tuple[str, ...]:
     return (*(f for f in flags if not (f[:2] in levels and _LEVEL.fullmatch(f))), *added)
 
 
+class Conformance(NamedTuple):
+    """A type that dynamic dispatch on an interface may reach, and the id that chooses it."""
+
+    interface: str
+    type: str
+    id: int
+
+
 @dataclass(frozen=True)
 class Unit:
     #: Absolute, like the folders in `include`.
@@ -34,6 +43,10 @@ class Unit:
     flags: tuple[str, ...] = ()
     #: Placeholders in the source's text, and what stands for each.
     replace: tuple[tuple[str, str], ...] = ()
+    #: By name: arguments for entry points' generic parameters, and values for `extern`s.
+    generics: tuple[tuple[str, str], ...] = ()
+    externs: tuple[tuple[str, str], ...] = ()
+    conformances: tuple[Conformance, ...] = ()
 
     @property
     def folder(self) -> str:

@@ -13,6 +13,9 @@ Value = str | int | float | bool
 Values = Mapping[str, Value]
 Role = Literal["in", "out", "inout", "scratch"]
 
+#: How a row's parameter reaches the compiler.
+ParameterUse = Literal["macro", "generic", "extern", "conformance"]
+
 IDENTITY = ("name", "domain", "variant", "dtype", "status")
 STATUSES = ("experimental", "stable", "deprecated")
 
@@ -52,6 +55,8 @@ class Row:
     tune: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
     where: tuple[Expression, ...] = ()
     untested: str = ""
+    #: By parameter. One that is absent is a macro.
+    uses: Mapping[str, ParameterUse] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from slangkit.core.findings import suggest
 from slangkit.core.targets import TARGETS
-from slangkit.manifest import document, limits, values
+from slangkit.manifest import document, limits, read_specializing, values
 from slangkit.manifest.document import Node
 from slangkit.manifest.model import IDENTITY, STATUSES, Manifest, Row, Settings, Test
 from slangkit.manifest.read_tests import read_test
@@ -17,8 +17,8 @@ SETTINGS_KEYS = ("targets", "include", "defines", "flags", "output")
 TOP_KEYS = ("version", "sources", "exclude", "kernels", "tests", *SETTINGS_KEYS)
 ATTRIBUTE_KEYS = (*IDENTITY, "layout", "requires", "tune_family")
 ROW_KEYS = (
-    *("source", "entry", "attributes", "replace", "dtypes", "parameters", "tune", "where"),
-    *("untested", *ATTRIBUTE_KEYS, *SETTINGS_KEYS),
+    *("source", "entry", "attributes", "replace", "dtypes", "tune", "where", "untested"),
+    *(*read_specializing.KEYS, *ATTRIBUTE_KEYS, *SETTINGS_KEYS),
 )
 
 
@@ -101,7 +101,7 @@ def _row(node: Node) -> Row:
     if "status" in keys:
         attributes["status"] = keys["status"].choice(STATUSES)
     limit = limits.PERMUTATIONS_PER_ROW
-    parameters = values.alternatives(keys.get("parameters", ABSENT), limit, "permutations")
+    parameters, uses = read_specializing.read_parameters(keys)
     tune = values.alternatives(keys.get("tune", ABSENT), 100 * limit, "candidates")
     for name in set(tune).difference(parameters):
         raise keys["tune"].error(f"'{name}' is not in `parameters`", suggest(name, parameters))
@@ -120,4 +120,5 @@ def _row(node: Node) -> Row:
         tune,
         values.expressions(keys.get("where", ABSENT)),
         keys["untested"].text() if "untested" in keys else "",
+        uses,
     )

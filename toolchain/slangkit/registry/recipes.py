@@ -14,12 +14,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from slangkit.compiler.unit import Unit
+from slangkit.compiler.unit import Conformance, Unit
 from slangkit.core import dtypes
 from slangkit.core.disk import Disk
 from slangkit.core.findings import Location, suggest, usage_error
 from slangkit.manifest import limits, paths
-from slangkit.manifest.model import Manifest, Pattern, Row, Settings, Value, Values
+from slangkit.manifest.model import Manifest, ParameterUse, Pattern, Row, Settings, Value, Values
 
 _SLANG_TYPES = {"f16": "half", "bf16": "uint16_t", "f32": "float", "f64": "double"}
 _SLANG_TYPES |= {"i32": "int", "u32": "uint"}
@@ -53,8 +53,28 @@ class Recipe:
     @property
     def macros(self) -> dict[str, str]:
         """Those that its dtype and its parameters define."""
-        parameters = {name: spelled(value) for name, value in self.parameters.items()}
+        parameters = {name: spelled(value) for name, value in self._used_as("macro").items()}
         return _dtype_macros(self.dtype) | parameters
+
+    def _used_as(self, use: ParameterUse) -> dict[str, Value]:
+        uses = self.row.uses
+        return {k: v for k, v in self.parameters.items() if uses.get(k, "macro") == use}
+
+    def _in_slang(
+        self, use: ParameterUse, defines: Mapping[str, str]
+    ) -> tuple[tuple[str, str], ...]:
+        """Slang does not preprocess a generic argument, so a macro's name is replaced here."""
+        texts = {
+            name: str(value).lower() if isinstance(value, bool) else str(value)
+            for name, value in self._used_as(use).items()
+        }
+        return tuple((name, defines.get(text, text)) for name, text in texts.items())
+
+    def _conformances(self) -> Iterator[Conformance]:
+        for interface, types in self._used_as("conformance").items():
+            for position, item in enumerate(str(types).split("+")):
+                name, _, number = item.partition("=")
+                yield Conformance(interface, name, int(number or position))
 
     @property
     def path(self) -> list[str]:
@@ -70,7 +90,14 @@ class Recipe:
             (key, _PLACEHOLDER.sub(lambda m: known.get(m[1], m[0]), text))
             for key, text in self.row.replace.items()
         )
-        return replace(self.base, defines=tuple(defines.items()), replace=tuple(placeholders))
+        return replace(
+            self.base,
+            defines=tuple(defines.items()),
+            replace=tuple(placeholders),
+            generics=self._in_slang("generic", defines),
+            externs=self._in_slang("extern", defines),
+            conformances=tuple(self._conformances()),
+        )
 
     def attributes(self) -> dict[str, str]:
         """The row's attributes, with their placeholders filled."""
@@ -191,6 +218,7 @@ def _row_over(under: Row, over: Row) -> Row:
         {**under.tune, **over.tune},
         under.where + over.where,
         over.untested or under.untested,
+        {**under.uses, **over.uses},
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -93,7 +93,7 @@ class _ThroughSlangpy:
         limits = self._device.info.limits
         require_subgroup_size(program.interface, limits.min_wave_size, limits.max_wave_size)
         faults.refuse_known(program, self._api, self._device)
-        settings = (unit.defines, unit.flags, unit.replace, source.entry, dict(options.specialize))
+        settings = (astuple(unit)[2:], source.entry, dict(options.specialize))
         return SlangpyPipeline(
             program=program,
             form=FORM,

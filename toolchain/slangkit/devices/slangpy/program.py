@@ -18,6 +18,9 @@ import tempfile
 from collections.abc import Mapping, Sized
 from typing import Any
 
+import slangpy
+
+from slangkit.compiler import specializing
 from slangkit.compiler.overlay import Overlay
 from slangkit.compiler.snapshot import Snapshot
 from slangkit.core import dtypes
@@ -88,8 +91,23 @@ def link(device: Any, source: Snapshot, overlay: Overlay) -> Any:
             main = shutil.copy(main, main + ".slang")
         session = device.create_slang_session(options, add_default_include_paths=False)
         module = session.load_module(main)
-        entry = module.entry_point(overlay.renames.get(source.entry, source.entry))
-        return session.link_program([module], [entry])
+        name = overlay.renames.get(source.entry, source.entry)
+        return _specialized(session, module, name, source)
+
+
+def _specialized(session: Any, module: Any, name: str, source: Snapshot) -> Any:
+    unit, modules = source.unit, [module]
+    main = os.path.basename(unit.source)
+    names = [main, *(n for n in source.contents if n != main and not n.endswith(".slang-module"))]
+    texts = {file: unit.text_of(file, source.contents[file]) for file in names}
+    conformances = [slangpy.TypeConformance(*conformance) for conformance in unit.conformances]
+    entry = module.entry_point(name, conformances)
+    if unit.generics and (given := specializing.generic_arguments(unit, source.entry, texts)):
+        entry = entry.specialize([slangpy.SpecializationArg.from_expr(one) for one in given])
+    if unit.externs:
+        exports = specializing.exports(unit, texts, module.name)
+        modules.append(session.load_module_from_source("slangkit_exports", exports))
+    return session.link_program(modules, [entry])
 
 
 def _rewritten(source: Snapshot, name: str, overlay: Overlay) -> bytes:
