@@ -6,6 +6,7 @@ batch that stalls can start again from what the allocations held before it.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -27,8 +28,9 @@ from slangkit.devices.protocol import (
     Texture,
 )
 from slangkit.interface.features import FEATURES
-from slangkit.simulator import checkers, runner
+from slangkit.simulator import addresses, checkers, runner
 from slangkit.simulator.decoder import MOST_SHARED_BYTES, MOST_THREADS, decode
+from slangkit.simulator.events import Observer
 from slangkit.simulator.images.memory import ImageMemory, ImageShape, SamplerState
 from slangkit.simulator.machine import Clock, Stalled
 from slangkit.simulator.memory import BufferMemory, Memory
@@ -60,18 +62,39 @@ class SimPipeline(Pipeline):
 SimDispatch = Dispatch[SimAllocation, SimPipeline]
 
 
+@dataclass(frozen=True)
+class _Upload:
+    allocation: SimAllocation
+    offset: int
+    data: Bytes
+
+
+_Queued = SimDispatch | _Upload
+
+
 class Simulator:
     def __init__(self) -> None:
-        features = tuple(feature for feature in FEATURES if feature != "pointers")
         driver = f"slangkit {__version__}, NumPy {np.__version__}"
-        self.info = DeviceInfo("slangkit simulator", driver, features, _LIMITS)
-        self._queue: list[SimDispatch] = []
+        self.info = DeviceInfo("slangkit simulator", driver, tuple(FEATURES), _LIMITS)
+        self._queue: list[_Queued] = []
+        #: The region of each buffer whose address has been taken.
+        self._regions: dict[SimAllocation, int] = {}
 
     def allocate(self, buffer: Buffer) -> SimAllocation:
         return SimAllocation(buffer)
 
     def allocate_texture(self, texture: Texture) -> SimAllocation:
         return SimAllocation(texture)
+
+    def address(self, allocation: SimAllocation) -> int:
+        if allocation not in self._regions:
+            # The lowest that is free, so that a case gets the same addresses whatever ran before.
+            taken = set(self._regions.values())
+            self._regions[allocation] = next(n for n in itertools.count(1) if n not in taken)
+        return addresses.start_of(self._regions[allocation])
+
+    def write(self, allocation: SimAllocation, offset: int, data: Bytes) -> None:
+        self._queue.append(_Upload(allocation, offset, data.copy()))
 
     def load(self, program: Program, options: LoadOptions) -> SimPipeline:
         ids = {constant.name: constant.id or 0 for constant in program.interface.specialization}
@@ -93,9 +116,9 @@ class Simulator:
         queue, self._queue = self._queue, []
         clock = Clock(timeout)
         try:
-            return _simulate(queue, clock, apart=False)
+            return _simulate(queue, self._regions, clock, apart=False)
         except Stalled:
-            return _simulate(queue, clock, apart=True)
+            return _simulate(queue, self._regions, clock, apart=True)
 
     def read(self, allocation: SimAllocation) -> Bytes:
         return allocation.buffer.data
@@ -105,6 +128,7 @@ class Simulator:
 
     def free(self, allocation: SimAllocation) -> None:
         self._queue = [queued for queued in self._queue if allocation not in _allocations(queued)]
+        self._regions.pop(allocation, None)
 
     def unload(self, pipeline: SimPipeline) -> None:
         pass
@@ -121,19 +145,29 @@ def _byte_addressed(program: Program) -> set[tuple[int, int]]:
     return by_bytes - by_elements
 
 
-def _allocations(dispatch: SimDispatch) -> list[SimAllocation]:
-    return [allocation for slots in dispatch.bindings.values() for allocation in slots]
+def _allocations(queued: _Queued) -> list[SimAllocation]:
+    if isinstance(queued, _Upload):
+        return [queued.allocation]
+    return [allocation for slots in queued.bindings.values() for allocation in slots]
 
 
-def _simulate(queue: Sequence[SimDispatch], clock: Clock, apart: bool) -> tuple[Finding, ...]:
-    used = dict.fromkeys(allocation for queued in queue for allocation in _allocations(queued))
+def _simulate(
+    queue: Sequence[_Queued], regions: Mapping[SimAllocation, int], clock: Clock, apart: bool
+) -> tuple[Finding, ...]:
+    used = dict.fromkeys(itertools.chain(*map(_allocations, queue), regions))
     memories = {allocation: _memory(allocation.buffer) for allocation in used}
+    reachable = {region: memories[allocation] for allocation, region in regions.items()}
     log = checkers.Log()
     observers = checkers.all_checkers(log)
     for queued in queue:
+        if isinstance(queued, _Upload):
+            _upload(queued, memories[queued.allocation], observers)
+            continue
         log.rename = queued.pipeline.program.source.unit.path_of
         bound, samplers = _bound(queued, memories), _samplers(queued)
-        dispatch = runner.Dispatch(queued.pipeline.kernel, queued.groups, bound, samplers)
+        dispatch = runner.Dispatch(
+            queued.pipeline.kernel, queued.groups, bound, samplers, reachable
+        )
         try:
             runner.run(dispatch, observers, clock, apart)
         except SlangkitError as error:
@@ -144,6 +178,15 @@ def _simulate(queue: Sequence[SimDispatch], clock: Clock, apart: bool) -> tuple[
     for allocation, memory in memories.items():
         allocation.buffer = _after(allocation.buffer, memory)
     return log.findings()
+
+
+def _upload(upload: _Upload, memory: Memory, observers: Sequence[Observer]) -> None:
+    if memory.borrowed:
+        memory.own()
+    place = slice(upload.offset, upload.offset + len(upload.data))
+    memory.data[place] = upload.data
+    for observer in observers:
+        observer.uploaded(memory, place)
 
 
 def _memory(buffer: Buffer | Texture) -> Memory:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from slangkit.core.findings import Location, Note, SlangkitError
+from slangkit.simulator import addresses
 from slangkit.simulator.causes import Cause
 from slangkit.simulator.coherence import Coherence
 from slangkit.simulator.events import IN_MODULE, Site, Verb
@@ -254,16 +255,18 @@ class Builder:
         if of.kind in DESCRIPTORS:
             space = scalar(np.dtype(np.int64))
             return (space, space) if of.kind == "SampledImage" else space
-        if of.kind == "Pointer" and of.storage != "PhysicalStorageBuffer":
-            return scalar(np.dtype(np.int64)), np.int64(0), np.int64(0)
-        if of.kind == "Pointer" or not of.element:
+        if addresses.is_device_pointer(of):
+            return addresses.to_pointer(scalar(addresses.DTYPE))
+        if of.kind == "Pointer":
+            return scalar(np.dtype(np.int64)), np.int64(0), addresses.NOT_STRAY
+        if not of.element:
             raise self.lacks(f"OpType{of.kind} in a variable")
         return (self.filled(of.element, scalar),) * self.count(of)
 
     def pointee(self, pointer: int) -> Type:
         of = self.type_of[pointer]
-        if of.storage == "PhysicalStorageBuffer" or not of.element:
-            raise self.lacks("pointers to device addresses (PhysicalStorageBuffer)")
+        if not of.element:
+            raise self.lacks(f"OpType{of.kind} as a pointer")
         return of.element
 
     def layout(self, pointer: int) -> Layout:

@@ -43,6 +43,14 @@ class Site:
     coherent: bool = False
 
 
+@dataclass(frozen=True)
+class Alignment:
+    """What an access's offset must be a multiple of, and what to do where it is not."""
+
+    bytes: int
+    hint: str
+
+
 class Access:
     """Scalars of one size, at byte `offsets` that broadcast to (..., G, T). All are in bounds."""
 
@@ -144,6 +152,9 @@ class Observer:
     def end(self, batch: Batch) -> None:
         """Every thread of the batch has returned."""
 
+    def uploaded(self, memory: Memory, place: slice) -> None:
+        """The host has replaced these bytes, between two dispatches."""
+
     def finish(self) -> None:
         """The last dispatch is over."""
 
@@ -168,7 +179,10 @@ class Observer:
         """The lanes of `mask` reach an instruction that takes `team` consecutive threads."""
 
     def stray_offset(self, site: Site, memory: Memory, offsets: Value, lanes: Value) -> None:
-        """An access past a memory's end. It is dropped, and a read gives zero."""
+        """An access outside a memory. It is dropped, and a read gives zero."""
+
+    def wild_address(self, site: Site, address: Value, is_null: bool, lanes: Value) -> None:
+        """An access through a pointer that belongs to no buffer. It is dropped likewise."""
 
     def stray_texel(self, site: Site, image: ImageMemory, texel: TexelIndex, lanes: Value) -> None:
         """An access beyond an image's edges, layers or levels. It is dropped likewise."""
@@ -177,9 +191,9 @@ class Observer:
         """An access through an index beyond an array's or heap's `count` elements."""
 
     def misaligned(
-        self, site: Site, memory: Memory, what: str, value: Value, alignment: int, lanes: Value
+        self, site: Site, memory: Memory, what: str, value: Value, rule: Alignment, lanes: Value
     ) -> None:
-        """An access whose `what`, a byte offset or a stride, is no multiple of `alignment`."""
+        """An access whose `what`, a byte offset or a stride, breaks the rule."""
 
     def decides(self, site: Site, what: str, value: Unset, mask: Mask) -> None:
         """A value with unset bits picks `what`: a branch or an address."""

@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slangkit.core import dtypes
 from slangkit.core.findings import unsupported
+from slangkit.simulator import addresses
 from slangkit.simulator.values import UNSIGNED, Value, dtype_of
 from slangkit.spirv.types import Type, round_up
+
+if TYPE_CHECKING:
+    from slangkit.interface.packing import Packing
 
 Bytes = NDArray[np.uint8]
 Role = Literal["in", "out", "inout", "scratch", "constant", "shared"]
@@ -74,15 +78,19 @@ class BufferMemory(Memory):
         dtype: str,
         shape: tuple[int, ...],
         data: Bytes | None = None,
+        packing: Packing | None = None,
     ) -> None:
+        """With a `packing`, its elements are records, and `shape` counts those."""
         super().__init__(name, role, size, data=data)
-        self.element_bytes, self._shape = dtypes.size(dtype), shape
+        self.element_bytes = packing.stride if packing else dtypes.size(dtype)
+        self._shape, self._packing = shape, packing
 
     def element(self, offset: int) -> str:
-        index = offset // self.element_bytes
-        if len(self._shape) < 2 or offset >= self.size:
-            return f"{self.name}[{index}]"
-        return f"{self.name}{[int(i) for i in np.unravel_index(index, self._shape)]}"
+        index, rest = divmod(offset, self.element_bytes)
+        field = self._packing.path(rest) if self._packing else ""
+        if len(self._shape) < 2 or not 0 <= offset < self.size:
+            return f"{self.name}[{index}]{field}"
+        return f"{self.name}{[int(i) for i in np.unravel_index(index, self._shape)]}{field}"
 
     def extent(self) -> str:
         count = self.size // self.element_bytes
@@ -110,6 +118,8 @@ class Layout:
     count: int = 0
     stride: int = 0
     members: tuple[tuple[int, Layout], ...] = ()
+    #: A device pointer, which memory holds as one scalar: its address.
+    is_address: bool = False
 
     def parts(self) -> Iterator[tuple[int, Layout]]:
         yield from self.members
@@ -118,12 +128,26 @@ class Layout:
 
     @cached_property
     def scalars(self) -> list[tuple[int, np.dtype[Any]]]:
-        """Each scalar's offset and dtype, in the order of `values.leaves`."""
+        """Each scalar's offset and dtype, in the order of `take_apart`."""
+        if self.is_address:
+            return [(0, addresses.DTYPE)]
         if not self.element and self.type.kind != "Struct":
             return [(0, dtype_of(self.type))]
         return [(at + i, dtype) for at, part in self.parts() for i, dtype in part.scalars]
 
+    def take_apart(self, value: Value) -> Iterator[Value]:
+        """The inverse of `assemble`."""
+        if self.is_address:
+            yield addresses.to_stored_address(value)
+        elif type(value) is not tuple:
+            yield value
+        else:
+            for (_, part), held in zip(self.parts(), value, strict=True):
+                yield from part.take_apart(held)
+
     def assemble(self, scalars: Iterator[Value]) -> Value:
+        if self.is_address:
+            return addresses.to_pointer(next(scalars))
         if not self.element and self.type.kind != "Struct":
             return next(scalars)
         return tuple([part.assemble(scalars) for _, part in self.parts()])
@@ -145,6 +169,8 @@ def lay_out(
     if of.kind in ("Bool", "Int", "Float"):
         size = dtype_of(of).itemsize
         return Layout(of, size, size)
+    if addresses.is_device_pointer(of):
+        return Layout(of, addresses.DTYPE.itemsize, addresses.DTYPE.itemsize, is_address=True)
     if of.kind in DESCRIPTORS:
         return Layout(of, 0, 1)
     if of.kind == "Struct":

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from slangkit.core.findings import Finding, SlangkitError
+from slangkit.simulator.addresses import NULL_SPACE
 from slangkit.simulator.events import Observer
 from slangkit.simulator.grid import Batch, Grid
 from slangkit.simulator.images.memory import SamplerState
@@ -23,6 +24,8 @@ class Dispatch:
     #: What is bound, slot by slot, at each descriptor set and binding. None is the push constants.
     bound: Mapping[tuple[int, int] | None, Sequence[Memory]]
     samplers: Mapping[tuple[int, int] | None, Sequence[SamplerState]] = field(default_factory=dict)
+    #: What pointers can reach, by the region that holds its addresses.
+    regions: Mapping[int, Memory] = field(default_factory=dict)
 
 
 def run(dispatch: Dispatch, observers: Sequence[Observer], clock: Clock, apart: bool) -> None:
@@ -61,7 +64,7 @@ def _samplers(dispatch: Dispatch) -> dict[int, SamplerState]:
 
 
 def _spaces(dispatch: Dispatch, batch: Batch) -> dict[int, Memory]:
-    spaces: dict[int, Memory] = {}
+    spaces = {NULL_SPACE + region: memory for region, memory in dispatch.regions.items()}
     for number, variable in enumerate(dispatch.kernel.variables):
         if variable.storage == "Workgroup":
             spaces[number << 32] = SharedMemory(variable.name, variable.layout, batch.shape[0])

@@ -12,7 +12,7 @@ import numpy as np
 
 from slangkit.core.findings import Finding
 from slangkit.simulator.checkers.log import Checker, Log, line_of
-from slangkit.simulator.events import Access, Site, Update
+from slangkit.simulator.events import Access, Alignment, Site, Update
 from slangkit.simulator.images.memory import ImageMemory, TexelIndex
 from slangkit.simulator.memory import Memory
 from slangkit.simulator.values import Value, plain, unsigned, within
@@ -87,23 +87,31 @@ class Bounds(Checker):
         return value
 
     def misaligned(
-        self, site: Site, memory: Memory, what: str, value: Value, alignment: int, lanes: Value
+        self, site: Site, memory: Memory, what: str, value: Value, rule: Alignment, lanes: Value
     ) -> None:
         count, thread, number = self.sample(lanes, value)
         message = (
             f"{self.batch.grid.name(thread)} accesses '{memory.name}' with a {what} of {number},"
-            f" which is not a multiple of {alignment}"
+            f" which is not a multiple of {rule.bytes}"
         )
-        hint = f"offsets count bytes: scale the index, or round down to a multiple of {alignment}"
-        if site.verb:
-            hint = f"a cooperative matrix needs a start and a stride aligned to {alignment} bytes"
-        finding = Finding("misaligned", message, site.location, hint, site.notes)
+        finding = Finding("misaligned", message, site.location, rule.hint, site.notes)
         self.log.add(("misaligned", line_of(site), memory.name), count, lambda: finding)
 
     def stray_offset(self, site: Site, memory: Memory, offsets: Value, lanes: Value) -> None:
         count, thread, offset = self.sample(lanes, offsets)
         what = f"{memory.element(offset)}, but '{memory.name}' has {memory.extent()}"
         self._report(site, memory.name, count, thread, what, _WRAPPED if offset >= _HUGE else "")
+
+    def wild_address(self, site: Site, address: Value, is_null: bool, lanes: Value) -> None:
+        count, thread, number = self.sample(lanes, address)
+        if is_null:
+            distance = number - (number >> 63 << 64)
+            what = "through a null pointer" + (f", at byte {distance}" if distance else "")
+            hint = "test the pointer first, or give it a buffer's address"
+        else:
+            what = f"at the address {number:#x}, which belongs to no buffer"
+            hint = "make the pointer from a buffer's address, and keep all of its 64 bits"
+        self._report(site, "null" if is_null else "no buffer", count, thread, what, hint)
 
     def stray_texel(self, site: Site, image: ImageMemory, texel: TexelIndex, lanes: Value) -> None:
         count, thread, *place = self.sample(lanes, *texel)

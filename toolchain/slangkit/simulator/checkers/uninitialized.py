@@ -53,6 +53,11 @@ class Uninitialized(Checker):
     def end(self, batch: Batch) -> None:
         self._shadows = {m: shadow for m, shadow in self._shadows.items() if not m.shared}
 
+    def uploaded(self, memory: Memory, place: slice) -> None:
+        shadow = self._shadows.setdefault(memory, Shadow(memory, 4))
+        if not shadow.clean:
+            shadow.units(1)[place] = 0
+
     def barrier(self, site: Site, barrier: Barrier, mask: Mask) -> None:
         for memory, shadow in self._shadows.items():
             if memory.shared and not shadow.clean:

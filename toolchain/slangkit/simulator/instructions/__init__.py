@@ -11,6 +11,7 @@ from slangkit.simulator.images import sampling  # noqa: F401 (it registers the i
 from slangkit.simulator.instructions import (  # noqa: F401 (each registers its handlers)
     arithmetic,
     atomics,
+    casts,
     composites,
     cooperative,
     glsl,

@@ -338,11 +338,9 @@ def regroup(value: Value, size: int, to: np.dtype[Any]) -> Value:
     return result if len(result) > 1 else result[0]
 
 
-@handles("Bitcast")
-def _bitcast(builder: Builder, instruction: Instruction) -> None:
+def bitcast(builder: Builder, instruction: Instruction) -> None:
+    """Between numbers. `casts` sees to pointers."""
     source, result = builder.type_of[instruction.args[0]], builder.type_of[instruction.id]
-    if "Pointer" in (source.kind, result.kind):
-        raise builder.lacks("OpBitcast of a pointer")
     held, to = dtype_of(source), dtype_of(result)
     if held == to:
         builder.alias(instruction, instruction.args[0])

@@ -11,6 +11,7 @@ from slangkit.simulator import access
 from slangkit.simulator.builder import SCALARS, SUBGROUP_SCOPE, Builder, handles
 from slangkit.simulator.coherence import BUFFER_MEMORY, DEVICE_SCOPES, SHARED_MEMORY
 from slangkit.simulator.events import DEVICE, SUBGROUP, THREAD, WORKGROUP, Access, Barrier, Update
+from slangkit.simulator.instructions.pointers import require_alignment
 from slangkit.simulator.program import Registers
 from slangkit.simulator.values import SIGNED, Value, blend, distinct, dtype_of, plain, view, within
 from slangkit.spirv.module import Instruction
@@ -75,7 +76,7 @@ def announce_part(builder: Builder, instruction: Instruction) -> None:
     site = builder.site("reads")
 
     def step(machine: Machine, r: Registers) -> None:
-        space, offsets, stray = r[pointer]
+        space, offsets, stray = map(plain, r[pointer])
         bits = plain(r[ones]) << plain(r[shift])
         for number in distinct(space, machine.mask):
             memory = machine.spaces.get(number)
@@ -83,7 +84,7 @@ def announce_part(builder: Builder, instruction: Instruction) -> None:
                 continue
             # The load itself has reported the lanes that are out of bounds.
             inside = (space == number) & (stray == 0) & (offsets <= memory.limit - 4)
-            lanes = within(machine.mask, inside)
+            lanes = within(machine.mask, inside & (offsets >= 0))
             if lanes.any():
                 word = Access(machine.batch, site, memory, offsets, 4, lanes)
                 for observer in machine.observers:
@@ -174,6 +175,7 @@ def _atomic(builder: Builder, instruction: Instruction) -> None:
     site = builder.site("writes" if narrow else verb, instruction.id if swaps else 0)
     target = builder.define(instruction) if instruction.id else builder.fresh()
     builder.contends |= swaps
+    require_alignment(builder, args[0], dtype.itemsize)
 
     def step(machine: Machine, r: Registers) -> None:
         result = dtype.type(0)

@@ -13,7 +13,7 @@ import numpy as np
 
 from slangkit.simulator import access, propagation
 from slangkit.simulator.builder import Builder, handles
-from slangkit.simulator.events import Site
+from slangkit.simulator.events import Alignment, Site
 from slangkit.simulator.program import Registers
 from slangkit.simulator.values import (
     Mask,
@@ -72,6 +72,8 @@ def _transfer(builder: Builder, instruction: Instruction) -> None:
     site = builder.site("reads" if loads else "writes")
     # Vulkan asks this of both the start and the stride.
     alignment = min(16, (rows if by_column else columns) * dtype.itemsize)
+    hint = f"a cooperative matrix needs a start and a stride aligned to {alignment} bytes"
+    rule = Alignment(alignment, hint)
     starts = np.arange(count).reshape(-1, 1, 1) * size
 
     def locate(machine: Machine, r: Registers) -> tuple[Value, Mask]:
@@ -80,11 +82,11 @@ def _transfer(builder: Builder, instruction: Instruction) -> None:
         major, minor = divmod(element, columns)[:: -1 if by_column else 1]
         pitch = cast(machine.settled(site, "an address", r[stride]), np.int64) * unit
         space, offset, stray = r[pointer]
-        access.check_alignment(machine, site, space, "byte offset", offset, alignment)
-        access.check_alignment(machine, site, space, "stride in bytes", pitch, alignment)
+        access.check_alignment(machine, site, space, "byte offset", offset, rule)
+        access.check_alignment(machine, site, space, "stride in bytes", pitch, rule)
         exact = count * size == rows * columns
         mask = machine.mask if exact else within(machine.mask, element < rows * columns)
-        return (space, offset + (major * pitch + minor * dtype.itemsize), stray), mask
+        return (space, plain(offset) + (major * pitch + minor * dtype.itemsize), stray), mask
 
     def load(machine: Machine, r: Registers) -> None:
         where, mask = locate(machine, r)

@@ -8,21 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from slangkit.simulator import access
+from slangkit.simulator import access, addresses
 from slangkit.simulator.builder import SCALARS, Builder, handles
+from slangkit.simulator.events import Alignment
 from slangkit.simulator.images import descriptors
 from slangkit.simulator.instructions import private
 from slangkit.simulator.memory import Layout, lay_out
 from slangkit.simulator.program import Registers, Variable
 from slangkit.simulator.values import (
+    Unset,
     Value,
     blend,
     cast,
     distinct,
     dtype_of,
     either,
-    leaves,
     moved,
+    plain,
+    signed,
     stack,
     unstack,
     within,
@@ -34,6 +37,9 @@ if TYPE_CHECKING:
 
 #: Stands for a count, where an index picks a heap's slot.
 _SLOT = -1
+#: Stands for a count, where an index moves a pointer either way, by any distance.
+_EITHER_WAY = -2
+_ALIGNED = 0x2
 
 
 @handles("Variable")
@@ -72,7 +78,7 @@ def _chain(builder: Builder, instruction: Instruction) -> None:
     layout, fixed, moves, quotient = builder.layout(base), 0, [], None
     if "Ptr" in instruction.op:
         stride = builder.type_of[base].stride or layout.size
-        layout = Layout(layout.type, 0, 1, layout, 0, stride)
+        layout = Layout(layout.type, 0, 1, layout, _EITHER_WAY, stride)
     for index in indices:
         known = builder.known(index)
         if layout.element is None:
@@ -98,12 +104,33 @@ def _chain(builder: Builder, instruction: Instruction) -> None:
 def _emit_alignment_check(builder: Builder, pointer: int, dividend: int, size: int) -> None:
     """Slang divides a byte offset by the size of what is accessed, and drops the remainder."""
     builder.read(dividend)
-    site = builder.site()
+    hint = f"offsets count bytes: scale the index, or round down to a multiple of {size}"
+    site, rule = builder.site(), Alignment(size, hint)
 
     def step(machine: Machine, r: Registers) -> None:
-        access.check_alignment(machine, site, r[pointer][0], "byte offset", r[dividend], size)
+        access.check_alignment(machine, site, r[pointer][0], "byte offset", r[dividend], rule)
 
     builder.emit(step)
+
+
+def require_alignment(builder: Builder, pointer: int, alignment: int) -> None:
+    """Check a device pointer that is about to be used. No other kind can be misaligned."""
+    if builder.type_of[pointer].storage != addresses.STORAGE or alignment < 2:
+        return
+    hint = f"the compiled code takes this pointer to be aligned to {alignment} bytes"
+    source, site, rule = builder.use(pointer), builder.site(), Alignment(alignment, hint)
+
+    def step(machine: Machine, r: Registers) -> None:
+        space, offset, _ = r[source]
+        access.check_alignment(machine, site, space, "byte offset", offset, rule)
+
+    builder.emit(step)
+
+
+def _alignment(layout: Layout, memory_operands: tuple[int, ...]) -> int:
+    """What an access promises, and at least the size of its widest scalar."""
+    flags, *extra = memory_operands or (0,)
+    return max(layout.alignment, extra[0] if flags & _ALIGNED else 1)
 
 
 def _emit_chain(
@@ -111,14 +138,23 @@ def _emit_chain(
 ) -> None:
     source, target = builder.use(instruction.args[0]), builder.define(instruction)
     site = builder.site()
+    # Arithmetic on an unset address is no fault, until something is accessed there.
+    is_device_pointer = addresses.is_device_pointer(builder.type_of[instruction.id])
 
     def step(machine: Machine, r: Registers) -> None:
         space, offset, stray = r[source]
-        space = machine.settled(site, "which buffer is used", space)
+        if type(space) is Unset:
+            offset, stray = plain(offset), plain(stray)
+            if not is_device_pointer:
+                space = machine.settled(site, "which buffer is used", space)
         if fixed:
             offset = offset + fixed
         for register, count, stride in moves:
             index = machine.settled(site, "an address", r[register])
+            if count == _EITHER_WAY:
+                # It may step back from the end of an array, so only the memory's bounds count.
+                offset, stray = offset + cast(signed(index), np.int64) * stride, access.NOT_STRAY
+                continue
             if index.itemsize == 8:
                 index = np.minimum(index, access.LOW)
             index = index.astype(np.int64) if index.ndim else np.int64(index)
@@ -155,6 +191,7 @@ def load(builder: Builder, instruction: Instruction) -> None:
     site, target = builder.site("reads", instruction.id), builder.define(instruction)
     builder.check_size(layout.type)
     groups = _by_dtype(layout)
+    require_alignment(builder, pointer, _alignment(layout, instruction.args[1:]))
     dtype = dtype_of(of) if of.kind in SCALARS else np.dtype(None)
 
     def scalar(machine: Machine, r: Registers) -> None:
@@ -165,7 +202,7 @@ def load(builder: Builder, instruction: Instruction) -> None:
         found: dict[int, Value] = {}
         for dtype, positions, offsets in groups:
             stacked = access.read(
-                machine, site, (space, offset + offsets, stray), dtype, machine.mask
+                machine, site, (space, plain(offset) + offsets, stray), dtype, machine.mask
             )
             found.update(zip(positions, unstack(stacked, len(positions)), strict=True))
         r[target] = layout.assemble(found[position] for position in range(len(found)))
@@ -182,16 +219,18 @@ def store(builder: Builder, instruction: Instruction) -> None:
     layout, target, site = builder.layout(pointer), builder.use(pointer), builder.site("writes")
     builder.check_size(layout.type)
     groups = _by_dtype(layout)
+    require_alignment(builder, pointer, _alignment(layout, instruction.args[2:]))
 
     def scalar(machine: Machine, r: Registers) -> None:
         access.write(machine, site, r[target], r[source], machine.mask)
 
     def composite(machine: Machine, r: Registers) -> None:
         space, offset, stray = r[target]
-        scalars = list(leaves(r[source]))
+        scalars = list(layout.take_apart(r[source]))
         for _, positions, offsets in groups:
             stacked = moved(stack, *(scalars[position] for position in positions))
-            access.write(machine, site, (space, offset + offsets, stray), stacked, machine.mask)
+            where = space, plain(offset) + offsets, stray
+            access.write(machine, site, where, stacked, machine.mask)
 
     builder.emit(scalar if layout.type.kind in SCALARS else composite)
 
