@@ -24,6 +24,7 @@ BASE_VERSIONS = ("VK_VERSION_1_0", "VK_VERSION_1_1", "VK_VERSION_1_2")
 BASE_STRUCTURES = ("Features", "Vulkan11Features", "Vulkan12Features")
 #: No capability names these, but the device uses them.
 DEVICE_EXTENSIONS = (
+    "VK_EXT_mutable_descriptor_type",
     "VK_EXT_robustness2",
     "VK_EXT_subgroup_size_control",
     "VK_KHR_maintenance4",

@@ -101,7 +101,7 @@ def test_a_matrix_product_must_have_a_listed_shape():
 
 def test_limits_are_refused_with_the_numbers():
     pushing = dataclasses.replace(EMPTY, constants=(ConstantBlock("table", "push", 4096, ()),))
-    places = [DescriptorPlace(4, 0, "storage-buffer", ("heap",), 5)]
+    places = [DescriptorPlace(4, 0, ("storage-buffer",), count=5)]
     assert [
         *shortfalls.of_constants(pushing, adapter()),
         *shortfalls.of_descriptors(places, adapter()),

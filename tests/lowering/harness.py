@@ -163,6 +163,13 @@ class Device:
         built = self.program(source, flags, suffix)
         return self.results(resources, launch(built, resources, **arguments))
 
+    def run_if_able(self, *arguments, **keywords):
+        """As `run`, but None where the adapter says that it lacks a format or a feature."""
+        try:
+            return self.run(*arguments, **keywords)
+        except pytest.skip.Exception:
+            return None
+
     def draw(self, vertex, fragment, resources, *, count, targets, inputs=(), **arguments):
         """As `run`, for two sources. `inputs` names a buffer for each location, from 0.
 

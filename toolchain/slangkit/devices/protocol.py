@@ -192,6 +192,15 @@ class Draw(Generic[Allocation, Loaded]):
     depth: Allocation | None = None
 
 
+def arguments_of(
+    step: Dispatch[Allocation, Loaded] | Draw[Allocation, Loaded],
+) -> list[StageArguments[Allocation]]:
+    """Stage by stage."""
+    if isinstance(step, Draw):
+        return [step.vertex, step.fragment]
+    return [StageArguments(step.bindings, step.constants, step.samplers)]
+
+
 def key_of_block(block: ConstantBlock) -> str:
     """Its name. Only CUDA has several blocks of one name: one for each argument of the kernel."""
     return block.name if block.argument is None else f"{block.name}.{block.argument}"

@@ -51,6 +51,7 @@ class Adapter:
     physical: Handle
     device: Handle
     queue_family: int
+    can_draw: bool
     abilities: Abilities
     seconds_per_tick: float
     #: How many bits of a timestamp count, which is 0 if the queue has no clock.
@@ -118,7 +119,7 @@ def _open(instance: Handle, physical: Handle) -> Adapter:
     minor = vk.VK_VERSION_MINOR(core.apiVersion)
     if minor < _OLDEST:
         raise unsupported(f"it has Vulkan 1.{minor}, and 1.{_OLDEST} is needed")
-    family, timestamp_bits = _queue_family(physical)
+    family, can_draw, timestamp_bits = _queue_family(physical)
     extensions = _extensions(physical)
     enabled = {*extensions, *(f"VK_VERSION_1_{n}" for n in range(min(minor, _NEWEST) + 1))}
     # Bounds checks slow a GPU down, and a fault there costs only the device. On a CPU a stray
@@ -137,17 +138,20 @@ def _open(instance: Handle, physical: Handle) -> Adapter:
     abilities = Abilities(frozenset(enabled), properties, numbers_of(core.limits), shapes)
     tick = core.limits.timestampPeriod * 1e-9
     name = text_of(core.deviceName)
-    return Adapter(name, driver, physical, device, family, abilities, tick, timestamp_bits)
+    return Adapter(
+        name, driver, physical, device, family, can_draw, abilities, tick, timestamp_bits
+    )
 
 
-def _queue_family(physical: Handle) -> tuple[int, int]:
-    """The family that can compute, and draw as well if any can. Also its timestamps' width."""
+def _queue_family(physical: Handle) -> tuple[int, bool, int]:
+    """The family that can compute, whether it can draw as well, and its timestamps' width."""
     query = vk.lib.vkGetPhysicalDeviceQueueFamilyProperties
     families = listed(query, "VkQueueFamilyProperties", physical)
     for wanted in (vk.VK_QUEUE_COMPUTE_BIT | vk.VK_QUEUE_GRAPHICS_BIT, vk.VK_QUEUE_COMPUTE_BIT):
         for index, family in enumerate(families):
             if family.queueFlags & wanted == wanted:
-                return index, family.timestampValidBits
+                can_draw = bool(family.queueFlags & vk.VK_QUEUE_GRAPHICS_BIT)
+                return index, can_draw, family.timestampValidBits
     raise unsupported("it has no queue for compute work")
 
 

@@ -1,15 +1,20 @@
-"""The descriptors that an Interface calls for, by set and binding."""
+"""The descriptors that a pipeline's Interfaces call for, by set and binding."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from slangkit.core.findings import unsupported, usage_error
-from slangkit.interface.model import Interface
+from slangkit.core.findings import unsupported
+from slangkit.devices.stages import Occupant, clash
+from slangkit.interface.model import Binding, ConstantBlock, Descriptor, Interface
 
-Resource = TypeVar("Resource")
+#: The kinds that a mutable descriptor holds on every adapter that has such descriptors.
+_MUTABLE_KINDS = {
+    *("sampled-image", "storage-image", "uniform-texel-buffer", "storage-texel-buffer"),
+    *("uniform-buffer", "storage-buffer"),
+}
 
 
 @dataclass(frozen=True)
@@ -18,67 +23,60 @@ class DescriptorPlace:
 
     set: int
     binding: int
-    kind: Literal["storage-buffer", "uniform-buffer"]
-    #: The variables that lie here. Several are views of the same buffers.
-    names: tuple[str, ...]
+    #: A heap behind descriptor handles can have several kinds, and then each slot has its own.
+    kinds: tuple[Descriptor, ...]
+    #: The variables that lie here. Several are views of the same resources.
+    occupants: tuple[Occupant, ...] = ()
     #: How many descriptors it has at least.
     count: int = 1
     #: A heap with no bound has as many more as a dispatch fills.
     is_unbounded: bool = False
 
-    def resources(self, given: Mapping[str, Sequence[Resource]]) -> Sequence[Resource]:
-        """What is bound here, by slot. Each view may be given the slots or only the first few."""
-        longest = max(self.names, key=lambda name: len(given.get(name, ())))
-        slots = given.get(longest, ())
-        for name in self.names:
-            if any(
-                mine is not other for mine, other in zip(given.get(name, ()), slots, strict=False)
-            ):
-                raise usage_error(
-                    f"'{name}' and '{longest}' are both binding {self.binding} of set {self.set}, "
-                    "but are given different buffers",
-                    hint="bind the same buffers to both",
-                )
-        if len(slots) > self.count and not self.is_unbounded:
-            raise usage_error(
-                f"'{longest}' has {self.count} slots, and is given {len(slots)} buffers"
-            )
-        return slots
+    @property
+    def is_mutable(self) -> bool:
+        return len(self.kinds) > 1
+
+    @property
+    def holds_constants(self) -> bool:
+        return isinstance(self.occupants[0].declared, ConstantBlock)
 
 
-def places_of(interface: Interface) -> list[DescriptorPlace]:
-    wanted = []
-    for binding in interface.bindings:
-        if not binding.used:
-            continue
-        if binding.kind not in ("buffer", "heap"):
-            raise unsupported(
-                f"vulkan binds only buffers, and '{binding.name}' is a {binding.kind}"
-            )
-        count, is_unbounded = binding.count or 1, binding.count == 0
-        at = (binding.set or 0, binding.binding or 0)
-        wanted.append(DescriptorPlace(*at, "storage-buffer", (binding.name,), count, is_unbounded))
-    for block in interface.constants:
-        if block.kind == "uniform":
-            at = (block.set or 0, block.binding or 0)
-            wanted.append(DescriptorPlace(*at, "uniform-buffer", (block.name,)))
-    places: dict[tuple[int, int], DescriptorPlace] = {}
-    for place in wanted:
-        at = (place.set, place.binding)
-        places[at] = _merged(places[at], place) if at in places else place
-    return [places[at] for at in sorted(places)]
+def places_of(interfaces: Sequence[Interface]) -> list[DescriptorPlace]:
+    occupants: dict[tuple[int, int], list[Occupant]] = defaultdict(list)
+    for stage, interface in enumerate(interfaces):
+        variables: list[Binding | ConstantBlock] = [b for b in interface.bindings if b.used]
+        variables += (block for block in interface.constants if block.kind == "uniform")
+        for one in variables:
+            occupants[one.set or 0, one.binding or 0].append(Occupant(stage, one))
+    return [_place(*at, occupants[at]) for at in sorted(occupants)]
 
 
-def _merged(first: DescriptorPlace, second: DescriptorPlace) -> DescriptorPlace:
-    if first.kind != second.kind:
+def kind_of(declared: Binding | ConstantBlock) -> Descriptor:
+    if isinstance(declared, ConstantBlock):
+        return "uniform-buffer"
+    if declared.descriptor in (None, "input-attachment", "acceleration-structure"):
+        kind = (declared.descriptor or "resource of another kind").replace("-", " ")
         raise unsupported(
-            f"'{first.names[0]}' is a {first.kind} and '{second.names[0]}' is a {second.kind}, "
-            f"but both are binding {first.binding} of set {first.set}",
-            hint="give each a binding of its own",
+            f"vulkan binds buffers, images and samplers, not the {kind} '{declared.name}'"
         )
-    return replace(
-        first,
-        names=first.names + second.names,
-        count=max(first.count, second.count),
-        is_unbounded=first.is_unbounded or second.is_unbounded,
-    )
+    assert declared.descriptor
+    return declared.descriptor
+
+
+def _place(set_number: int, binding: int, occupants: Sequence[Occupant]) -> DescriptorPlace:
+    first = occupants[0]
+    counts = [
+        one.declared.count if isinstance(one.declared, Binding) else None for one in occupants
+    ]
+    kinds = tuple(dict.fromkeys(kind_of(one.declared) for one in occupants))
+    if set(kinds) <= {"combined-image-sampler", "sampled-image", "sampler"} and len(kinds) > 1:
+        # An image and a sampler may each read their half of one combined descriptor.
+        kinds = ("combined-image-sampler",)
+    can_mutate = None not in counts and _MUTABLE_KINDS.issuperset(kinds)
+    for other in occupants:
+        mine, theirs = kind_of(first.declared), kind_of(other.declared)
+        is_alike = type(first.declared) is type(other.declared)
+        if not is_alike or (mine != theirs and len(kinds) > 1 and not can_mutate):
+            raise clash(first, other, f"one is a {mine} and the other a {theirs}")
+    count = max(count or 1 for count in counts)
+    return DescriptorPlace(set_number, binding, kinds, tuple(occupants), count, 0 in counts)

@@ -16,11 +16,19 @@ from slangkit.interface.model import Interface
 from slangkit.spirv.module import to_words
 
 _SPIRV_1_6 = 0x10600
-#: The limits on each kind of descriptor.
+#: How the limits on descriptors end in their names, what each counts, and of which kinds.
 _DESCRIPTOR_LIMITS = {
-    "storage-buffer": ("maxPerStageDescriptorStorageBuffers", "maxDescriptorSetStorageBuffers"),
-    "uniform-buffer": ("maxPerStageDescriptorUniformBuffers", "maxDescriptorSetUniformBuffers"),
+    "StorageBuffers": ("storage buffers", {"storage-buffer"}),
+    "UniformBuffers": ("uniform buffers", {"uniform-buffer"}),
+    "SampledImages": (
+        "sampled images",
+        {"sampled-image", "combined-image-sampler", "uniform-texel-buffer"},
+    ),
+    "StorageImages": ("storage images", {"storage-image", "storage-texel-buffer"}),
+    "Samplers": ("samplers", {"sampler", "combined-image-sampler"}),
 }
+#: The feature that lets each graphics stage write to buffers and images.
+_STORES = {"vertex": "vertexPipelineStoresAndAtomics", "fragment": "fragmentStoresAndAtomics"}
 
 
 def refuse_any(reasons: Iterable[str]) -> None:
@@ -42,9 +50,20 @@ def over_limit(what: str, wanted: int, limit: str, abilities: Abilities) -> Iter
         yield f"it needs {wanted:,} {what}, and vulkan allows {allowed:,} ({limit})"
 
 
+def of_stage(interface: Interface, stage: str, flag: int, abilities: Abilities) -> Iterator[str]:
+    if interface.stage != stage:
+        yield f"vulkan needs a {stage} shader here, and this is a {interface.stage} shader"
+    if stage == "compute":
+        return
+    writes = any(binding.used and binding.writable for binding in interface.bindings)
+    if writes and not abilities.has_feature(_STORES[stage]):
+        yield lacking(f"stores in a {stage} shader", [_STORES[stage]])
+    way = f"Vulkan11Properties.subgroupSupportedStages&{flag}"
+    if "subgroups" in interface.features and not abilities.has(way):
+        yield lacking(f"subgroup operations in a {stage} shader", [way])
+
+
 def of_declarations(code: bytes, interface: Interface, abilities: Abilities) -> Iterator[str]:
-    if interface.stage != "compute":
-        yield f"vulkan runs only compute kernels, and this is a {interface.stage} shader"
     if to_words(code[:20])[1] >= _SPIRV_1_6 and not abilities.has("VK_VERSION_1_3"):
         yield lacking("SPIR-V 1.6", ["VK_VERSION_1_3"])
     for kind, table, declared in (
@@ -72,11 +91,15 @@ def of_constants(interface: Interface, abilities: Abilities) -> Iterator[str]:
 def of_descriptors(places: Sequence[DescriptorPlace], abilities: Abilities) -> Iterator[str]:
     sets = 1 + max((place.set for place in places), default=-1)
     yield from over_limit("descriptor sets", sets, "maxBoundDescriptorSets", abilities)
-    for kind, limits in _DESCRIPTOR_LIMITS.items():
-        count = sum(place.count for place in places if place.kind == kind)
-        for limit in limits:
-            yield from over_limit(kind.replace("-", " ") + "s", count, limit, abilities)
-    total = sum(place.count for place in places)
+    for ending, (what, kinds) in _DESCRIPTOR_LIMITS.items():
+        count = sum(place.count for place in places if kinds.intersection(place.kinds))
+        for scope in ("maxPerStageDescriptor", "maxDescriptorSet"):
+            yield from over_limit(what, count, scope + ending, abilities)
+    for place in places:
+        if place.is_mutable and not abilities.has_feature("mutableDescriptorType"):
+            what = f"one heap for {' and '.join(place.kinds)} descriptors"
+            yield lacking(what, ["mutableDescriptorType"])
+    total = sum(place.count for place in places if place.kinds != ("sampler",))
     yield from over_limit("descriptors", total, "maxPerStageResources", abilities)
 
 

@@ -23,6 +23,13 @@ _SETTINGS = {
     "enable_message_limit": False,
     "check_shaders_caching": False,
 }
+#: The loader talks about the drivers that this machine has. The others are advice to a shader's
+#: author, about an output that nothing reads, which Vulkan allows.
+_NO_OBJECTIONS = (
+    "Loader Message",
+    "WARNING-Shader-OutputNotConsumed",
+    "Undefined-Value-ShaderOutputNotConsumed",
+)
 
 
 def is_wanted() -> bool:
@@ -85,8 +92,7 @@ class ValidationLayer:
 
     def _receive(self, severity: int, kinds: int, data: Any, user_data: Any) -> int:
         name = text_of(data.pMessageIdName) if data.pMessageIdName else "message"
-        # The loader uses the same channel, to talk about the drivers that this machine has.
-        if name != "Loader Message":
+        if name not in _NO_OBJECTIONS:
             text = " ".join(text_of(data.pMessage).split())
             self._messages.append(f"{name}: {text}")
             # A driver may crash on the faulty call, and then a worker's last output is all we get.

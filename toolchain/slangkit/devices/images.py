@@ -1,0 +1,78 @@
+"""Which images and samplers may stand at a binding, on any device.
+
+A driver that is given the wrong kind of image reads garbage or crashes, so each device asks here
+first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from slangkit.core.findings import usage_error
+from slangkit.devices.protocol import Sampling, Texture
+from slangkit.interface.model import Binding
+from slangkit.interface.types import Image
+
+CUBE_FACES = 6
+
+
+def without_data(texture: Texture) -> Texture:
+    """The description that a device keeps, so that the host's copy of the texels can go."""
+    return replace(texture, data=texture.data[:0].copy())
+
+
+def describe(texture: Texture) -> str:
+    axes = {"2d": 2, "3d": 3}.get(texture.dimension, 1)
+    size = "x".join(map(str, texture.size[:axes]))
+    kind = "texel buffer" if texture.dimension == "buffer" else f"{texture.dimension} image"
+    layers = f" with {texture.layers} layers" if texture.layers > 1 else ""
+    mips = f" in {texture.mips} levels" if texture.mips > 1 else ""
+    return f"a {size} {texture.format.name} {kind}{layers}{mips}"
+
+
+def is_cube_shaped(texture: Texture) -> bool:
+    width, height, _ = texture.size
+    return texture.dimension == "2d" and width == height and texture.layers % CUBE_FACES == 0
+
+
+def what_it_takes(image: Image, texture: Texture) -> str | None:
+    """What a variable of type `image` takes, if `texture` has the wrong shape or kind of texel."""
+    if image.multisampled:
+        return "an image with several samples in each texel"
+    if image.dimension == "cube":
+        if not is_cube_shaped(texture) or (texture.layers > CUBE_FACES and not image.arrayed):
+            return f"a square 2d image with six layers{' for each cube' if image.arrayed else ''}"
+    elif image.dimension == "buffer":
+        if texture.dimension != "buffer":
+            return "a texel buffer"
+    elif texture.dimension != (wanted := image.dimension.replace("subpass", "2d")):
+        return f"a {wanted} image"
+    elif texture.layers > 1 and not image.arrayed:
+        return "an image with one layer"
+    if image.dtype.replace("16", "32") != texture.format.dtype:
+        return f"a format that reads as {image.dtype}"
+    return None
+
+
+def declares_other_format(binding: Binding, texture: Texture) -> bool:
+    """Slang also guesses a format for a sampled image of integers, which no driver heeds."""
+    is_storage = binding.descriptor in ("storage-image", "storage-texel-buffer")
+    declared = binding.image.format if binding.image else None
+    return is_storage and declared not in (None, texture.format.name)
+
+
+def require_fit(binding: Binding, texture: Texture) -> None:
+    assert binding.image
+    if wanted := what_it_takes(binding.image, texture):
+        raise usage_error(
+            f"'{binding.name}' takes {wanted}, and '{texture.name}' is {describe(texture)}"
+        )
+
+
+def samplers_of(binding: Binding, given: Mapping[str, Sequence[Sampling]]) -> Sequence[Sampling]:
+    """By slot. The sampler that was split off a combined one goes by its image's name."""
+    name = binding.name.removesuffix(".sampler") if binding.implicit == "sampler" else binding.name
+    if not given.get(name):
+        raise usage_error(f"'{name}' is given no sampler")
+    return given[name]
