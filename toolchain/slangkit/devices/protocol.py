@@ -15,6 +15,7 @@ from slangkit.compiler.snapshot import Snapshot
 from slangkit.core.findings import Finding, SlangkitError, unsupported
 from slangkit.interface.formats import Format
 from slangkit.interface.model import ConstantBlock, Interface
+from slangkit.interface.packing import Packing
 
 if TYPE_CHECKING:
     import numpy as np
@@ -55,6 +56,8 @@ class Buffer:
     data: Bytes
     #: How many of those bytes are elements, which a kernel may touch.
     size: int
+    #: For a buffer of records, how they lie. `shape` then counts records, and `dtype` is u8.
+    packing: Packing | None = None
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 
 #: After so many steps the device is started on them, and works while the host goes on.
 _STEPS_PER_BATCH = 32
+#: No artifact can exceed these limits, but they say how far a filtered or drawn result may stray.
+_PRECISIONS = ("subTexelPrecisionBits", "mipmapPrecisionBits", "subPixelPrecisionBits")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -192,5 +194,5 @@ def _describe(adapter: Adapter) -> DeviceInfo:
             limits["maxComputeSharedMemorySize"],
             limits["maxStorageBufferRange"],
         ),
-        target_limits={name: known[name] for name in VULKAN if name in known},
+        target_limits={name: known[name] for name in (*VULKAN, *_PRECISIONS) if name in known},
     )
