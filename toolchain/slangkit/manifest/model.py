@@ -70,7 +70,7 @@ class Function:
 
 @dataclass(frozen=True)
 class Stored:
-    """An array in a `.npy` file."""
+    """An array in a `.npy` file; for an image, also a PNG or an EXR."""
 
     file: str
     location: Location
@@ -122,6 +122,43 @@ Tolerances = Mapping[str, Tolerance | ToleranceFormula]
 
 
 @dataclass(frozen=True)
+class ImageSpec:
+    """What makes a buffer an image. That buffer's `dtype` is then the image's format."""
+
+    #: The width, then the height and the depth if it has them.
+    size: tuple[Expression, ...]
+    format_at: Location
+    layers: Expression | None = None
+    mips: Expression | Literal["all"] | None = None
+    #: The fills of the levels after the first. A level with none is made by a box filter.
+    levels: tuple[Fill, ...] = ()
+    drops_stray_writes: bool = False
+    #: What a draw's target starts with: one value, or one for each channel.
+    clear: tuple[Expression, ...] = ()
+
+    @property
+    def shape(self) -> tuple[Expression, ...]:
+        """Its axes as Python sees them, but for the channel's."""
+        return (*filter(None, [self.layers]), *reversed(self.size))
+
+    @property
+    def expressions(self) -> tuple[Expression, ...]:
+        """Those that are not in its shape."""
+        mips = [self.mips] if isinstance(self.mips, Expression) else []
+        return (*mips, *self.clear, *(n for fill in self.levels for n in fill.numbers))
+
+
+@dataclass(frozen=True)
+class SamplerSpec:
+    name: str
+    location: Location
+    filter: Literal["nearest", "linear"] = "nearest"
+    address: Literal["clamp", "repeat", "mirror"] = "clamp"
+    compare: str | None = None
+    slots: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
 class BufferSpec:
     name: str
     location: Location
@@ -133,6 +170,32 @@ class BufferSpec:
     tolerance: Tolerances = field(default_factory=dict)
     reference: Stored | None = None
     slots: tuple[int, ...] = ()
+    image: ImageSpec | None = None
+
+    @property
+    def fills(self) -> tuple[Fill, ...]:
+        """Its own, and those of an image's further levels."""
+        return (self.fill, *(self.image.levels if self.image else ()))
+
+
+@dataclass(frozen=True)
+class DrawSpec:
+    """What a step's fragment shader draws."""
+
+    location: Location
+    #: Images by location; None where the shader's output is not kept.
+    targets: tuple[str | None, ...]
+    #: The vertex shader. Empty where the fragment shader runs alone, over a grid of varyings.
+    vertex: str = ""
+    #: How many to draw. None for all the indices, or else all the vertices, that there are.
+    vertices: Expression | None = None
+    instances: Expression | None = None
+    #: The buffers that have a row for each instance, and not for each vertex.
+    per_instance: tuple[str, ...] = ()
+    indices: str | None = None
+    depth: str | None = None
+    depth_compare: str = "less"
+    cull: str = "none"
 
 
 @dataclass(frozen=True)
@@ -149,6 +212,9 @@ class Step:
     bindings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     constants: Mapping[str, tuple[Expression, ...]] = field(default_factory=dict)
     specialize: Mapping[str, Expression] = field(default_factory=dict)
+    #: A draw is two steps with the same `draw`: its vertex shader's, then its fragment shader's.
+    draw: DrawSpec | None = None
+    stage: Literal["compute", "vertex", "fragment"] = "compute"
 
 
 @dataclass(frozen=True)
@@ -199,17 +265,24 @@ class Test:
     exclude: tuple[str, ...] = ()
     #: Where each value of the cases and of `let` is first given.
     places: Mapping[str, Location] = field(default_factory=dict, compare=False)
+    samplers: tuple[SamplerSpec, ...] = ()
+
+    @property
+    def images(self) -> list[BufferSpec]:
+        return [spec for spec in self.buffers if spec.image]
 
     @property
     def functions(self) -> list[Function]:
         """The user's Python that it calls."""
-        sources = (*(spec.fill.source for spec in self.buffers), self.reference, self.check)
+        fills = (fill.source for spec in self.buffers for fill in spec.fills)
+        sources = (*fills, self.reference, self.check)
         return [source for source in sources if isinstance(source, Function)]
 
     @property
     def files(self) -> list[str]:
         """Its manifest, and the Python files and stored arrays that it names."""
-        sources = (source for spec in self.buffers for source in (spec.fill.source, spec.reference))
+        fills = (fill.source for spec in self.buffers for fill in spec.fills)
+        sources = (*fills, *(spec.reference for spec in self.buffers))
         stored = [source for source in sources if isinstance(source, Stored)]
         return [
             self.location.file,

@@ -28,13 +28,14 @@ from slangkit.manifest.model import (
     Tolerances,
     Values,
 )
+from slangkit.manifest.read_images import IMAGE_KEYS, read_image, read_sampler, read_slots
 from slangkit.manifest.values import ABSENT
 
 STEP_KEYS = ("kernel", "bindings", "constants", "specialize", "threads", "groups")
 TEST_KEYS = (
     *STEP_KEYS,
     *("cases", "buffers", "steps", "reference", "tolerance", "ranges", "where", "hard", "bench"),
-    *("let", "check", "xfail", "exclude"),
+    *("let", "check", "xfail", "exclude", "images", "samplers"),
 )
 BUFFER_KEYS = ("shape", "dtype", "role", "fill", "tolerance", "reference", "slot")
 FILLS = ("normal", "uniform", "integers", "constant", "values", "file", "python")
@@ -52,15 +53,22 @@ FAILURE_KINDS = tuple(
 
 def read_test(node: Node, parameters: Collection[str] = ()) -> Test:
     """`parameters` are those of the manifest's rows, any of which may hold a buffer's dtype."""
-    keys = node.mapping(TEST_KEYS, required=["kernel", "buffers"])
+    keys = node.mapping(TEST_KEYS, required=["kernel"])
+    if "images" not in keys:
+        node.mapping(required=["buffers"])
     cases = _cases(keys.get("cases", ABSENT)) or ({},)
     names = {name for case in cases for name in case}
     bench = _bench(keys["bench"]) if "bench" in keys else None
     let = _let(keys.get("let", ABSENT), names.union(*(bench.cases if bench else ())))
     buffers = [
         _buffer(name, spec, {*names, *parameters, *let})
-        for name, spec in keys["buffers"].mapping().items()
+        for name, spec in keys.get("buffers", ABSENT).mapping().items()
     ]
+    for name, spec in keys.get("images", ABSENT).mapping().items():
+        if any(buffer.name == name for buffer in buffers):
+            raise spec.error(f"'{name}' is both a buffer and an image", "rename one of them")
+        buffers.append(_image(name, spec))
+    samplers = keys.get("samplers", ABSENT).mapping()
     steps = [
         _step(step, {**keys, **step.mapping(STEP_KEYS)}, keys)
         for step in keys.get("steps", ABSENT).items()
@@ -84,6 +92,7 @@ def read_test(node: Node, parameters: Collection[str] = ()) -> Test:
         _xfail(keys["xfail"]) if "xfail" in keys else None,
         tuple(item.text() for item in keys.get("exclude", ABSENT).items()),
         _places([*keys.get("cases", ABSENT).items(), keys.get("let", ABSENT)]),
+        samplers=tuple(read_sampler(name, spec) for name, spec in samplers.items()),
     )
 
 
@@ -152,7 +161,8 @@ def _step(node: Node, keys: dict[str, Node], shared: dict[str, Node]) -> Step:
     def merged(key: str) -> dict[str, Node]:
         return {**shared.get(key, ABSENT).mapping(), **own.get(key, ABSENT).mapping()}
 
-    buffers = shared["buffers"].mapping()
+    kinds = ("buffers", "images", "samplers")
+    buffers = [name for kind in kinds for name in shared.get(kind, ABSENT).mapping()]
     for item in (item for names in merged("bindings").values() for item in names.items()):
         if item.text() not in buffers:
             raise item.error(f"there is no buffer '{item.text()}'", suggest(item.text(), buffers))
@@ -167,8 +177,7 @@ def _step(node: Node, keys: dict[str, Node], shared: dict[str, Node]) -> Step:
     )
 
 
-def _buffer(name: str, node: Node, case_names: set[str]) -> BufferSpec:
-    keys = node.mapping(BUFFER_KEYS, required=["shape"])
+def _role(name: str, keys: dict[str, Node]) -> Role:
     role = cast(Role, keys["role"].choice(get_args(Role)) if "role" in keys else "in")
     if "fill" in keys and role in ("out", "scratch"):
         hint = "give it `role: inout` to start from chosen values"
@@ -177,6 +186,32 @@ def _buffer(name: str, node: Node, case_names: set[str]) -> BufferSpec:
         if key in keys:
             message = f"'{name}' is never compared, so it takes no `{key}`"
             raise keys[key].error(message, "give it `role: out` or `role: inout`")
+    return role
+
+
+def _image(name: str, node: Node) -> BufferSpec:
+    keys = node.mapping(IMAGE_KEYS, required=["size", "format"])
+    image = read_image(keys, _fill)
+    role = _role(name, keys)
+    if image.levels and role in ("out", "scratch"):
+        raise keys["mips"].error(f"'{name}' starts as poison, so its levels take no fills")
+    return BufferSpec(
+        name,
+        node.location,
+        image.shape,
+        keys["format"].text(),
+        role,
+        _fill(keys["fill"]) if "fill" in keys else Fill(),
+        _tolerances(keys.get("tolerance", ABSENT)),
+        _stored(keys["reference"]) if "reference" in keys else None,
+        read_slots(keys.get("slot", ABSENT)),
+        image=image,
+    )
+
+
+def _buffer(name: str, node: Node, case_names: set[str]) -> BufferSpec:
+    keys = node.mapping(BUFFER_KEYS, required=["shape"])
+    role = _role(name, keys)
     dtype = keys["dtype"].text() if "dtype" in keys else "dtype"
     if dtype != "dtype" and dtype not in case_names:
         dtype = values.dtype(keys["dtype"])
@@ -192,7 +227,7 @@ def _buffer(name: str, node: Node, case_names: set[str]) -> BufferSpec:
         _fill(keys["fill"]) if "fill" in keys else Fill(),
         _tolerances(keys.get("tolerance", ABSENT)),
         _stored(keys["reference"]) if "reference" in keys else None,
-        tuple(i.integer(0, limits.HEAP_SLOTS - 1) for i in keys.get("slot", ABSENT).items()),
+        read_slots(keys.get("slot", ABSENT)),
     )
 
 
@@ -240,7 +275,7 @@ def _reference(
     stored: dict[str, Node] = {}
     if node and isinstance(node.value, dict):
         stored = node.mapping(outputs)
-    elif node and node.text().lower().endswith(".npy") and len(outputs) == 1:
+    elif node and node.text().lower().endswith((".npy", ".png", ".exr")) and len(outputs) == 1:
         stored = dict.fromkeys(outputs, node)
     elif node:
         return "sim" if node.text() == "sim" else _function(node)

@@ -15,6 +15,7 @@ from slangkit.core.findings import Finding, SlangkitError, UsageError, unsupport
 from slangkit.core.workers import Worker, announce
 from slangkit.devices import catalog
 from slangkit.devices.protocol import Buffer
+from slangkit.verify.cases.launch import Launch
 from slangkit.verify.running import job as jobs
 from slangkit.verify.running.job import Job
 
@@ -73,13 +74,11 @@ def sample(time: Callable[[int, int], list[float]], size: int, pace: Pace) -> Ti
 def rotated(job: Job, copies: int) -> Job:
     """The job several times over, each time on buffers of its own."""
     buffers: dict[str, Buffer] = {}
-    launches = []
+    launches: list[Launch] = []
     for copy in range(copies):
         names = {name: f"{name} {copy}" for name in job.buffers}
         buffers |= {names[name]: replace(b, name=names[name]) for name, b in job.buffers.items()}
-        for launch in job.launches:
-            bound = {key: tuple(names[n] for n in of) for key, of in launch.bindings.items()}
-            launches.append(replace(launch, bindings=bound))
+        launches += [launch.renamed(names) for launch in job.launches]
     return replace(job, buffers=buffers, launches=tuple(launches))
 
 
@@ -93,7 +92,7 @@ def _buffers(trial: Trial) -> Mapping[str, Buffer]:
         fill = plan.spec.fill
         given = (fill.source, values) if fill.source else [n.evaluate(values) for n in fill.numbers]
         parts += [plan.spec.name, plan.spec.role, plan.dtype, plan.shape, plan.guarded]
-        parts += [fill.kind, given]
+        parts += [fill.kind, given, plan.image, plan.spec.image and values]
     if (key := repr(parts)) not in _inputs:
         _inputs.clear()
         _inputs[key] = make_buffers(trial.bound, trial.seed, trial.hard)
@@ -106,6 +105,8 @@ def draw_ahead(trial: Trial) -> None:
 
 
 def _measure(trial: Trial, pace: Pace) -> Timing:
+    from slangkit.verify.running.textures import with_textures
+
     device = catalog.open_device(trial.device)
     announce("making the inputs")
     launches = tuple(launch for launch in trial.bound.launches if all(launch.groups))
@@ -115,7 +116,7 @@ def _measure(trial: Trial, pace: Pace) -> Timing:
 
     def time(copies: int, repeats: int) -> list[float]:
         announce(f"timing the kernel on {trial.device}")
-        return jobs.time(device, rotated(job, copies), repeats)
+        return jobs.time(device, with_textures(rotated(job, copies)), repeats)
 
     return sample(time, sum(buffer.size for buffer in job.buffers.values()), pace)
 

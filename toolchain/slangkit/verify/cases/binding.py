@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from slangkit.build.artifacts import Artifact
@@ -23,6 +23,8 @@ from slangkit.manifest.model import BufferSpec, Step, Test, Tolerance, Tolerance
 from slangkit.registry.kernel import Kernel
 from slangkit.verify.cases.built import disagreements
 from slangkit.verify.cases.constants import constants_for, specialization_for, spellings
+from slangkit.verify.cases.image_binding import bind_images, check_sampler_names
+from slangkit.verify.cases.image_layout import ImageLayout, fill_for, layout_of
 from slangkit.verify.cases.launch import Launch
 
 #: The small input that fills a heap's unused slots.
@@ -38,6 +40,7 @@ class BufferPlan:
     guarded: bool = True
     #: The manifest's tolerance for this buffer in this case. None where it states none.
     tolerance: Tolerance | None = None
+    image: ImageLayout | None = None
 
     @property
     def size(self) -> int:
@@ -100,17 +103,23 @@ def bind(test: Test, kernel: Kernel, artifacts: Sequence[Artifact], case: Values
     case = with_let(test, kernel, case)
     values = values_for(kernel, case)
     launches, measured = [], set()
+    specs = list(test.buffers)
     for step, artifact in zip(test.steps, artifacts, strict=True):
         own = {**values, **values_for(artifact.kernel, case)}
-        launch = _launch(test, step, artifact, own, case)
+        launch, blanks = _launch(test, step, artifact, own, case)
+        specs += (blank for blank in blanks if blank not in specs)
         launches.append(launch)
         measured |= {
             b for name in artifact.interface.measured for b in launch.bindings.get(name, ())
         }
-    specs = list(test.buffers)
     if any(EMPTY_SLOT in names for launch in launches for names in launch.bindings.values()):
         specs.append(BufferSpec(EMPTY_SLOT, test.location, (), "u32"))
-    buffers = tuple(_plan(test, spec, values, spec.name not in measured) for spec in specs)
+    buffers = tuple(
+        _image_plan(test, spec, values, launches)
+        if spec.image
+        else _plan(test, spec, values, spec.name not in measured)
+        for spec in specs
+    )
     if (total := sum(buffer.size for buffer in buffers)) > limits.BYTES_PER_CASE:
         largest = max(buffers, key=lambda buffer: buffer.size)
         raise usage_error(
@@ -134,6 +143,16 @@ def _plan(test: Test, spec: BufferSpec, values: Values, guarded: bool) -> Buffer
     return BufferPlan(spec, dtype, shape, guarded, tolerance)
 
 
+def _image_plan(
+    test: Test, spec: BufferSpec, values: Values, launches: Sequence[Launch]
+) -> BufferPlan:
+    layout = layout_of(spec, values, launches)
+    dtype, is_compared = layout.format.dtype, spec.role in ("out", "inout")
+    tolerance = _stated_tolerance(test, spec, dtype, values) if is_compared else None
+    spec = replace(spec, fill=fill_for(spec.fill, spec, layout.format))
+    return BufferPlan(spec, dtype, layout.shape, False, tolerance, image=layout)
+
+
 def _stated_tolerance(test: Test, spec: BufferSpec, dtype: str, values: Values) -> Tolerance | None:
     """The most particular one. A tolerance for the whole test leaves integers exact."""
     stated = [spec.tolerance.get(dtype), spec.tolerance.get(""), test.tolerance.get(dtype)]
@@ -145,20 +164,25 @@ def _stated_tolerance(test: Test, spec: BufferSpec, dtype: str, values: Values) 
 
 def _launch(
     test: Test, step: Step, artifact: Artifact, values: dict[str, Any], case: Values
-) -> Launch:
+) -> tuple[Launch, list[BufferSpec]]:
+    """The step's launch, and the blank images that it needs."""
     interface = artifact.interface
-    bindings, slots = _bindings(test, step, artifact)
-    values = values | {slot_name(name): slots.index(name) for name in slots}
+    only_buffers = replace(test, buffers=tuple(spec for spec in test.buffers if not spec.image))
+    bindings, slots = _bindings(only_buffers, step, artifact)
+    images = bind_images(test, step, artifact.kernel, interface, values, len(slots))
+    values = images.values | values | {slot_name(name): slots.index(name) for name in slots}
     size = [axis.count(values) for axis in step.size] + [1] * (3 - len(step.size))
     if step.in_threads:
         size = [-(-n // group) for n, group in zip(size, interface.workgroup_size, strict=True)]
-    return Launch(
+    launch = Launch(
         program_of(artifact),
         (size[0], size[1], size[2]),
-        bindings,
+        bindings | images.images,
         constants_for(step, interface, artifact.kernel, values),
         specialization_for(step, interface, values, case),
+        images.samplers,
     )
+    return launch, images.blanks
 
 
 def _bindings(
@@ -215,7 +239,9 @@ def clash(launch: Launch) -> Finding | None:
     """Variables may share a binding only as views of the same buffers."""
     interface = launch.program.interface
     held: list[tuple[Binding | ConstantBlock, object]] = [(c, c.name) for c in interface.constants]
-    held += [(b, launch.bindings[b.name]) for b in interface.bindings if b.name in launch.bindings]
+    # The heaps of descriptor handles are one heap, seen as each type that it holds.
+    declared = [binding for binding in interface.bindings if binding.implicit != "heap"]
+    held += [(b, launch.bindings[b.name]) for b in declared if b.name in launch.bindings]
     first: dict[object, tuple[str, object]] = {}
     for variable, contents in (pair for pair in held if pair[0].binding is not None):
         other, its = first.setdefault((variable.set, variable.binding), (variable.name, contents))
@@ -250,8 +276,13 @@ def check_names(test: Test, users: Sequence[Sequence[Kernel]]) -> None:
             for name in sorted(set(given).difference(known)):
                 hint = suggest(name, (word for word in known if "." not in word))
                 raise usage_error(f"the kernel has no {what} '{name}'", step.location, hint)
-    if not any(binding.kind == "heap" for face in faces for binding in face.bindings):
-        mapped = {name for step in test.steps for names in step.bindings.values() for name in names}
-        for spec in (spec for spec in test.buffers if spec.name not in variables | mapped):
-            message = f"the kernel has no buffer variable '{spec.name}'"
+    check_sampler_names(test, faces)
+    arrays = {
+        b.kind for f in faces for b in f.bindings if b.count is not None or b.implicit == "heap"
+    }
+    mapped = {name for step in test.steps for names in step.bindings.values() for name in names}
+    for spec in (spec for spec in test.buffers if spec.name not in variables | mapped):
+        what, array = ("image", "texture") if spec.image else ("buffer", "heap")
+        if array not in arrays:
+            message = f"the kernel has no {what} variable '{spec.name}'"
             raise usage_error(message, spec.location, suggest(spec.name, variables))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,9 +18,10 @@ from slangkit.core.findings import usage_error
 from slangkit.devices.protocol import Buffer
 from slangkit.manifest.model import Function, Stored, Values
 from slangkit.spirv.types import round_up
-from slangkit.verify.cases import hard_inputs, user_code
+from slangkit.verify.cases import hard_inputs, image_files, images, user_code
 from slangkit.verify.cases.binding import Bound, BufferPlan
 from slangkit.verify.cases.constants import fitted
+from slangkit.verify.cases.image_layout import fill_for
 from slangkit.verify.cases.reserved import scale_of
 
 Array = NDArray[Any]
@@ -55,7 +57,13 @@ def offered(buffers: Mapping[str, Buffer], values: Values) -> dict[str, Callable
     for name, buffer in buffers.items():
         if buffer.role in ("in", "inout"):
             arguments[name] = partial(widened, elements(buffer), buffer.dtype)
+            if isinstance(buffer, images.ImageBuffer):
+                arguments.setdefault(f"{name}_mips", partial(_widened_levels, buffer))
     return arguments
+
+
+def _widened_levels(image: images.ImageBuffer) -> list[Array]:
+    return [widened(level, image.dtype) for level in image.levels]
 
 
 def make_buffers(
@@ -75,16 +83,46 @@ def make_buffers(
         buffer = blank(
             spec.name, plan.dtype, plan.shape, spec.role, index if plan.guarded else None
         )
+        levels: list[Array] = []
         if given is not None and spec.role != "out":
             elements(buffer)[...] = given.get(spec.name, 0)
         elif spec.role in ("in", "inout"):
             rng = np.random.default_rng([seed, zlib.crc32(spec.name.encode())])
             contents = elements(buffer)
             with np.errstate(all="ignore"):
-                contents[...] = _fill(plan, bound.values, buffers, rng, transcript)
+                contents[...], *levels = _levels(plan, bound.values, buffers, rng, transcript)
             hard_inputs.mix_in(contents, plan, bound.values, hard, rng)
-        buffers[spec.name] = buffer
+        buffers[spec.name] = images.as_image(buffer, plan.image, levels) if plan.image else buffer
     return buffers
+
+
+def _levels(
+    plan: BufferPlan,
+    values: Values,
+    earlier: Mapping[str, Buffer],
+    rng: Any,
+    transcript: user_code.Transcript | None,
+) -> list[Any]:
+    """What its fill gives; for an image, also what the fills of its further levels give."""
+    if plan.image is None:
+        return [_fill(plan, values, earlier, rng, transcript)]
+    levels, format = [], plan.image.format
+    for number, fill in enumerate(plan.spec.fills):
+        layout = plan.image.level(number)
+        spec = replace(plan.spec, fill=fill_for(fill, plan.spec, format))
+        level = replace(plan, spec=spec, shape=layout.shape, image=layout)
+        made = np.broadcast_to(_fill(level, values, earlier, rng, transcript), layout.shape)
+        if fill.kind != "normal":
+            images.require_in_range(made, spec.name, format, spec.location)
+        levels.append(made)
+    return levels
+
+
+def load(stored: Stored, plan: BufferPlan) -> Array:
+    """A file's values, in the buffer's shape."""
+    if plan.image and image_files.is_picture(stored):
+        return image_files.read_picture(stored, plan.spec.name, plan.image).values
+    return shaped(user_code.load(stored), plan, "the stored array", stored)
 
 
 def blank(name: str, dtype: str, shape: tuple[int, ...], role: Any, guard: int | None) -> Buffer:
@@ -114,7 +152,7 @@ def _fill(
         made = user_code.call(fill.source, arguments, transcript)
         return shaped(made, plan, f"{fill.source.name}()", fill.source)
     if isinstance(fill.source, Stored):
-        return shaped(user_code.load(fill.source), plan, "the stored array", fill.source)
+        return load(fill.source, plan)
     is_float = dtypes.is_float(plan.dtype)
     if fill.kind == "normal":
         return _normal(plan, values, rng)

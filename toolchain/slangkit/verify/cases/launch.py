@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from slangkit.devices.protocol import Comparison, Cull, Program, Sampling, VertexInput
@@ -27,6 +27,34 @@ class Launch:
     samplers: Mapping[str, tuple[Sampling, ...]] = field(default_factory=dict)
     #: If given, `program` is a fragment shader, `groups` is (1, 1, 1), and the step is a draw.
     draw: Drawing | None = None
+
+    @property
+    def stages(self) -> tuple[Launch, ...]:
+        """Itself, after a draw's vertex shader."""
+        return (self.draw.vertex, self) if self.draw else (self,)
+
+    @property
+    def written(self) -> set[str]:
+        """The buffers and images that it can write."""
+        names = set(filter(None, (*self.draw.targets, self.draw.depth) if self.draw else ()))
+        for stage in self.stages:
+            writable = (b.name for b in stage.program.interface.bindings if b.writable)
+            names.update(name for variable in writable for name in stage.bindings.get(variable, ()))
+        return names
+
+    def renamed(self, names: Mapping[str, str]) -> Launch:
+        """The same launch on other buffers and images."""
+        bindings = {key: tuple(names[name] for name in of) for key, of in self.bindings.items()}
+        if (draw := self.draw) is not None:
+            draw = replace(
+                draw,
+                vertex=draw.vertex.renamed(names),
+                inputs={at: (names[name], layout) for at, (name, layout) in draw.inputs.items()},
+                targets=tuple(name and names[name] for name in draw.targets),
+                indices=draw.indices and names[draw.indices],
+                depth=draw.depth and names[draw.depth],
+            )
+        return replace(self, bindings=bindings, draw=draw)
 
 
 @dataclass(frozen=True)

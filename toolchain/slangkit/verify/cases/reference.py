@@ -14,7 +14,7 @@ from slangkit.core import dtypes
 from slangkit.core.findings import Finding, suggest
 from slangkit.devices.protocol import Buffer
 from slangkit.manifest.model import Function, Test
-from slangkit.verify.cases import inputs, user_code
+from slangkit.verify.cases import image_files, inputs, user_code
 from slangkit.verify.cases.binding import Bound
 
 Array = NDArray[Any]
@@ -27,6 +27,8 @@ class Expected:
     warnings: list[Finding] = field(default_factory=list)
     #: The buffers whose arrays came from a function that was given floats.
     from_floats: set[str] = field(default_factory=set)
+    #: For an image that a PNG gives: the distance between two values that the file can hold.
+    file_steps: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,12 @@ class Reference:
     def expected(self, transcript: user_code.Transcript) -> Expected:
         expected = Expected()
         for plan in self.bound.outputs:
-            if stored := plan.spec.reference:
-                array = inputs.shaped(user_code.load(stored), plan, "the stored array", stored)
-                expected.arrays[plan.spec.name] = array
+            name, stored = plan.spec.name, plan.spec.reference
+            if stored and plan.image and image_files.is_picture(stored):
+                picture = image_files.read_picture(stored, name, plan.image)
+                expected.arrays[name], expected.file_steps[name] = picture.values, picture.step
+            elif stored:
+                expected.arrays[name] = inputs.load(stored, plan)
         function = self.test.reference
         if not isinstance(function, Function) or not self._unstored:
             return expected

@@ -39,7 +39,11 @@ def _expressions(test: Test) -> Iterator[Expression]:
     """All that bear on a run. Those of `where` only filter draws."""
     yield from test.let.values()
     for spec in test.buffers:
-        yield from (*spec.shape, *spec.fill.numbers)
+        yield from (
+            *spec.shape,
+            *spec.fill.numbers,
+            *(spec.image.expressions if spec.image else ()),
+        )
     for table in (test.tolerance, *(spec.tolerance for spec in test.buffers)):
         for tolerance in table.values():
             if isinstance(tolerance, ToleranceFormula):

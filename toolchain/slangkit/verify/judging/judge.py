@@ -14,8 +14,10 @@ from slangkit.core.findings import Finding, Location, Note
 from slangkit.core.text import counted
 from slangkit.devices.protocol import Buffer
 from slangkit.spirv.types import round_up
+from slangkit.verify.cases.images import ImageBuffer
 from slangkit.verify.cases.inputs import bits, elements, poison
 from slangkit.verify.judging import compare, rounding, small_values
+from slangkit.verify.judging.images import texel_name
 from slangkit.verify.judging.output import Circumstances, Output
 from slangkit.verify.results import WrongMap
 
@@ -27,8 +29,18 @@ _MAP_CELLS = 64
 
 
 def _element(buffer: Buffer, flat_index: int) -> str:
+    if isinstance(buffer, ImageBuffer):
+        return texel_name(buffer, flat_index)
     index = np.unravel_index(flat_index, buffer.shape or (1,))
     return f"{buffer.name}[{', '.join(map(str, index))}]"
+
+
+def _tally(buffer: Buffer, marked: Array) -> tuple[int, int, str]:
+    """How many are marked, of how many, and the word for one. An image counts whole texels."""
+    if not isinstance(buffer, ImageBuffer):
+        return int(marked.sum()), marked.size, "element"
+    texels = marked.reshape(-1, buffer.shape[-1]).any(axis=1)
+    return int(texels.sum()), texels.size, "texel"
 
 
 def _text(array: Array) -> str:
@@ -42,11 +54,11 @@ def side_effects(buffer: Buffer, after: Array, place: Location) -> Iterator[Find
     width, padded = dtypes.size(buffer.dtype), round_up(buffer.size, 4)
     if buffer.role == "in":
         was, now = elements(buffer).reshape(-1), elements(buffer, after).reshape(-1)
-        if (changed := np.flatnonzero(bits(was) != bits(now))).size:
-            first = changed[0]
+        if (changed := bits(was) != bits(now)).any():
+            first, (count, _, unit) = int(np.argmax(changed)), _tally(buffer, changed)
             yield Finding(
                 "input-modified",
-                f"the kernel changed {counted(changed.size, 'element')} of the input "
+                f"the kernel changed {counted(count, unit)} of the input "
                 f"'{buffer.name}'; {_element(buffer, first)} was {was[first]!s}, "
                 f"and is {now[first]!s}",
                 place,
@@ -75,8 +87,8 @@ def judge_output(
     if circumstances.is_drawn and mismatched.any():
         mismatched[rounding.excused(output, mismatched, circumstances)] = False
     if mismatched.any():
-        findings.append(_mismatch(output, mismatched, circumstances, str(output.tolerance)))
-    elif not findings and output.stated is None and dtypes.is_float(output.dtype):
+        findings.append(_mismatch(output, mismatched, circumstances, output.rule))
+    elif not findings and not (output.stated or output.default) and dtypes.is_float(output.dtype):
         mismatched[small_values.grossly_wrong(output, circumstances)] = True
         if mismatched.any():
             rule = f"{small_values.GROSS:.0%}, for values this small"
@@ -105,7 +117,8 @@ def _unwritten(output: Output, wrong: Array, circumstances: Circumstances) -> Ar
 
 
 def _mismatch(output: Output, wrong: Array, circumstances: Circumstances, rule: str) -> Finding:
-    buffer, count, worst = output.buffer, int(wrong.sum()), output.worst(wrong)
+    buffer, worst = output.buffer, output.worst(wrong)
+    count, total, unit = _tally(buffer, wrong)
     element = _element(buffer, worst)
     got, expected = output.got[worst], output.shown(slice(worst, worst + 1))[0]
     if field := output.slots.integer_at(worst):
@@ -114,7 +127,7 @@ def _mismatch(output: Output, wrong: Array, circumstances: Circumstances, rule: 
         rule = "exact, for an integer"
     which = f"is wrong: {element}" if count == 1 else f"are wrong; the worst, {element},"
     message = (
-        f"{count:,} of {counted(wrong.size, 'element')} of '{buffer.name}' {which} "
+        f"{count:,} of {counted(total, unit)} of '{buffer.name}' {which} "
         f"is {got!s}, expected {expected!s} (tolerance: {rule})"
     )
     notes = _small_arrays(output, circumstances.buffers)
@@ -144,9 +157,10 @@ def _loose_tolerance(output: Output, place: Location) -> Finding:
 
 
 def unwritten_finding(buffer: Buffer, unwritten: Array, place: Location) -> Finding:
+    count, total, unit = _tally(buffer, unwritten)
     return Finding(
         "unwritten",
-        f"the kernel never wrote {int(unwritten.sum()):,} of {counted(unwritten.size, 'element')} "
+        f"the kernel never wrote {count:,} of {counted(total, unit)} "
         f"of '{buffer.name}'; the first is {_element(buffer, int(np.argmax(unwritten)))}",
         place,
         "check the dispatch's size; a buffer that is added to needs `role: inout` and a `fill`",

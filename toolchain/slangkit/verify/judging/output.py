@@ -34,6 +34,8 @@ class Output:
     #: What the reference expects, flat, once its inputs of floats are changed.
     #: None if the expected values do not come from a function of such inputs.
     ask: Callable[[Change], Array] | None = None
+    #: The default tolerance, where inexact images make it wider than its dtype's.
+    default: Tolerance | None = None
 
     @property
     def dtype(self) -> str:
@@ -41,7 +43,12 @@ class Output:
 
     @property
     def tolerance(self) -> Tolerance:
-        return self.stated or compare.default_for(self.dtype)
+        return self.stated or self.default or compare.default_for(self.dtype)
+
+    @property
+    def rule(self) -> str:
+        """The tolerance, in words."""
+        return str(self.tolerance)
 
     def excess(self, part: slice | Array, slack: Array | None = None) -> Array:
         """How wrong the elements in a slice, or at some indices, are. 0 is right."""

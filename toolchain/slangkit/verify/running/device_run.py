@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from slangkit.verify.judging import judge
 from slangkit.verify.judging.slots import slots_of
 from slangkit.verify.running.job import Job, Outcome
 from slangkit.verify.running.second_look import run_with_exact_calls
+from slangkit.verify.running.textures import run_with_images
 from slangkit.verify.running.trial import Trial
 
 Array = NDArray[Any]
@@ -104,4 +106,4 @@ def _dispatch(trial: Trial, buffers: Mapping[str, Buffer]) -> Outcome:
     announce(f"running the kernel on {trial.device}")
     subgroup_size = subgroup_size_of(trial.bound.values, trial.subgroup_size, trial.test.location)
     job = Job(buffers, trial.bound.launches, trial.timeout, subgroup_size)
-    return run_with_exact_calls(open_device(trial.device), job)
+    return run_with_images(job, partial(run_with_exact_calls, open_device(trial.device)))

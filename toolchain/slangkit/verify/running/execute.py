@@ -16,7 +16,8 @@ from slangkit.verify.cases import inputs
 from slangkit.verify.cases.reference import Expected, Reference
 from slangkit.verify.cases.reserved import SEED, scale_of
 from slangkit.verify.cases.user_code import Transcript, Unanswered
-from slangkit.verify.judging import judge
+from slangkit.verify.judging import judge, precision
+from slangkit.verify.judging.images import as_image_output
 from slangkit.verify.judging.output import Circumstances, Output
 from slangkit.verify.judging.slots import slots_of
 from slangkit.verify.results import WrongMap
@@ -119,6 +120,8 @@ def _judge(
     )
     findings: list[Finding] = []
     maps = []
+    sources = precision.imprecisions(run.buffers, trial.bound.launches)
+    axes = max((source.axes for source in sources), default=0)
     for plan in trial.bound.buffers:
         name = plan.spec.name
         if name not in expected.arrays:
@@ -127,6 +130,8 @@ def _judge(
         slots = slots_of(buffer, trial.bound.launches, wanted)
         ask = partial(reference.ask_again, name) if name in expected.from_floats else None
         output = Output(buffer, run.arrays[name].reshape(-1), wanted, plan.tolerance, slots, ask)
+        output = replace(output, default=precision.default_for(buffer.dtype, wanted, sources))
+        output = as_image_output(output, expected.file_steps.get(name, 0.0), axes)
         found, wrong = judge.judge_output(output, circumstances)
         findings += found
         if wrong:

@@ -49,8 +49,9 @@ def artifact_misfit(artifact: Artifact, device: str, info: DeviceInfo) -> Findin
             if feature in FEATURES and feature not in info.features:
                 yield f"it needs {feature}, which {device} lacks"
         for binding in interface.bindings:
-            if binding.used and binding.kind not in ("buffer", "heap"):
-                yield f"tests bind only buffers, and '{binding.name}' is a {binding.kind}"
+            if binding.used and binding.kind == "other":
+                kind = binding.descriptor or "resource with no descriptor"
+                yield f"tests cannot bind the {kind} '{binding.name}'"
         size = interface.workgroup_size
         for what, wanted, limit in (
             ("threads in a workgroup", math.prod(size), limits.workgroup_threads),
@@ -76,7 +77,7 @@ def dispatch_misfit(bound: Bound, kernel: Kernel, device: str, info: DeviceInfo)
                 if wanted > limit:
                     yield f"it has {wanted:,} groups along {axis}, and {device} allows {limit:,}"
         for buffer in bound.buffers:
-            if buffer.size > (limit := info.limits.buffer_bytes):
+            if not buffer.image and buffer.size > (limit := info.limits.buffer_bytes):
                 name = buffer.spec.name
                 yield f"'{name}' takes {buffer.size:,} bytes, and {device} allows {limit:,}"
 
