@@ -120,7 +120,7 @@ def _dispatch(trial: Trial, arrays: Arrays) -> Arrays:
     memory.require_room(trial)
     finished = run_on_device(trial, inputs.make_buffers(trial.bound, trial.seed, given=arrays))
     findings = errors(finished.findings)
-    outputs = [plan.spec.name for plan in trial.bound.outputs if plan.spec.name in finished.arrays]
+    outputs = [plan.spec.name for plan in trial.bound.outputs if finished.after]
     for name in outputs:
         findings += finished.unwritten_findings(name)
     if findings:

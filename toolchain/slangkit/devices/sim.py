@@ -194,7 +194,13 @@ def _memory(buffer: Buffer | Texture) -> Memory:
         shape = ImageShape(buffer.format, buffer.dimension, buffer.size, buffer.layers, buffer.mips)
         return ImageMemory(buffer.name, buffer.role, shape, buffer.data, buffer.drops_stray_writes)
     return BufferMemory(
-        buffer.name, buffer.role, buffer.size, buffer.dtype, buffer.shape, buffer.data
+        buffer.name,
+        buffer.role,
+        buffer.size,
+        buffer.dtype,
+        buffer.shape,
+        buffer.data,
+        buffer.packing,
     )
 
 

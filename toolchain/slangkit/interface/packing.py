@@ -5,7 +5,8 @@ NumPy is imported late, since the process that binds a case needs only the layou
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -53,6 +54,12 @@ class Packing:
         """The fields that are pointers, by name."""
         return dict(pointers_in(self.type))
 
+    def dtype_of(self, field: Field) -> str:
+        """The dtype of a field's values, which is the same on every target."""
+        if field.name in self.pointers:
+            return "i64"
+        return "u8" if field.boolean else field.dtype
+
     def view(self, data: NDArray[Any], shape: tuple[int, ...], field: Field) -> NDArray[Any]:
         """One field of each element, in place. Its own axes come after those of `shape`."""
         import numpy as np
@@ -69,6 +76,10 @@ class Packing:
     def path(self, offset: int) -> str:
         """What lies at that byte of an element, such as `.lights[2].colour[1]`."""
         return _path(self.type, offset) or ""
+
+    def declared_order(self, names: Collection[str]) -> list[str]:
+        """For each number of an element in the source's order, its field. Only these fields."""
+        return [name for name in _in_order(self.type, "") if name in names]
 
     def assemble(self, shape: tuple[int, ...], leaves: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
         """The fields as one array: a structured one for records, with no padding.
@@ -99,6 +110,14 @@ def pointers_in(of: DataType, name: str = "") -> Iterator[tuple[str, Pointer]]:
     elif isinstance(of, Record):
         for member in of.members:
             yield from pointers_in(member.type, dotted(name, member.name))
+
+
+def _in_order(of: DataType, name: str) -> list[str]:
+    axes, item = axes_of(of)
+    once = [name]
+    if isinstance(item, Record):
+        once = [leaf for m in item.members for leaf in _in_order(m.type, dotted(name, m.name))]
+    return once * math.prod(count for count, _ in axes)
 
 
 def _numpy_dtype(of: DataType, name: str, leaves: Mapping[str, NDArray[Any]]) -> Any:

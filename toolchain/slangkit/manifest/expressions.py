@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from slangkit.core.addresses import address_of
 from slangkit.core.findings import Location, UsageError, suggest, usage_error
 from slangkit.core.text import counted
 from slangkit.manifest import limits
@@ -100,6 +101,14 @@ class Expression:
         except UsageError as error:
             raise usage_error(error.findings[0].message, location, error.findings[0].hint) from None
 
+    @property
+    def addressed(self) -> list[str]:
+        """The buffers whose `address` it takes."""
+        if "address" not in self.text:
+            return []
+        calls = (_buffer_call(node) for node in ast.walk(self.tree))
+        return [buffer for function, buffer in calls if function == "address"]
+
     def error(self, why: str, hint: str = "") -> UsageError:
         return usage_error(f"'{self.text}' {why}", self.location, hint)
 
@@ -174,8 +183,8 @@ def _check(tree: ast.expr, source: str) -> set[str]:
             raise usage_error(f"'{source[:20]}...' nests deeper than the limit of {limit}")
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and not node.keywords:
             function, children = node.func.id, list(node.args)
-            if function == "slot" and len(node.args) == 1 and isinstance(node.args[0], ast.Name):
-                names.add(slot_name(node.args[0].id))
+            if buffer := _buffer_call(node)[1]:
+                names.update([slot_name(buffer)] if function == "slot" else [])
                 continue
             _check_call(function, len(node.args), source)
         elif isinstance(node, ast.Name):
@@ -186,9 +195,18 @@ def _check(tree: ast.expr, source: str) -> set[str]:
     return names
 
 
+def _buffer_call(node: ast.AST) -> tuple[str, str]:
+    """The function and the buffer of `slot(X)` or `address(X)`. Both are empty for all else."""
+    match node:
+        case ast.Call(ast.Name(id="slot" | "address" as function), [ast.Name(id=buffer)]):
+            return function, buffer
+    return "", ""
+
+
 def _check_call(function: str, count: int, source: str) -> None:
     if function not in _FUNCTIONS:
-        hint = "write slot(BUFFER)" if function == "slot" else suggest(function, _FUNCTIONS)
+        hints = {"slot": "write slot(BUFFER)", "address": "write address(BUFFER) + INDEX"}
+        hint = hints.get(function) or suggest(function, _FUNCTIONS)
         raise usage_error(f"unknown function '{function}' in '{source}'", hint=hint)
     least, most = _ARITY.get(function, (1, 1))
     if not least <= count <= most:
@@ -225,6 +243,8 @@ def _evaluate(node: ast.expr, values: Mapping[str, Any]) -> Any:
             return _evaluate(then if _evaluate(condition, values) else otherwise, values)
         case ast.Call(ast.Name(id="slot"), [ast.Name(id=buffer)]):
             return values[slot_name(buffer)]
+        case ast.Call(ast.Name(id="address"), [ast.Name(id=buffer)]):
+            return address_of(buffer)
         case ast.Call(ast.Name(id=function), arguments):
             return _FUNCTIONS[function](*map(number, arguments))
     assert isinstance(node, ast.Constant)

@@ -12,9 +12,15 @@ from slangkit.manifest.expressions import Expression
 Value = str | int | float | bool
 Values = Mapping[str, Value]
 Role = Literal["in", "out", "inout", "scratch"]
+Order = Literal["any", "fixed"]
 
 #: How a row's parameter reaches the compiler.
 ParameterUse = Literal["macro", "generic", "extern", "conformance"]
+
+#: The dtypes that are no number: the shader's own element type, and a pointer.
+RECORD, ADDRESS = "record", "address"
+#: In `Tolerances`, it starts the name of a record's field.
+FIELD = "."
 
 IDENTITY = ("name", "domain", "variant", "dtype", "status")
 STATUSES = ("experimental", "stable", "deprecated")
@@ -78,12 +84,21 @@ class Stored:
 
 @dataclass(frozen=True)
 class Fill:
-    kind: Literal["normal", "uniform", "integers", "constant", "values", "file", "python"] = (
-        "normal"
-    )
+    #: `coin` is what `normal` means for a record's bool.
+    kind: Literal[
+        "normal", "coin", "uniform", "integers", "constant", "values", "file", "python"
+    ] = "normal"
     #: The bounds, the constant or the values.
     numbers: tuple[Expression, ...] = ()
     source: Function | Stored | None = None
+    #: For a record: the fills of single fields, or of records within it, by dotted name.
+    fields: Mapping[str, Fill] = field(default_factory=dict)
+    #: Where the fill of a field is given.
+    location: Location | None = field(default=None, compare=False)
+
+    @property
+    def is_drawn(self) -> bool:
+        return self.kind in ("normal", "coin", "uniform", "integers")
 
 
 @dataclass(frozen=True)
@@ -117,7 +132,7 @@ class ToleranceFormula:
         return Tolerance(bounds.get("rtol", 0.0), bounds.get("atol", 0.0), None, self.location)
 
 
-#: By dtype; "" stands for every dtype.
+#: By dtype, or by a field such as ".age"; "" stands for every dtype.
 Tolerances = Mapping[str, Tolerance | ToleranceFormula]
 
 
@@ -163,19 +178,25 @@ class BufferSpec:
     name: str
     location: Location
     shape: tuple[Expression, ...]
-    #: A dtype, or the name of a value that holds one.
+    #: A dtype, `RECORD`, `ADDRESS`, or the name of a value that holds a dtype.
     dtype: str = "dtype"
     role: Role = "in"
     fill: Fill = Fill()
     tolerance: Tolerances = field(default_factory=dict)
     reference: Stored | None = None
     slots: tuple[int, ...] = ()
+    #: For a record that the kernel reaches as several types: the name of one.
+    type: str = ""
+    #: Where its hidden counter starts.
+    counter: Expression | None = None
+    #: Of an output's elements. By default it is `any` with a counter, and `fixed` without.
+    order: Order | None = None
     image: ImageSpec | None = None
 
     @property
     def fills(self) -> tuple[Fill, ...]:
-        """Its own, and those of an image's further levels."""
-        return (self.fill, *(self.image.levels if self.image else ()))
+        """Its own, and those of a record's fields or of an image's further levels."""
+        return (self.fill, *self.fill.fields.values(), *(self.image.levels if self.image else ()))
 
 
 @dataclass(frozen=True)
@@ -272,17 +293,20 @@ class Test:
         return [spec for spec in self.buffers if spec.image]
 
     @property
+    def fills(self) -> list[Fill]:
+        """Those of all its buffers and images."""
+        return [fill for spec in self.buffers for fill in spec.fills]
+
+    @property
     def functions(self) -> list[Function]:
         """The user's Python that it calls."""
-        fills = (fill.source for spec in self.buffers for fill in spec.fills)
-        sources = (*fills, self.reference, self.check)
+        sources = (*(fill.source for fill in self.fills), self.reference, self.check)
         return [source for source in sources if isinstance(source, Function)]
 
     @property
     def files(self) -> list[str]:
         """Its manifest, and the Python files and stored arrays that it names."""
-        fills = (fill.source for spec in self.buffers for fill in spec.fills)
-        sources = (*fills, *(spec.reference for spec in self.buffers))
+        sources = (*(f.source for f in self.fills), *(spec.reference for spec in self.buffers))
         stored = [source for source in sources if isinstance(source, Stored)]
         return [
             self.location.file,

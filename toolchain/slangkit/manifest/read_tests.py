@@ -14,11 +14,15 @@ from slangkit.manifest import limits, values
 from slangkit.manifest.document import Node
 from slangkit.manifest.expressions import Expression
 from slangkit.manifest.model import (
+    ADDRESS,
+    FIELD,
+    RECORD,
     Bench,
     BufferSpec,
     Fill,
     Function,
     KnownFailure,
+    Order,
     Role,
     Step,
     Stored,
@@ -37,7 +41,10 @@ TEST_KEYS = (
     *("cases", "buffers", "steps", "reference", "tolerance", "ranges", "where", "hard", "bench"),
     *("let", "check", "xfail", "exclude", "images", "samplers"),
 )
-BUFFER_KEYS = ("shape", "dtype", "role", "fill", "tolerance", "reference", "slot")
+BUFFER_KEYS = (
+    *("shape", "dtype", "role", "fill", "tolerance", "reference", "slot"),
+    *("type", "counter", "order"),
+)
 FILLS = ("normal", "uniform", "integers", "constant", "values", "file", "python")
 BENCH_KEYS = ("cases", "bytes", "flops")
 TOLERANCE_KEYS = ("rtol", "atol", "ulp")
@@ -82,7 +89,7 @@ def read_test(node: Node, parameters: Collection[str] = ()) -> Test:
         tuple(buffers),
         tuple(steps or [_step(node, keys, keys)]),
         reference,
-        _tolerances(keys.get("tolerance", ABSENT)),
+        _tolerances(keys.get("tolerance", ABSENT), any(b.dtype == RECORD for b in buffers)),
         _ranges(keys.get("ranges", ABSENT), names),
         values.expressions(keys.get("where", ABSENT)),
         tuple(item.choice(HARD_INPUTS) for item in keys.get("hard", ABSENT).items()),
@@ -182,7 +189,7 @@ def _role(name: str, keys: dict[str, Node]) -> Role:
     if "fill" in keys and role in ("out", "scratch"):
         hint = "give it `role: inout` to start from chosen values"
         raise keys["fill"].error(f"'{name}' starts as poison, so it takes no `fill`", hint)
-    for key in ("reference", "tolerance") if role in ("in", "scratch") else ():
+    for key in ("reference", "tolerance", "order") if role in ("in", "scratch") else ():
         if key in keys:
             message = f"'{name}' is never compared, so it takes no `{key}`"
             raise keys[key].error(message, "give it `role: out` or `role: inout`")
@@ -213,8 +220,11 @@ def _buffer(name: str, node: Node, case_names: set[str]) -> BufferSpec:
     keys = node.mapping(BUFFER_KEYS, required=["shape"])
     role = _role(name, keys)
     dtype = keys["dtype"].text() if "dtype" in keys else "dtype"
-    if dtype != "dtype" and dtype not in case_names:
-        dtype = values.dtype(keys["dtype"])
+    if dtype not in ("dtype", RECORD, ADDRESS, *case_names):
+        dtype = values.dtype(keys["dtype"], (RECORD, ADDRESS))
+    if "type" in keys and dtype != RECORD:
+        raise keys["type"].error("`type` names a record's type", f"add `dtype: {RECORD}`")
+    read_fill = _record_fill if dtype == RECORD else _fill
     shape = values.expressions(keys["shape"])
     if len(shape) > limits.NESTING:
         raise keys["shape"].error(f"a shape has at most {limits.NESTING} axes")
@@ -224,11 +234,44 @@ def _buffer(name: str, node: Node, case_names: set[str]) -> BufferSpec:
         shape,
         dtype,
         role,
-        _fill(keys["fill"]) if "fill" in keys else Fill(),
-        _tolerances(keys.get("tolerance", ABSENT)),
+        read_fill(keys["fill"]) if "fill" in keys else Fill(),
+        _tolerances(keys.get("tolerance", ABSENT), dtype == RECORD),
         _stored(keys["reference"]) if "reference" in keys else None,
         read_slots(keys.get("slot", ABSENT)),
+        keys["type"].text() if "type" in keys else "",
+        values.expression(keys["counter"]) if "counter" in keys else None,
+        cast(Order, keys["order"].choice(get_args(Order))) if "order" in keys else None,
     )
+
+
+def _by_field(node: Node, own_keys: Collection[str], word: str) -> dict[str, Node]:
+    """The entries under a record's fields, by dotted name; or else the node under the empty one.
+
+    A field may be called `normal` or `atol`, so an entry's value decides too: a field's is a
+    mapping, or the one `word` that stands alone.
+    """
+    entries = node.value if isinstance(node.value, dict) else {}
+    if all(
+        key in own_keys and not isinstance(entry.value, dict) and entry.typed.lower() != word
+        for key, entry in entries.items()
+    ):
+        return {"": node}
+    found = {}
+    for key, entry in entries.items():
+        if not isinstance(entry.value, dict) and entry.typed.lower() != word:
+            is_near = (hint := suggest(key, own_keys)).startswith("did") and key not in own_keys
+            message = f"'{key}' is taken for a field here, so it needs `{word}` or a mapping"
+            raise entry.error(message, hint if is_near else f"its keys are {', '.join(own_keys)}")
+        for inner, of in _by_field(entry, own_keys, word).items():
+            found[f"{key}.{inner}" if inner else key] = of
+    return found
+
+
+def _record_fill(node: Node) -> Fill:
+    nodes = _by_field(node, FILLS[1:], "normal")
+    if "" in nodes:
+        return _fill(node)
+    return Fill(fields={n: replace(_fill(of), location=of.location) for n, of in nodes.items()})
 
 
 def _fill(node: Node) -> Fill:
@@ -288,9 +331,11 @@ def _reference(
     return None
 
 
-def _tolerances(node: Node) -> Tolerances:
+def _tolerances(node: Node, has_fields: bool = False) -> Tolerances:
     if node is ABSENT:
         return {}
+    if has_fields and "" not in (nodes := _by_field(node, TOLERANCE_KEYS, "exact")):
+        return {dtypes.canonical(key) or FIELD + key: _tolerance(of) for key, of in nodes.items()}
     if isinstance(node.value, dict) and any(map(dtypes.canonical, node.value)):
         for key in (key for key in node.value if not dtypes.canonical(key)):
             hint = "give every tolerance under a dtype, or give one for all"

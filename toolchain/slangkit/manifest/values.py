@@ -32,10 +32,12 @@ def path(node: Node, text: str) -> str:
     return os.path.normpath(os.path.join(os.path.dirname(node.location.file), text))
 
 
-def dtype(node: Node) -> str:
+def dtype(node: Node, others: tuple[str, ...] = ()) -> str:
+    """`others` are words that the caller takes too, for the hint."""
     if name := dtypes.canonical(node.text()):
         return name
-    raise node.error(f"unknown dtype '{node.text()}'", suggest(node.text(), dtypes.NAMES))
+    hint = suggest(node.text(), (*dtypes.NAMES, *others))
+    raise node.error(f"unknown dtype '{node.text()}'", hint)
 
 
 def expression(node: Node) -> Expression:

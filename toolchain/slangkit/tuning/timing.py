@@ -88,7 +88,8 @@ def _buffers(trial: Trial) -> Mapping[str, Buffer]:
 
     values = trial.bound.values
     parts: list[Any] = [trial.seed, trial.hard]
-    for plan in trial.bound.buffers:
+    parts += [(plan.packing, plan.guarded) for plan in trial.bound.buffers]
+    for plan in (part for buffer in trial.bound.buffers for part in buffer.parts):
         fill = plan.spec.fill
         given = (fill.source, values) if fill.source else [n.evaluate(values) for n in fill.numbers]
         parts += [plan.spec.name, plan.spec.role, plan.dtype, plan.shape, plan.guarded]

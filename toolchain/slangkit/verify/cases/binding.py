@@ -6,7 +6,6 @@ nothing.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,32 +18,18 @@ from slangkit.devices.protocol import Program
 from slangkit.interface.model import Binding, ConstantBlock, Interface
 from slangkit.manifest import limits
 from slangkit.manifest.expressions import slot_name
-from slangkit.manifest.model import BufferSpec, Step, Test, Tolerance, ToleranceFormula, Values
+from slangkit.manifest.model import BufferSpec, Step, Test, Values
 from slangkit.registry.kernel import Kernel
+from slangkit.verify.cases import hidden, reach
 from slangkit.verify.cases.built import disagreements
 from slangkit.verify.cases.constants import constants_for, specialization_for, spellings
+from slangkit.verify.cases.element_types import packings_for
 from slangkit.verify.cases.image_binding import bind_images, check_sampler_names
-from slangkit.verify.cases.image_layout import ImageLayout, fill_for, layout_of
 from slangkit.verify.cases.launch import Launch
+from slangkit.verify.cases.plans import BufferPlan, check_field_tolerances, image_plan_for, plan_for
 
 #: The small input that fills a heap's unused slots.
 EMPTY_SLOT = "(empty slot)"
-
-
-@dataclass(frozen=True)
-class BufferPlan:
-    spec: BufferSpec
-    dtype: str
-    shape: tuple[int, ...]
-    #: False where a kernel asks for its length, which a guard band would falsify.
-    guarded: bool = True
-    #: The manifest's tolerance for this buffer in this case. None where it states none.
-    tolerance: Tolerance | None = None
-    image: ImageLayout | None = None
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape) * dtypes.size(self.dtype)
 
 
 @dataclass(frozen=True)
@@ -57,7 +42,8 @@ class Bound:
     @property
     def outputs(self) -> list[BufferPlan]:
         """The buffers that are compared with the reference."""
-        return [plan for plan in self.buffers if plan.spec.role in ("out", "inout")]
+        declared = (plan for plan in self.buffers if not plan.is_hidden)
+        return [plan for plan in declared if plan.spec.role in ("out", "inout")]
 
 
 def program_of(artifact: Artifact) -> Program:
@@ -102,24 +88,21 @@ def bind(test: Test, kernel: Kernel, artifacts: Sequence[Artifact], case: Values
     """`artifacts` has one for each of the test's steps."""
     case = with_let(test, kernel, case)
     values = values_for(kernel, case)
-    launches, measured = [], set()
+    launches: list[Launch] = []
+    slots: dict[str, int] = {}
     specs = list(test.buffers)
     for step, artifact in zip(test.steps, artifacts, strict=True):
         own = {**values, **values_for(artifact.kernel, case)}
-        launch, blanks = _launch(test, step, artifact, own, case)
-        specs += (blank for blank in blanks if blank not in specs)
+        launch, own_slots, blanks = _launch(test, step, artifact, own, case)
         launches.append(launch)
-        measured |= {
-            b for name in artifact.interface.measured for b in launch.bindings.get(name, ())
-        }
-    if any(EMPTY_SLOT in names for launch in launches for names in launch.bindings.values()):
-        specs.append(BufferSpec(EMPTY_SLOT, test.location, (), "u32"))
-    buffers = tuple(
-        _image_plan(test, spec, values, launches)
-        if spec.image
-        else _plan(test, spec, values, spec.name not in measured)
-        for spec in specs
-    )
+        slots |= own_slots
+        specs += (blank for blank in blanks if blank not in specs)
+    values |= reach.stored_slots(test, slots)
+    plans = _plans(test, specs, launches, values)
+    launches = [hidden.with_single_blocks(plans, launch) for launch in launches]
+    if addressed := reach.addressed(test, artifacts):
+        launches = [replace(launch, addressed=addressed) for launch in launches]
+    buffers = tuple(plans.values())
     if (total := sum(buffer.size for buffer in buffers)) > limits.BYTES_PER_CASE:
         largest = max(buffers, key=lambda buffer: buffer.size)
         raise usage_error(
@@ -131,46 +114,41 @@ def bind(test: Test, kernel: Kernel, artifacts: Sequence[Artifact], case: Values
     return Bound(values, buffers, tuple(launches))
 
 
-def _plan(test: Test, spec: BufferSpec, values: Values, guarded: bool) -> BufferPlan:
-    spelling = spec.dtype if spec.dtype in dtypes.NAMES else str(values.get(spec.dtype))
-    if (dtype := dtypes.canonical(spelling)) is None:
-        raise usage_error(
-            f"unknown dtype '{spelling}'", spec.location, suggest(spelling, dtypes.NAMES)
-        )
-    shape = tuple(axis.count(values) for axis in spec.shape)
-    is_compared = spec.role in ("out", "inout")
-    tolerance = _stated_tolerance(test, spec, dtype, values) if is_compared else None
-    return BufferPlan(spec, dtype, shape, guarded, tolerance)
-
-
-def _image_plan(
-    test: Test, spec: BufferSpec, values: Values, launches: Sequence[Launch]
-) -> BufferPlan:
-    layout = layout_of(spec, values, launches)
-    dtype, is_compared = layout.format.dtype, spec.role in ("out", "inout")
-    tolerance = _stated_tolerance(test, spec, dtype, values) if is_compared else None
-    spec = replace(spec, fill=fill_for(spec.fill, spec, layout.format))
-    return BufferPlan(spec, dtype, layout.shape, False, tolerance, image=layout)
-
-
-def _stated_tolerance(test: Test, spec: BufferSpec, dtype: str, values: Values) -> Tolerance | None:
-    """The most particular one. A tolerance for the whole test leaves integers exact."""
-    stated = [spec.tolerance.get(dtype), spec.tolerance.get(""), test.tolerance.get(dtype)]
-    if dtypes.is_float(dtype):
-        stated.append(test.tolerance.get(""))
-    first = next((tolerance for tolerance in stated if tolerance is not None), None)
-    return first.resolve(values) if isinstance(first, ToleranceFormula) else first
+def _plans(
+    test: Test, specs: list[BufferSpec], launches: Sequence[Launch], values: Values
+) -> dict[str, BufferPlan]:
+    measured = {
+        buffer
+        for launch in launches
+        for name in launch.program.interface.measured
+        for buffer in launch.bindings.get(name, ())
+    }
+    if any(EMPTY_SLOT in names for launch in launches for names in launch.bindings.values()):
+        specs = [*specs, BufferSpec(EMPTY_SLOT, test.location, (), "u32")]
+    packings = packings_for(test, launches)
+    plans = {
+        spec.name: image_plan_for(test, spec, values, launches)
+        if spec.image
+        else plan_for(test, spec, values, spec.name not in measured, packings.get(spec.name))
+        for spec in specs
+    }
+    check_field_tolerances(test, plans)
+    hidden.add_counters(plans, launches, values)
+    return plans
 
 
 def _launch(
     test: Test, step: Step, artifact: Artifact, values: dict[str, Any], case: Values
-) -> tuple[Launch, list[BufferSpec]]:
-    """The step's launch, and the blank images that it needs."""
+) -> tuple[Launch, dict[str, int], list[BufferSpec]]:
+    """The step's launch, the value of each `slot(X)`, and the blank images that it needs."""
     interface = artifact.interface
     only_buffers = replace(test, buffers=tuple(spec for spec in test.buffers if not spec.image))
+    step = reach.with_namesakes(only_buffers, step, artifact.kernel.interface, values)
     bindings, slots = _bindings(only_buffers, step, artifact)
-    images = bind_images(test, step, artifact.kernel, interface, values, len(slots))
-    values = images.values | values | {slot_name(name): slots.index(name) for name in slots}
+    taken = [*slots.values(), *(slot for spec in only_buffers.buffers for slot in spec.slots)]
+    first_free = max(taken, default=-1) + 1
+    images = bind_images(test, step, artifact.kernel, interface, values, first_free)
+    values = images.values | values | slots
     size = [axis.count(values) for axis in step.size] + [1] * (3 - len(step.size))
     if step.in_threads:
         size = [-(-n // group) for n, group in zip(size, interface.workgroup_size, strict=True)]
@@ -182,20 +160,25 @@ def _launch(
         specialization_for(step, interface, values, case),
         images.samplers,
     )
-    return launch, images.blanks
+    return launch, images.values | slots, images.blanks
 
 
 def _bindings(
     test: Test, step: Step, artifact: Artifact
-) -> tuple[dict[str, tuple[str, ...]], list[str]]:
-    """The buffers for each of the kernel's variables, and the heap's buffers by slot."""
+) -> tuple[dict[str, tuple[str, ...]], dict[str, int]]:
+    """The buffers for each of the kernel's variables, and the value of each `slot(X)`."""
     interface, declared = artifact.interface, [spec.name for spec in test.buffers]
     bound: dict[str, tuple[str, ...]] = {}
-    for binding in (b for b in interface.bindings if b.kind == "buffer" and b.used):
+    counters = [b for b in interface.bindings if b.implicit == "counter" and b.used]
+    for binding in (b for b in interface.bindings if b.used and b not in counters):
+        is_array = hidden.is_block_array(binding)
+        if binding.kind != "buffer" and not is_array:
+            continue
         known_as = spellings(binding.name)
         given = next((step.bindings[name] for name in known_as if name in step.bindings), None)
+        given = given or reach.behind_handle(step, known_as, declared)
         names = given or tuple(name for name in known_as if name in declared)[:1]
-        if len(names) != 1:
+        if len(names) != 1 and not (is_array and names):
             hint = suggest(binding.name, declared)
             raise usage_error(
                 f"{artifact.kernel.id} needs one buffer for '{binding.name}'",
@@ -203,7 +186,7 @@ def _bindings(
                 hint if hint.startswith("did") else "add it to `buffers`, or map it in `bindings`",
             )
         bound[binding.name] = names
-    heaps = [binding for binding in interface.bindings if binding.kind == "heap"]
+    heaps = [b for b in interface.bindings if b.kind == "heap" and b not in counters]
     listed = [step.bindings[heap.name] for heap in heaps if heap.name in step.bindings]
     slots = list(listed[0]) if listed else _slots(test, step, interface, bound)
     for heap in (heap for heap in heaps if heap.used):
@@ -215,15 +198,42 @@ def _bindings(
                 f"list its own under `bindings: {{{heap.name}: [...]}}`",
             )
         bound[heap.name] = names + (EMPTY_SLOT,) * ((heap.count or 1) - len(names))
-    return bound, slots
+    for counter in counters:
+        bound[counter.name] = _counters(counter, step, bound, declared)
+    return bound, _slot_values(listed or [tuple(slots)])
+
+
+def _counters(
+    counter: Binding, step: Step, bound: Mapping[str, tuple[str, ...]], declared: Sequence[str]
+) -> tuple[str, ...]:
+    """A test may bind a counter as it binds any buffer. Otherwise it is a hidden one."""
+    if counter.name in step.bindings:
+        return step.bindings[counter.name]
+    counted = counter.name.removesuffix(hidden.COUNTER)
+    # A kernel may count without touching the buffer itself.
+    own = step.bindings.get(counted) or tuple(n for n in spellings(counted) if n in declared)[:1]
+    if not (names := bound.get(counted, own)):
+        message = f"the kernel counts in '{counted}', so it needs a buffer for it"
+        raise usage_error(message, step.location, "add it to `buffers`, or map it in `bindings`")
+    return tuple(name if name == EMPTY_SLOT else name + hidden.COUNTER for name in names)
+
+
+def _slot_values(heaps: Sequence[tuple[str, ...]]) -> dict[str, int]:
+    """A buffer's slot is its place in the first heap that holds it."""
+    slots: dict[str, int] = {}
+    for names in heaps:
+        for slot, name in enumerate(names):
+            slots.setdefault(slot_name(name), slot)
+    return slots
 
 
 def _slots(
     test: Test, step: Step, interface: Interface, named: Mapping[str, tuple[str, ...]]
 ) -> list[str]:
     """Buffers take the slots that they ask for, and the rest the free ones, in order."""
-    asked = {name for items in step.constants.values() for item in items for name in item.names}
-    by_name = {names[0] for names in named.values()} | {b.name for b in interface.bindings}
+    asked = {name for item in reach.stated(test, [step]) for name in item.names}
+    by_name = {name for names in named.values() for name in names}
+    by_name |= {b.name for b in interface.bindings}
     taken: dict[int, str] = {}
     for spec in test.buffers:
         for slot in spec.slots:
@@ -276,12 +286,15 @@ def check_names(test: Test, users: Sequence[Sequence[Kernel]]) -> None:
             for name in sorted(set(given).difference(known)):
                 hint = suggest(name, (word for word in known if "." not in word))
                 raise usage_error(f"the kernel has no {what} '{name}'", step.location, hint)
+    reach.check_addresses(test)
+    hidden.check_counters(test, faces)
     check_sampler_names(test, faces)
     arrays = {
         b.kind for f in faces for b in f.bindings if b.count is not None or b.implicit == "heap"
     }
     mapped = {name for step in test.steps for names in step.bindings.values() for name in names}
-    for spec in (spec for spec in test.buffers if spec.name not in variables | mapped):
+    reached = variables | mapped | reach.by_pointer(test, faces)
+    for spec in (spec for spec in test.buffers if spec.name not in reached):
         what, array = ("image", "texture") if spec.image else ("buffer", "heap")
         if array not in arrays:
             message = f"the kernel has no {what} variable '{spec.name}'"

@@ -182,4 +182,5 @@ def _may_be_float(buffer: BufferSpec) -> bool:
 
 
 def _is_stored(buffer: BufferSpec) -> bool:
-    return buffer.fill.kind in ("values", "file") or buffer.reference is not None
+    is_listed = any(fill.kind in ("values", "file") for fill in buffer.fills)
+    return is_listed or buffer.reference is not None

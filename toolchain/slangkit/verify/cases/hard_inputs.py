@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from slangkit.core import dtypes
 from slangkit.manifest.model import Values
-from slangkit.verify.cases.binding import BufferPlan
+from slangkit.verify.cases.plans import BufferPlan
 from slangkit.verify.cases.reserved import HARD_KINDS
 
 #: A fault may need one such value, or a row that holds little else.

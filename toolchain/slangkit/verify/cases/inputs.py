@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import zlib
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,12 +17,16 @@ from numpy.typing import NDArray
 from slangkit.core import dtypes
 from slangkit.core.findings import usage_error
 from slangkit.devices.protocol import Buffer
-from slangkit.manifest.model import Function, Stored, Values
+from slangkit.interface.packing import Packing
+from slangkit.interface.types import dotted
+from slangkit.manifest.model import Fill, Function, Stored, Values
 from slangkit.spirv.types import round_up
-from slangkit.verify.cases import hard_inputs, image_files, images, user_code
-from slangkit.verify.cases.binding import Bound, BufferPlan
+from slangkit.verify.cases import hard_inputs, image_files, images, records, user_code
+from slangkit.verify.cases.binding import Bound
 from slangkit.verify.cases.constants import fitted
+from slangkit.verify.cases.given import Given
 from slangkit.verify.cases.image_layout import fill_for
+from slangkit.verify.cases.plans import BufferPlan, FieldPlan
 from slangkit.verify.cases.reserved import scale_of
 
 Array = NDArray[Any]
@@ -37,33 +42,44 @@ def bits(array: Array) -> Array:
 
 
 def poison(dtype: str) -> int:
-    return _POISON.get(dtype) or int("A5" * dtypes.size(dtype), 16)
+    return _POISON.get(dtype) or int(f"{records.POISON_BYTE:X}" * dtypes.size(dtype), 16)
 
 
 def elements(buffer: Buffer, data: Array | None = None) -> Array:
-    """A buffer's elements, without its padding and guard band; or those of its later `data`."""
+    """A buffer's elements, without its padding and guard band; or those of its later `data`.
+
+    Plain ones are a view, and records are a copy.
+    """
+    if buffer.packing:
+        return records.unpack(buffer if data is None else replace(buffer, data=data))
     raw = (buffer.data if data is None else data)[: buffer.size]
     return raw.view(dtypes.to_numpy(buffer.dtype)).reshape(buffer.shape)
 
 
-def widened(array: Array, dtype: str) -> Array:
+def widened(array: Array) -> Array:
     """A copy, as the user's Python gets it."""
-    return array.astype(np.float64) if dtypes.is_float(dtype) else array.copy()
+
+    def wide(leaf: Array) -> Array:
+        return leaf.copy() if leaf.dtype.kind in "biu" else leaf.astype(np.float64)
+
+    return records.map_fields(array, wide)
 
 
 def offered(buffers: Mapping[str, Buffer], values: Values) -> dict[str, Callable[[], Any]]:
     """The arguments that a user's function may name. An array is copied only if it is named."""
-    arguments: dict[str, Callable[[], Any]] = {k: partial(values.get, k) for k in values}
+    arguments: dict[str, Callable[[], Any]] = {
+        name: partial(values.get, name) for name in values if name.isidentifier()
+    }
     for name, buffer in buffers.items():
         if buffer.role in ("in", "inout"):
-            arguments[name] = partial(widened, elements(buffer), buffer.dtype)
+            arguments[name] = partial(lambda of: widened(elements(of)), buffer)
             if isinstance(buffer, images.ImageBuffer):
                 arguments.setdefault(f"{name}_mips", partial(_widened_levels, buffer))
     return arguments
 
 
 def _widened_levels(image: images.ImageBuffer) -> list[Array]:
-    return [widened(level, image.dtype) for level in image.levels]
+    return [widened(level) for level in image.levels]
 
 
 def make_buffers(
@@ -71,88 +87,179 @@ def make_buffers(
     seed: int,
     hard: Collection[str] = (),
     transcript: user_code.Transcript | None = None,
-    given: Mapping[str, Array] | None = None,
+    given: Mapping[str, Any] | None = None,
+    alike: Mapping[str, Buffer] | None = None,
 ) -> dict[str, Buffer]:
     """Fill the inputs, or copy those that are `given`.
 
-    Each buffer has a random stream of its own, so adding one changes no other's values.
+    `alike` are the same case's buffers on another target. They serve again, except for
+    records that lie differently here, which are copied.
     """
     buffers: dict[str, Buffer] = {}
+    filler = _Filler(bound.values, seed, hard, transcript, buffers)
     for index, plan in enumerate(bound.buffers):
-        spec = plan.spec
-        buffer = blank(
-            spec.name, plan.dtype, plan.shape, spec.role, index if plan.guarded else None
-        )
+        spec, guard = plan.spec, index if plan.guarded else None
+        other = alike.get(spec.name) if alike else None
+        if other and other.packing == plan.packing:
+            buffers[spec.name] = other
+            continue
+        buffer = blank(spec.name, plan.dtype, plan.shape, spec.role, guard, plan.packing)
         levels: list[Array] = []
-        if given is not None and spec.role != "out":
-            elements(buffer)[...] = given.get(spec.name, 0)
+        if plan.copy_of:
+            start = plan.copy_of[1] * plan.size
+            buffer.data[: plan.size] = buffers[plan.copy_of[0]].data[start : start + plan.size]
+        elif given is not None and spec.name in given:
+            _copy_in(buffer, plan, Given(given[spec.name], "the array", spec.location))
+        elif spec.role in ("in", "inout") and other:
+            _copy_in(buffer, plan, Given(elements(other), "another target", spec.location))
         elif spec.role in ("in", "inout"):
-            rng = np.random.default_rng([seed, zlib.crc32(spec.name.encode())])
-            contents = elements(buffer)
-            with np.errstate(all="ignore"):
-                contents[...], *levels = _levels(plan, bound.values, buffers, rng, transcript)
-            hard_inputs.mix_in(contents, plan, bound.values, hard, rng)
+            levels = filler.fill(buffer, plan)
         buffers[spec.name] = images.as_image(buffer, plan.image, levels) if plan.image else buffer
     return buffers
 
 
-def _levels(
-    plan: BufferPlan,
-    values: Values,
-    earlier: Mapping[str, Buffer],
-    rng: Any,
-    transcript: user_code.Transcript | None,
-) -> list[Any]:
-    """What its fill gives; for an image, also what the fills of its further levels give."""
-    if plan.image is None:
-        return [_fill(plan, values, earlier, rng, transcript)]
-    levels, format = [], plan.image.format
-    for number, fill in enumerate(plan.spec.fills):
-        layout = plan.image.level(number)
-        spec = replace(plan.spec, fill=fill_for(fill, plan.spec, format))
-        level = replace(plan, spec=spec, shape=layout.shape, image=layout)
-        made = np.broadcast_to(_fill(level, values, earlier, rng, transcript), layout.shape)
-        if fill.kind != "normal":
-            images.require_in_range(made, spec.name, format, spec.location)
-        levels.append(made)
-    return levels
-
-
-def load(stored: Stored, plan: BufferPlan) -> Array:
-    """A file's values, in the buffer's shape."""
+def load(stored: Stored, plan: BufferPlan) -> Given:
     if plan.image and image_files.is_picture(stored):
-        return image_files.read_picture(stored, plan.spec.name, plan.image).values
-    return shaped(user_code.load(stored), plan, "the stored array", stored)
+        values = image_files.read_picture(stored, plan.spec.name, plan.image).values
+        return Given(values, "the picture", stored.location)
+    return Given(user_code.load(stored), "the stored array", stored.location)
 
 
-def blank(name: str, dtype: str, shape: tuple[int, ...], role: Any, guard: int | None) -> Buffer:
+def _copy_in(buffer: Buffer, plan: BufferPlan, given: Given) -> None:
+    for one in plan.fields:
+        records.store(buffer, one.field, given.field(one, plan))
+    if plan.packing is None:
+        with np.errstate(all="ignore"):
+            elements(buffer)[...] = given.whole(plan)
+
+
+@dataclass(frozen=True)
+class _Filler:
+    """Each buffer and field has a random stream of its own, so adding one changes no other."""
+
+    values: Values
+    seed: int
+    hard: Collection[str]
+    transcript: user_code.Transcript | None
+    #: The buffers that are already made, which a fill function may name.
+    earlier: Mapping[str, Buffer]
+
+    def fill(self, buffer: Buffer, plan: BufferPlan) -> list[Array]:
+        """For an image, it gives what the fills of the further levels give."""
+        if plan.packing:
+            self._fill_records(buffer, plan)
+            return []
+        rng, contents = self._rng(plan.spec.name), elements(buffer)
+        with np.errstate(all="ignore"):
+            contents[...], *levels = self._levels(plan, rng)
+        hard_inputs.mix_in(contents, plan, self.values, self.hard, rng)
+        return levels
+
+    def _levels(self, plan: BufferPlan, rng: Any) -> list[Any]:
+        if plan.image is None:
+            return [self._contents(plan, rng)]
+        levels, format = [], plan.image.format
+        for number, fill in enumerate(plan.spec.fills):
+            layout = plan.image.level(number)
+            spec = replace(plan.spec, fill=fill_for(fill, plan.spec, format))
+            level = replace(plan, spec=spec, shape=layout.shape, image=layout)
+            made = np.broadcast_to(self._contents(level, rng), layout.shape)
+            if fill.kind != "normal":
+                images.require_in_range(made, spec.name, format, spec.location)
+            levels.append(made)
+        return levels
+
+    def _contents(self, plan: BufferPlan, rng: Any) -> Any:
+        if source := plan.spec.fill.source:
+            return self._ask(source, plan, rng).whole(plan)
+        return _numbers(plan, self.values, rng)
+
+    def _fill_records(self, buffer: Buffer, plan: BufferPlan) -> None:
+        answers: dict[str, Given] = {}
+        for one in plan.fields:
+            part, group = one.plan, one.filled_as
+            if source := part.spec.fill.source:
+                if group not in answers:
+                    rng = self._rng(dotted(plan.spec.name, group))
+                    answers[group] = self._ask(source, plan, rng)
+                contents = answers[group].field(one, plan, group)
+            else:
+                if part.spec.fill.kind == "values":
+                    part = _own_values(one, plan)
+                tight = blank(part.spec.name, part.dtype, part.shape, "in", None)
+                self.fill(tight, part)
+                contents = elements(tight)
+            records.store(buffer, one.field, contents)
+
+    def _ask(self, source: Function | Stored, plan: BufferPlan, rng: Any) -> Given:
+        if isinstance(source, Stored):
+            return load(source, plan)
+        arguments = {**offered(self.earlier, self.values), "rng": lambda: rng}
+        made = user_code.call(source, arguments, self.transcript)
+        return Given(made, f"{source.name}()", source.location)
+
+    def _rng(self, name: str) -> np.random.Generator:
+        return np.random.default_rng([self.seed, zlib.crc32(name.encode())])
+
+
+def _own_values(one: FieldPlan, of: BufferPlan) -> BufferPlan:
+    """One field's share of `values` that list whole records, each in the order of its fields."""
+    group = [other for other in of.fields if other.filled_as == one.filled_as]
+    spec, sizes = one.plan.spec, [math.prod(other.field.shape) for other in group]
+    if len(group) == 1:
+        return one.plan
+    numbers, wanted = spec.fill.numbers, math.prod(of.shape) * sum(sizes)
+    if len(numbers) != wanted:
+        message = f"'{of.spec.name}' takes {wanted} numbers here, but {len(numbers)} are given"
+        raise user_code.unanswered(message, spec.location, "list each record's fields in order")
+    assert of.packing
+    order = of.packing.declared_order({other.field.name for other in group})
+    own = [
+        number for number, name in zip(numbers, itertools.cycle(order)) if name == one.field.name
+    ]
+    return replace(one.plan, spec=replace(spec, fill=Fill("values", tuple(own))))
+
+
+def blank(
+    name: str,
+    dtype: str,
+    shape: tuple[int, ...],
+    role: Any,
+    guard: int | None,
+    packing: Packing | None = None,
+) -> Buffer:
     """A poisoned buffer. Guard bands of different numbers differ, so a stray copy shows."""
-    width = dtypes.size(dtype)
-    size = math.prod(shape) * width
-    total = max(round_up(size, 4), width, 4)
+    width = packing.stride if packing else dtypes.size(dtype)
+    count = math.prod(shape)
+    size = count * width
+    total = round_up(max(size, width), 4)
     if guard is not None:
         row = shape[-1] * width if len(shape) > 1 else 0
-        total = round_up(size + min(max(_LEAST_GUARD, 16 * row), _MOST_GUARD), 16)
-    data = np.empty(total // width, f"u{width}")
-    data[: size // width] = poison(dtype)
-    data[size // width :] = poison(dtype) ^ (1 + (guard or 0) % 63)
-    return Buffer(name, dtype, shape, role, data.view(np.uint8), size)
+        total = round_up(size + min(max(_LEAST_GUARD, 16 * row, width), _MOST_GUARD), 16)
+    buffer = Buffer(name, dtype, shape, role, np.empty(total, np.uint8), size, packing)
+    _poison(buffer.data[size:], buffer, 1 + (guard or 0) % 63)
+    poison_again(buffer)
+    return buffer
 
 
-def _fill(
-    plan: BufferPlan,
-    values: Values,
-    earlier: Mapping[str, Buffer],
-    rng: Any,
-    transcript: user_code.Transcript | None,
-) -> Any:
+def poison_again(buffer: Buffer, flipped_bits: int = 0) -> None:
+    _poison(buffer.data[: buffer.size], buffer, flipped_bits)
+
+
+def _poison(data: Array, of: Buffer, flipped_bits: int) -> None:
+    if of.packing is None:
+        data.view(f"u{dtypes.size(of.dtype)}")[...] = poison(of.dtype) ^ flipped_bits
+        return
+    data[...] = records.POISON_BYTE ^ flipped_bits
+    for field in of.packing.fields:
+        view = of.packing.view(data, (data.size // of.packing.stride,), field)
+        bits(view)[...] = poison(field.dtype) ^ flipped_bits
+
+
+def _numbers(plan: BufferPlan, values: Values, rng: Any) -> Any:
     fill, shape, name = plan.spec.fill, plan.shape, plan.spec.name
-    if isinstance(fill.source, Function):
-        arguments = {**offered(earlier, values), "rng": lambda: rng}
-        made = user_code.call(fill.source, arguments, transcript)
-        return shaped(made, plan, f"{fill.source.name}()", fill.source)
-    if isinstance(fill.source, Stored):
-        return load(fill.source, plan)
+    if fill.kind == "coin":
+        return rng.integers(2, size=shape)
     is_float = dtypes.is_float(plan.dtype)
     if fill.kind == "normal":
         return _normal(plan, values, rng)
@@ -190,21 +297,3 @@ def _normal(plan: BufferPlan, values: Values, rng: Any) -> Any:
         return drawn
     largest = float(ml_dtypes.finfo(dtypes.to_numpy(plan.dtype)).max)
     return np.clip(drawn * scale, -largest, largest)
-
-
-def shaped(given: Any, plan: BufferPlan, what: str, source: Function | Stored) -> Array:
-    """The user's array in the buffer's shape. Only axes of one may differ, or one side be flat."""
-    try:
-        array = np.asarray(given)
-    except Exception:  # The object may be the user's own, and may raise anything.
-        array = np.asarray(None)
-    name = plan.spec.name
-    if array.dtype.kind not in "biuf" and array.dtype != dtypes.to_numpy("bf16"):
-        message = f"{what} gives {type(given).__name__} for '{name}', not an array of real numbers"
-        raise user_code.unanswered(message, source.location)
-    has, wants = ([n for n in shape if n != 1] for shape in (array.shape, plan.shape))
-    is_flat = len(plan.shape) == 1 or array.ndim == 1
-    if has != wants and not (is_flat and array.size == math.prod(plan.shape)):
-        message = f"{what} gives shape {list(array.shape)}, but '{name}' has {list(plan.shape)}"
-        raise user_code.unanswered(message, source.location)
-    return array.reshape(plan.shape)

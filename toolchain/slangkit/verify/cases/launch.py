@@ -27,6 +27,8 @@ class Launch:
     samplers: Mapping[str, tuple[Sampling, ...]] = field(default_factory=dict)
     #: If given, `program` is a fragment shader, `groups` is (1, 1, 1), and the step is a draw.
     draw: Drawing | None = None
+    #: The buffers that pointers may reach, by the names in their addresses (`core/addresses.py`).
+    addressed: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def stages(self) -> tuple[Launch, ...]:
@@ -54,7 +56,8 @@ class Launch:
                 indices=draw.indices and names[draw.indices],
                 depth=draw.depth and names[draw.depth],
             )
-        return replace(self, bindings=bindings, draw=draw)
+        addressed = {known_as: names[name] for known_as, name in self.addressed.items()}
+        return replace(self, bindings=bindings, draw=draw, addressed=addressed)
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slangkit.core import dtypes
 from slangkit.core.findings import Finding, suggest
 from slangkit.devices.protocol import Buffer
+from slangkit.interface.packing import field_of
 from slangkit.manifest.model import Function, Test
-from slangkit.verify.cases import image_files, inputs, user_code
+from slangkit.verify.cases import image_files, inputs, records, user_code
 from slangkit.verify.cases.binding import Bound
+from slangkit.verify.cases.given import Given
 
 Array = NDArray[Any]
 
@@ -45,7 +46,7 @@ class Reference:
                 picture = image_files.read_picture(stored, name, plan.image)
                 expected.arrays[name], expected.file_steps[name] = picture.values, picture.step
             elif stored:
-                expected.arrays[name] = inputs.load(stored, plan)
+                expected.arrays[name] = inputs.load(stored, plan).listed(plan)
         function = self.test.reference
         if not isinstance(function, Function) or not self._unstored:
             return expected
@@ -55,25 +56,30 @@ class Reference:
         plans = {plan.spec.name: plan for plan in self.bound.buffers}
         for name, given in answer.items():
             is_compared = name in plans and name not in expected.arrays
-            if name not in self._unstored:
+            if name not in self._unstored and not (is_compared and plans[name].is_hidden):
                 expected.warnings.append(self._stray(function, name, is_compared))
             if is_compared:
-                what = f"{function.name}()"
-                expected.arrays[name] = inputs.shaped(given, plans[name], what, function)
+                result = Given(given, f"{function.name}()", function.location)
+                expected.arrays[name] = result.listed(plans[name])
                 if own.asked.intersection(self._float_inputs):
                     expected.from_floats.add(name)
         return expected
 
-    def ask_again(self, name: str, change: Callable[[Array], Array]) -> Array:
-        """What the function gives for one buffer, flat, once its inputs of floats are changed."""
+    def ask_again(self, name: str, field_name: str, change: Callable[[Array], Array]) -> Array:
+        """What the function gives for a buffer's field, flat, once its float inputs are changed."""
+
+        def changed_floats(make: Callable[[], Array]) -> Array:
+            return records.map_fields(make(), lambda a: change(a) if a.dtype.kind == "f" else a)
+
         function = self.test.reference
         assert isinstance(function, Function)
         arguments = inputs.offered(self.buffers, self.bound.values)
         for changed in self._float_inputs:
-            arguments[changed] = partial(lambda make: change(make()), arguments[changed])
+            arguments[changed] = partial(changed_floats, arguments[changed])
         plan = next(plan for plan in self.bound.buffers if plan.spec.name == name)
         given = self._answer(function, arguments, None).get(name)
-        return inputs.shaped(given, plan, f"{function.name}()", function).reshape(-1)
+        array = Given(given, f"{function.name}()", function.location).listed(plan)
+        return field_of(array, field_name).reshape(-1)
 
     def check(
         self, outputs: Mapping[str, Array], transcript: user_code.Transcript
@@ -86,7 +92,7 @@ class Reference:
         for name, array in outputs.items():
             if self.buffers[name].role == "inout":
                 arguments.setdefault(f"{name}_before", arguments[name])
-            arguments[name] = partial(inputs.widened, array, self.buffers[name].dtype)
+            arguments[name] = partial(inputs.widened, array)
         try:
             verdict = user_code.call(function, arguments, transcript)
         except user_code.Raised as raised:
@@ -104,7 +110,7 @@ class Reference:
         return [
             name
             for name, buffer in self.buffers.items()
-            if buffer.role in ("in", "inout") and dtypes.is_float(buffer.dtype)
+            if buffer.role in ("in", "inout") and records.has_floats(buffer)
         ]
 
     def _answer(
@@ -116,7 +122,7 @@ class Reference:
         """The function's results by name. Outputs may be missing only where a `check` sees them."""
         answer = user_code.call(function, arguments, transcript)
         what, wanted = f"{function.name}()", self._unstored
-        if not isinstance(answer, Mapping):
+        if not isinstance(answer, Mapping) or self._is_by_field(answer):
             if len(wanted) > 1:
                 message = f"{what} gives one value, but the outputs are {', '.join(wanted)}"
                 hint = "return a dict by output name"
@@ -129,6 +135,15 @@ class Reference:
             message = f"{what} gives nothing for '{missing[0]}'"
             raise user_code.unanswered(message, function.location, hint)
         return answer
+
+    def _is_by_field(self, answer: Mapping[Any, Any]) -> bool:
+        """Whether the dict holds the fields of the only output, and not the outputs."""
+        wanted = self._unstored
+        packing = self.buffers[wanted[0]].packing if len(wanted) == 1 else None
+        if packing is None or wanted[0] in answer:
+            return False
+        members = {one.name.partition(".")[0] for one in packing.fields}
+        return any(str(key).partition(".")[0] in members for key in answer)
 
     def _stray(self, function: Function, name: Any, is_compared: bool) -> Finding:
         if is_compared:

@@ -39,11 +39,9 @@ def _expressions(test: Test) -> Iterator[Expression]:
     """All that bear on a run. Those of `where` only filter draws."""
     yield from test.let.values()
     for spec in test.buffers:
-        yield from (
-            *spec.shape,
-            *spec.fill.numbers,
-            *(spec.image.expressions if spec.image else ()),
-        )
+        yield from (*spec.shape, *filter(None, [spec.counter]))
+        yield from spec.image.expressions if spec.image else ()
+    yield from (number for fill in test.fills for number in fill.numbers)
     for table in (test.tolerance, *(spec.tolerance for spec in test.buffers)):
         for tolerance in table.values():
             if isinstance(tolerance, ToleranceFormula):

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slangkit.core import dtypes
 from slangkit.core.disk import digest, shown
 from slangkit.core.findings import Finding, Location, Note, SlangkitError, suggest, usage_error
 from slangkit.core.package import PACKAGE_FOLDER
@@ -176,9 +175,4 @@ def load(stored: Stored) -> NDArray[Any]:
         raise usage_error(message, stored.location, "save numbers with numpy.save") from None
     if array.nbytes > limits.BYTES_PER_CASE:
         raise usage_error(f"{shown(stored.file)} is larger than a case may be", stored.location)
-    # NumPy saves bfloat16 as two raw bytes.
-    return (
-        np.asarray(array).view(dtypes.to_numpy("bf16"))
-        if array.dtype == "V2"
-        else np.asarray(array)
-    )
+    return np.asarray(array)

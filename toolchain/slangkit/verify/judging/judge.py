@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slangkit.core import dtypes
+from slangkit.core import addresses, dtypes
 from slangkit.core.findings import Finding, Location, Note
 from slangkit.core.text import counted
 from slangkit.devices.protocol import Buffer
 from slangkit.spirv.types import round_up
 from slangkit.verify.cases.images import ImageBuffer
 from slangkit.verify.cases.inputs import bits, elements, poison
+from slangkit.verify.cases.records import FieldBuffer, split
 from slangkit.verify.judging import compare, rounding, small_values
 from slangkit.verify.judging.images import texel_name
 from slangkit.verify.judging.output import Circumstances, Output
@@ -31,6 +32,8 @@ _MAP_CELLS = 64
 def _element(buffer: Buffer, flat_index: int) -> str:
     if isinstance(buffer, ImageBuffer):
         return texel_name(buffer, flat_index)
+    if isinstance(buffer, FieldBuffer):
+        return buffer.element(flat_index)
     index = np.unravel_index(flat_index, buffer.shape or (1,))
     return f"{buffer.name}[{', '.join(map(str, index))}]"
 
@@ -51,19 +54,11 @@ def _text(array: Array) -> str:
 
 def side_effects(buffer: Buffer, after: Array, place: Location) -> Iterator[Finding]:
     """Writes to an input, and writes past any buffer's end."""
-    width, padded = dtypes.size(buffer.dtype), round_up(buffer.size, 4)
+    width = buffer.packing.stride if buffer.packing else dtypes.size(buffer.dtype)
+    padded = round_up(buffer.size, 4)
     if buffer.role == "in":
-        was, now = elements(buffer).reshape(-1), elements(buffer, after).reshape(-1)
-        if (changed := bits(was) != bits(now)).any():
-            first, (count, _, unit) = int(np.argmax(changed)), _tally(buffer, changed)
-            yield Finding(
-                "input-modified",
-                f"the kernel changed {counted(count, unit)} of the input "
-                f"'{buffer.name}'; {_element(buffer, first)} was {was[first]!s}, "
-                f"and is {now[first]!s}",
-                place,
-                "if it is meant to, give the buffer `role: inout`",
-            )
+        for before, later in zip(split(buffer), split(replace(buffer, data=after)), strict=True):
+            yield from _changes(before, later, place)
     if (stray := np.flatnonzero(buffer.data[padded:] != after[padded : buffer.data.size])).size:
         indices = np.unique((stray + padded) // width)
         yield Finding(
@@ -73,6 +68,29 @@ def side_effects(buffer: Buffer, after: Array, place: Location) -> Iterator[Find
             place,
             "threads round up to whole workgroups, so check each index; `-d sim` shows the line",
         )
+
+
+def _changes(before: Buffer, after: Buffer, place: Location) -> Iterator[Finding]:
+    was, now = elements(before).reshape(-1), elements(after).reshape(-1)
+    if (changed := bits(was) != bits(now)).any():
+        first, (count, _, unit) = int(np.argmax(changed)), _tally(before, changed)
+        yield Finding(
+            "input-modified",
+            f"the kernel changed {counted(count, unit)} of the input "
+            f"'{before.name}'; {_element(before, first)} was {was[first]!s}, "
+            f"and is {now[first]!s}",
+            place,
+            "if it is meant to, give the buffer `role: inout`",
+        )
+
+
+def wrong_length(buffer: Buffer, counter: int, expected: int, place: Location) -> Finding:
+    message = (
+        f"the counter of '{buffer.name}' ends at {counter:,}, "
+        f"but the reference gives {counted(expected, 'element')}"
+    )
+    hint = "a reference gives only the elements that are counted, unless there is `order: fixed`"
+    return Finding("mismatch", message, place, hint)
 
 
 def judge_output(
@@ -125,6 +143,11 @@ def _mismatch(output: Output, wrong: Array, circumstances: Circumstances, rule: 
         got, expected = (output.slots.as_integer(worst, value) for value in (got, expected))
         element += f" ({field})"
         rule = "exact, for an integer"
+    if isinstance(buffer, FieldBuffer) and buffer.is_pointer:
+        names = circumstances.addressed
+        got, expected = (addresses.describe(int(value), names) for value in (got, expected))
+    elif isinstance(buffer, FieldBuffer) and buffer.field.boolean:
+        got, expected = (str(bool(value)).lower() for value in (got, expected))
     which = f"is wrong: {element}" if count == 1 else f"are wrong; the worst, {element},"
     message = (
         f"{count:,} of {counted(total, unit)} of '{buffer.name}' {which} "

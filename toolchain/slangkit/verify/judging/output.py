@@ -94,7 +94,7 @@ class Output:
 class Circumstances:
     #: Where findings about the outputs point.
     place: Location
-    #: All of the case's buffers. The inputs are as they started.
+    #: The case's inputs as they started, with records split into their fields.
     buffers: Mapping[str, Buffer]
     #: Marks the elements of an `out` buffer that the kernel does not write. It costs a second run.
     unwritten: Callable[[str], Array]
@@ -103,6 +103,8 @@ class Circumstances:
     #: The case has a `_scale`, or has `_hard` inputs.
     is_scaled: bool = False
     is_hard: bool = False
+    #: The names of the buffers that pointers may reach.
+    addressed: tuple[str, ...] = ()
 
     @property
     def float_inputs(self) -> list[Array]:

@@ -7,7 +7,7 @@ so the pattern repeats. It comes from the Interface that the device ran, and so 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slangkit.core import dtypes
+from slangkit.core.findings import Finding, errors
 from slangkit.devices.protocol import Buffer
 from slangkit.interface.model import Binding, Field
+from slangkit.verify.cases.binding import Bound
+from slangkit.verify.cases.element_types import name_of, reaching
 from slangkit.verify.cases.inputs import bits
 from slangkit.verify.cases.launch import Launch
+from slangkit.verify.cases.records import FieldBuffer
 from slangkit.verify.judging import compare
 
 Array = NDArray[Any]
@@ -69,7 +73,7 @@ class Slots:
 def slots_of(buffer: Buffer, launches: Iterable[Launch], expected: Array | None = None) -> Slots:
     """The pattern of one buffer. `expected` is flat."""
     width = dtypes.size(buffer.dtype)
-    binding = _writer(buffer.name, launches)
+    binding = None if isinstance(buffer, FieldBuffer) else _writer(buffer.name, launches)
     if not (binding and binding.element and binding.stride and dtypes.is_float(buffer.dtype)):
         return Slots((), np.zeros(1, int), np.zeros(1, f"u{width}"))
     by_byte: Array = np.full(binding.stride, -1)
@@ -90,6 +94,41 @@ def slots_of(buffer: Buffer, launches: Iterable[Launch], expected: Array | None 
         masks != 0, np.where(is_integer, by_byte, -1).max(axis=1), by_byte.max(axis=1)
     )
     return Slots(binding.element, owners, masks)
+
+
+def explain_strides(findings: Sequence[Finding], bound: Bound) -> Sequence[Finding]:
+    """Where a failing case lays plain numbers tightly over padded elements, blame the test."""
+    symptoms = ("out-of-bounds", "mismatch", "unwritten", "uninitialized")
+    if not any(finding.kind in symptoms for finding in errors(findings)):
+        return findings
+    causes = list(_tight_over_padded(bound))
+    if errors(causes):
+        findings = [finding for finding in findings if finding.kind not in symptoms]
+    return [*causes, *findings]
+
+
+def _tight_over_padded(bound: Bound) -> Iterator[Finding]:
+    """An error where the last axes are just one element's numbers, and a warning where the size
+    fits only elements with no padding."""
+    for plan in (plan for plan in bound.buffers if not plan.packing and plan.size):
+        name, width = plan.spec.name, dtypes.size(plan.dtype)
+        packings = {packing for launch in bound.launches for packing in reaching(name, launch)}
+        if len(packings) != 1:
+            continue
+        (packing,) = packings
+        tight = sum(math.prod(f.shape) * dtypes.size(f.dtype) for f in packing.fields)
+        rows = [width * math.prod(plan.shape[axis:]) for axis in range(1, len(plan.shape))]
+        is_certain = tight in rows and packing.stride not in rows
+        is_likely = plan.size % packing.stride and not plan.size % max(tight, 1)
+        if tight < packing.stride and (is_certain or is_likely):
+            yield Finding(
+                "usage",
+                f"'{name}' is laid out as {plan.dtype}{list(plan.shape)} with no gaps, but the "
+                f"kernel's {name_of(packing)} has {tight} bytes and a stride of {packing.stride}",
+                plan.spec.location,
+                "give it `dtype: record` and a shape that counts elements, to have it padded",
+                severity="error" if is_certain else "warning",
+            )
 
 
 def _writer(name: str, launches: Iterable[Launch]) -> Binding | None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from slangkit.core.findings import Finding, errors
 from slangkit.core.workers import announce
 from slangkit.devices.catalog import open_device
 from slangkit.devices.protocol import Buffer
-from slangkit.verify.cases import inputs
+from slangkit.verify.cases import inputs, records
 from slangkit.verify.cases.reserved import subgroup_size_of
 from slangkit.verify.judging import judge
 from slangkit.verify.judging.slots import slots_of
@@ -38,12 +38,17 @@ class DeviceRun:
     trial: Trial
     #: The inputs as they started, and the other buffers as the kernels left them.
     buffers: Mapping[str, Buffer]
-    #: Every buffer's elements afterwards. Empty if the run could not finish.
-    arrays: Mapping[str, Array]
+    #: Every buffer afterwards, a list cut to its counter. Empty if the run could not finish.
+    after: Mapping[str, Buffer]
     #: What the device saw, and writes to inputs and to guard bands.
     findings: tuple[Finding, ...]
     form: str
     hash: str
+
+    @cached_property
+    def arrays(self) -> dict[str, Array]:
+        """The elements of the buffers in `after` that a kernel may write."""
+        return {name: inputs.elements(b) for name, b in self.after.items() if b.role != "in"}
 
     def fresh_buffers(self, flipped_bits: int = 0) -> dict[str, Buffer]:
         """The buffers as they started, for another run."""
@@ -51,38 +56,48 @@ class DeviceRun:
         for name, buffer in self.buffers.items():
             if buffer.role in ("out", "scratch"):
                 fresh[name] = replace(buffer, data=np.array(buffer.data))
-                contents = inputs.bits(inputs.elements(fresh[name]))
-                contents[...] = inputs.poison(buffer.dtype) ^ flipped_bits
+                inputs.poison_again(fresh[name], flipped_bits)
         return fresh
 
-    def unwritten(self, name: str) -> Array:
-        """Marks the elements of an `out` buffer that the kernels do not write.
+    def unwritten(self, name: str, part: str) -> Array:
+        """Marks the elements of an `out` buffer, or of a field of one, that are not written.
 
         A kernel may pass on a NaN that has the poison's very bits. So this runs it again with
         other poison, which changes only the elements that are left alone.
         """
-        buffer = self.buffers[name]
-        poison = inputs.poison(buffer.dtype)
-        held: Array = inputs.bits(self.arrays[name].reshape(-1)) == poison
-        if after := _dispatch(self.trial, self.fresh_buffers(_OTHER_POISON)).buffers:
-            left = inputs.elements(buffer, after[name]).reshape(-1)
-            held &= inputs.bits(left) != poison
+        buffer = self.after[name]
+
+        def is_poison(data: Array) -> Array:
+            parts = records.split(replace(buffer, data=data))
+            return _is_poison(next(one for one in parts if one.name == part))
+
+        held = is_poison(buffer.data)
+        if again := _dispatch(self.trial, self.fresh_buffers(_OTHER_POISON)).buffers:
+            held &= ~is_poison(again[name])
         return held
 
     def unwritten_findings(self, name: str) -> list[Finding]:
         """For an output that has no expected values to show that poison is wrong there."""
-        buffer = self.buffers[name]
-        if buffer.role != "out":
+        if self.after[name].role != "out":
             return []
-        held = inputs.bits(self.arrays[name].reshape(-1)) == inputs.poison(buffer.dtype)
-        if held.any():
-            held &= ~slots_of(buffer, self.trial.bound.launches).padding(held.size)
-        # A narrow integer equals the poison by chance so often that it is not worth a second run.
-        is_telling = dtypes.is_float(buffer.dtype) or dtypes.size(buffer.dtype) >= 4 or held.all()
-        if not (is_telling and held.any()):
-            return []
-        held &= self.unwritten(name)
-        return [judge.unwritten_finding(buffer, held, self.trial.location)] if held.any() else []
+        findings = []
+        for part in records.split(self.after[name]):
+            held = _is_poison(part)
+            if held.any():
+                held &= ~slots_of(part, self.trial.bound.launches).padding(held.size)
+            # A narrow integer equals the poison by chance so often that it is worth no second run.
+            is_bool = isinstance(part, records.FieldBuffer) and part.field.boolean
+            is_telling = dtypes.is_float(part.dtype) or dtypes.size(part.dtype) >= 4 or is_bool
+            if held.any() and (is_telling or held.all()):
+                held &= self.unwritten(name, part.name)
+                if held.any():
+                    findings.append(judge.unwritten_finding(part, held, self.trial.location))
+        return findings
+
+
+def _is_poison(buffer: Buffer) -> Array:
+    held: Array = inputs.bits(inputs.elements(buffer).reshape(-1)) == inputs.poison(buffer.dtype)
+    return held
 
 
 def run_on_device(trial: Trial, buffers: Mapping[str, Buffer]) -> DeviceRun:
@@ -90,7 +105,7 @@ def run_on_device(trial: Trial, buffers: Mapping[str, Buffer]) -> DeviceRun:
     findings = list(outcome.findings)
     # The simulator has already given a stray write its line.
     known = {finding.kind for finding in errors(findings)}
-    kept, arrays = dict(buffers), {}
+    kept, left = dict(buffers), {}
     for name, after in outcome.buffers.items():
         buffer = buffers[name]
         effects = judge.side_effects(buffer, after, trial.location)
@@ -98,8 +113,12 @@ def run_on_device(trial: Trial, buffers: Mapping[str, Buffer]) -> DeviceRun:
         # Keep one copy of each buffer, and two only of an `inout`.
         if buffer.role in ("out", "scratch"):
             kept[name] = replace(buffer, data=after)
-        arrays[name] = inputs.elements(buffer, None if buffer.role == "in" else after)
-    return DeviceRun(trial, kept, arrays, tuple(findings), outcome.form, outcome.hash)
+        left[name] = buffer if buffer.role == "in" else replace(buffer, data=after)
+    for plan in trial.bound.buffers:
+        if left and plan.is_list and plan.spec.role != "in":
+            count = int(inputs.elements(left[plan.counter]))
+            left[plan.spec.name] = records.first(left[plan.spec.name], count)
+    return DeviceRun(trial, kept, left, tuple(findings), outcome.form, outcome.hash)
 
 
 def _dispatch(trial: Trial, buffers: Mapping[str, Buffer]) -> Outcome:

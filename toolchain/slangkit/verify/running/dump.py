@@ -45,11 +45,15 @@ def _archive(arrays: Mapping[str, Any]) -> bytes:
     """`numpy.savez` takes names as keywords, so it could not hold a buffer named `file`."""
     import numpy as np
 
+    from slangkit.verify.cases.records import map_fields
+
+    def readable(array: Any) -> Any:
+        # NumPy alone cannot read bfloat16, and float32 holds each of its values.
+        return array.astype(np.float32) if array.dtype == dtypes.to_numpy("bf16") else array
+
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w") as archive:
         for name, array in arrays.items():
-            # NumPy alone cannot read bfloat16, and float32 holds each of its values.
-            is_bf16 = array.dtype == dtypes.to_numpy("bf16")
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array.astype(np.float32) if is_bf16 else array, allow_pickle=False)
+                np.save(member, map_fields(array, readable), allow_pickle=False)
     return data.getvalue()

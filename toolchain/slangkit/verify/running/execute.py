@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,14 +14,18 @@ from numpy.typing import NDArray
 from slangkit.core.findings import Finding, SlangkitError, UsageError
 from slangkit.core.workers import announce
 from slangkit.devices.catalog import SIMULATOR
-from slangkit.verify.cases import inputs
+from slangkit.devices.protocol import Buffer
+from slangkit.interface.packing import field_of
+from slangkit.verify.cases import inputs, records
+from slangkit.verify.cases.launch import Launch
+from slangkit.verify.cases.plans import BufferPlan
 from slangkit.verify.cases.reference import Expected, Reference
 from slangkit.verify.cases.reserved import SEED, scale_of
 from slangkit.verify.cases.user_code import Transcript, Unanswered
-from slangkit.verify.judging import judge, precision
+from slangkit.verify.judging import judge, precision, unordered
 from slangkit.verify.judging.images import as_image_output
-from slangkit.verify.judging.output import Circumstances, Output
-from slangkit.verify.judging.slots import slots_of
+from slangkit.verify.judging.output import Change, Circumstances, Output
+from slangkit.verify.judging.slots import explain_strides, slots_of
 from slangkit.verify.results import WrongMap
 from slangkit.verify.running import memory
 from slangkit.verify.running.device_run import DeviceRun, run_on_device
@@ -39,7 +45,7 @@ def execute(trial: Trial) -> Evidence:
         evidence = Evidence(tuple(findings), answered=not is_users)
     return replace(
         evidence,
-        findings=tuple(dict.fromkeys(evidence.findings)),
+        findings=tuple(dict.fromkeys(explain_strides(evidence.findings, trial.bound))),
         printed="".join(transcript.printed),
         seconds=time.monotonic() - started,
     )
@@ -49,19 +55,22 @@ def _execute(trial: Trial, transcript: Transcript) -> Evidence:
     memory.require_room(trial)
     run, expected = _run_and_ask(trial, transcript)
     findings = [*run.findings, *expected.warnings]
-    if not run.arrays:
+    if not run.after:
         return Evidence(tuple(findings), form=run.form, hash=run.hash)
     reference = Reference(trial.test, trial.bound, run.buffers)
     outputs = [plan.spec.name for plan in trial.bound.outputs]
     unreferenced = [name for name in outputs if name not in expected.arrays]
     witness = _on_simulator(run) if trial.simulated else run
     findings += witness.findings
-    if not witness.arrays:
+    if not witness.after:
         return Evidence(tuple(findings))
     for name in unreferenced:
         findings += witness.unwritten_findings(name)
         if trial.simulated:
             expected.arrays[name] = witness.arrays[name]
+    if trial.simulated:
+        counters = [plan.counter for plan in trial.bound.outputs if plan.counter]
+        expected.arrays |= {name: witness.arrays[name] for name in counters}
     announce("comparing the outputs")
     found, maps = _judge(run, expected, reference)
     findings += found
@@ -75,10 +84,15 @@ def _execute(trial: Trial, transcript: Transcript) -> Evidence:
         tuple(maps),
         run.form,
         run.hash,
-        compared=sum(run.arrays[name].size for name in compared),
+        compared=sum(_count(plan) for plan in trial.bound.buffers if plan.spec.name in compared),
         asked=frozenset(transcript.asked),
         arrays=_dumped(run, expected) if trial.dump else {},
     )
+
+
+def _count(plan: BufferPlan) -> int:
+    """All that it has room for, since an empty list is a result too."""
+    return math.prod(plan.shape)
 
 
 def _run_and_ask(trial: Trial, transcript: Transcript) -> tuple[DeviceRun, Expected]:
@@ -102,21 +116,26 @@ def _on_simulator(run: DeviceRun) -> DeviceRun:
     trial = run.trial
     if trial.device == SIMULATOR:
         return run
-    bound = replace(trial.bound, launches=trial.simulated)
-    return run_on_device(replace(trial, device=SIMULATOR, bound=bound), run.fresh_buffers())
+    assert trial.simulated
+    buffers = inputs.make_buffers(trial.simulated, trial.seed, alike=run.fresh_buffers())
+    return run_on_device(replace(trial, device=SIMULATOR, bound=trial.simulated), buffers)
 
 
 def _judge(
     run: DeviceRun, expected: Expected, reference: Reference
 ) -> tuple[list[Finding], list[WrongMap]]:
     trial = run.trial
+    filled = (buffer for buffer in run.buffers.values() if buffer.role in ("in", "inout"))
+    starts = [part for buffer in filled for part in records.split(buffer)]
+    owners = {part.spec.name: plan.spec.name for plan in trial.bound.buffers for part in plan.parts}
     circumstances = Circumstances(
         trial.location,
-        run.buffers,
-        run.unwritten,
+        {part.name: part for part in starts},
+        lambda part: run.unwritten(owners[part], part),
         is_drawn=SEED in trial.bound.values,
         is_scaled=scale_of(trial.bound.values, trial.test.location) != 1,
         is_hard=bool(trial.hard),
+        addressed=tuple(run.buffers),
     )
     findings: list[Finding] = []
     maps = []
@@ -126,17 +145,41 @@ def _judge(
         name = plan.spec.name
         if name not in expected.arrays:
             continue
-        buffer, wanted = run.buffers[name], expected.arrays[name].reshape(-1)
-        slots = slots_of(buffer, trial.bound.launches, wanted)
-        ask = partial(reference.ask_again, name) if name in expected.from_floats else None
-        output = Output(buffer, run.arrays[name].reshape(-1), wanted, plan.tolerance, slots, ask)
-        output = replace(output, default=precision.default_for(buffer.dtype, wanted, sources))
-        output = as_image_output(output, expected.file_steps.get(name, 0.0), axes)
-        found, wrong = judge.judge_output(output, circumstances)
-        findings += found
-        if wrong:
-            maps.append(wrong)
+        after, wanted = run.after[name], expected.arrays[name]
+        if plan.is_list and len(wanted) != after.shape[0]:
+            counted = int(run.arrays[plan.counter])
+            findings.append(judge.wrong_length(after, counted, len(wanted), trial.location))
+            continue
+        ask = reference.ask_again if name in expected.from_floats else None
+        for output in _outputs(plan, after, wanted, trial.bound.launches, ask):
+            default = precision.default_for(output.dtype, output.expected, sources)
+            output = replace(output, default=default)
+            output = as_image_output(output, expected.file_steps.get(name, 0.0), axes)
+            found, wrong = judge.judge_output(output, circumstances)
+            findings += found
+            if wrong:
+                maps.append(wrong)
     return findings, maps
+
+
+def _outputs(
+    plan: BufferPlan,
+    after: Buffer,
+    wanted: NDArray[Any],
+    launches: Sequence[Launch],
+    ask: Callable[[str, str, Change], NDArray[Any]] | None,
+) -> list[Output]:
+    """One for a plain buffer, and one for each field of records."""
+    outputs = []
+    for part, own in zip(records.split(after), plan.parts, strict=True):
+        field = part.field.name if isinstance(part, records.FieldBuffer) else ""
+        got, expected = inputs.elements(part).reshape(-1), field_of(wanted, field).reshape(-1)
+        if isinstance(part, records.FieldBuffer) and part.field.boolean:
+            expected = (expected != 0).astype(got.dtype)
+        slots = slots_of(part, launches, expected)
+        again = partial(ask, after.name, field) if ask else None
+        outputs.append(Output(part, got, expected, own.tolerance, slots, again))
+    return unordered.aligned(outputs) if plan.is_unordered else outputs
 
 
 def _dumped(run: DeviceRun, expected: Expected) -> dict[str, NDArray[Any]]:

@@ -12,6 +12,7 @@ from slangkit.devices.protocol import DeviceInfo
 from slangkit.interface.features import FEATURES
 from slangkit.registry.kernel import Kernel
 from slangkit.verify.cases.binding import Bound
+from slangkit.verify.cases.hidden import is_block_array
 
 
 def _refusal(reasons: Iterator[str], kernel: Kernel) -> Finding | None:
@@ -49,7 +50,7 @@ def artifact_misfit(artifact: Artifact, device: str, info: DeviceInfo) -> Findin
             if feature in FEATURES and feature not in info.features:
                 yield f"it needs {feature}, which {device} lacks"
         for binding in interface.bindings:
-            if binding.used and binding.kind == "other":
+            if binding.used and binding.kind == "other" and not is_block_array(binding):
                 kind = binding.descriptor or "resource with no descriptor"
                 yield f"tests cannot bind the {kind} '{binding.name}'"
         size = interface.workgroup_size

@@ -27,6 +27,7 @@ from slangkit.verify.cases.launch import Launch
 
 if TYPE_CHECKING:
     from slangkit.devices.protocol import Bytes
+    from slangkit.verify.running.pointers import Pointers
 
 _KEPT_PIPELINES = 64
 
@@ -56,7 +57,7 @@ class Outcome:
 
 
 def run(device: Device[Any, Any], job: Job) -> Outcome:
-    with _on_device(device, job) as (allocations, steps):
+    with _on_device(device, job) as (allocations, steps, pointers):
         for step in steps:
             if isinstance(step, Draw):
                 device.draw(step)
@@ -68,19 +69,21 @@ def run(device: Device[Any, Any], job: Job) -> Outcome:
         except Stopped as stopped:
             return Outcome({}, stopped.findings, form, hashed)
         after = {name: device.read(allocation) for name, allocation in allocations.items()}
+    for among in pointers:
+        among.restore(after)
     return Outcome(after, findings, form, hashed)
 
 
 def time(device: Device[Any, Any], job: Job, repeats: int) -> list[float]:
     """Seconds for each repeat of the job's launches, by the device's own clock."""
-    with _on_device(device, job) as (_, steps):
+    with _on_device(device, job) as (_, steps, _):
         return device.time(steps, repeats)
 
 
 @contextmanager
 def _on_device(
     device: Device[Any, Any], job: Job
-) -> Iterator[tuple[dict[str, Any], list[Dispatch[Any, Any] | Draw[Any, Any]]]]:
+) -> Iterator[tuple[dict[str, Any], list[Dispatch[Any, Any] | Draw[Any, Any]], list[Pointers]]]:
     # A launch of no workgroups does nothing, and some drivers refuse it.
     launches = [launch for launch in job.launches if all(launch.groups)]
     kept = _by_device.setdefault(device, _Pipelines(device))
@@ -94,8 +97,30 @@ def _on_device(
         for name, texture in job.textures.items():
             allocations[name] = device.allocate_texture(texture)
             held.callback(device.free, allocations[name])
+        launches, pointers = _with_pointers(device, launches, job.buffers, allocations)
         loaded = zip(launches, pipelines, strict=True)
-        yield allocations, [_step(launch, pipeline, allocations) for launch, pipeline in loaded]
+        steps = [_step(launch, pipeline, allocations) for launch, pipeline in loaded]
+        yield allocations, steps, pointers
+
+
+def _with_pointers(
+    device: Device[Any, Any],
+    launches: list[Launch],
+    buffers: Mapping[str, Buffer],
+    allocations: Mapping[str, Any],
+) -> tuple[list[Launch], list[Pointers]]:
+    """Put the device's own addresses into the launches' constants, and into the buffers."""
+    from slangkit.verify.running.pointers import Pointers
+
+    by_buffers: dict[tuple[str, ...], Pointers] = {}
+    placed = []
+    for launch in launches:
+        among = tuple(launch.addressed.values())
+        if among and among not in by_buffers:
+            by_buffers[among] = Pointers(device, launch, buffers, allocations)
+            by_buffers[among].write_stored()
+        placed.append(by_buffers[among].placed(launch) if among else launch)
+    return placed, list(by_buffers.values())
 
 
 def _options(launch: Launch, job: Job) -> LoadOptions:

@@ -77,7 +77,8 @@ def _needed(trial: Trial) -> int:
         return running
     widened = sum(
         math.prod(plan.shape) * 8 if dtypes.is_float(plan.dtype) else plan.size
-        for plan in trial.bound.buffers
+        for buffer in trial.bound.buffers
+        for plan in buffer.parts
         if plan.spec.role != "scratch"
     )
     return max(running, held + widened)

@@ -151,7 +151,7 @@ class Runner:
             hard=hard,
             timeout=self.options.timeout,
             subgroup_size=self.options.subgroup_size,
-            simulated=bind(test, kernel, simulated, case).launches if simulated else (),
+            simulated=bind(test, kernel, simulated, case) if simulated else None,
         )
         return Prepared(replace(result, findings=tuple(objections), hash=shipped), trial)
 

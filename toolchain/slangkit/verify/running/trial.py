@@ -8,7 +8,6 @@ from typing import Any
 from slangkit.core.findings import Finding, Location
 from slangkit.manifest.model import Test
 from slangkit.verify.cases.binding import Bound
-from slangkit.verify.cases.launch import Launch
 from slangkit.verify.results import WrongMap
 
 
@@ -23,8 +22,8 @@ class Trial:
     hard: tuple[str, ...] = ()
     timeout: float = 60.0
     subgroup_size: int = 32
-    #: The same launches on SPIR-V, where the simulator is the reference.
-    simulated: tuple[Launch, ...] = ()
+    #: The same case on SPIR-V, where the simulator is the reference.
+    simulated: Bound | None = None
     #: Whether the evidence is to hold the case's arrays.
     dump: bool = False
 
