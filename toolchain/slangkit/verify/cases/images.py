@@ -26,7 +26,7 @@ Array = NDArray[Any]
 _OVERSHOOT = 1e-6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ImageBuffer(Buffer):
     """Its elements are level 0, which is the only level that a kernel can write."""
 
