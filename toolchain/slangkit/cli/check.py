@@ -57,7 +57,8 @@ def command(request: Request, lock_file: str | None, **given: Any) -> int:
         kernels = request.select(project)
         untested = _demand_tests(request, project, kernels)
         is_due = kernels or project.problems_among(request.selection)
-        is_spared = bool(request.selection.unchanged) and not is_due
+        has_functions = any(manifest.function_tests for manifest in project.manifests)
+        is_spared = (bool(request.selection.unchanged) or has_functions) and not is_due
         built = build.Built([], [], []) if is_spared else build.run(request, project, building)
         others = [*drifted, *untested, *built.failures]
         tested = test.run(request, project, testing, others, built.artifacts, is_gate=True)

@@ -82,8 +82,8 @@ class Request:
         report_by_cause(self.console, (f for problem in problems for f in problem.findings))
         self.doubts = macro_warnings(project, kernels, self.extra.defines)
         self.console.report(self.doubts)
-        records = [kernel.identity() for kernel in project.kernels] if self.selection else []
-        if kernels or problems or self.selection.unchanged:
+        records = [k.identity() for k in project.tested_kernels] if self.selection else []
+        if kernels or problems or self.selection.unchanged or self.selection.of(project.callers):
             self.doubts += self.report_filters(records, [p.known for p in project.problems])
         else:
             self.report_nothing(records)

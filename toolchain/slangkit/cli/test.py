@@ -181,11 +181,12 @@ def find_changes(project: Project, settings: Settings) -> Changes | None:
 
 def keep_changed(request: Request, project: Project, changes: Changes | None) -> None:
     """Narrow the request's selection. If that leaves nothing, `unchanged` tells why."""
-    selected = len(request.selection.of(project.kernels))
+    survey(project)  # It finds the kernels that call functions.
+    selected = len(request.selection.of(project.tested_kernels))
     if changes is None or not (selected or project.problems_among(request.selection)):
         return
     request.selection = replace(request.selection, unchanged=unchanged_ids(project, changes))
-    changed = len(request.selection.of(project.kernels))
+    changed = len(request.selection.of(project.tested_kernels))
     since = printable(f"changed since {changes.revision}")
     if changed or project.problems_among(request.selection):
         request.console.say(f"{changed:,} of {counted(selected, 'kernel')} {since}")
@@ -203,8 +204,9 @@ def run(
 ) -> Tested:
     """Test a scanned project and write the reports. A gate also wants stable kernels to run."""
     console, saved = request.console, _saved_timings(settings)
-    kernels, problems = request.select(project), project.problems_among(request.selection)
     subjects, refusals = survey(project, request.selection)
+    kernels = [*request.select(project), *request.selection.of(project.callers)]
+    problems = project.problems_among(request.selection)
     console.report(finding for refusal in refusals for finding in refusal.findings)
     with Runner(project, settings.options(request.jobs)) as runner:
         if subjects or problems or refusals:

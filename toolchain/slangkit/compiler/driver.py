@@ -24,6 +24,8 @@ def run(request: CompileRequest) -> Compiled:
         compiled.compiler = library().version
         if request.standalone:
             compiled.entries = [modes.make(translation, request.standalone)]
+        elif sources.unit.function:
+            compiled.entries = [translation.signature()]
         elif request.targets:
             compiled.entries = translation.build()
         else:

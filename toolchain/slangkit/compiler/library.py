@@ -137,7 +137,7 @@ def _method(instance: c_void_p, index: int, result: Any, *arguments: Any) -> Any
     return CFUNCTYPE(result, c_void_p, *arguments)(table[index])
 
 
-def _take(blob: c_void_p) -> bytes:
+def take_blob(blob: c_void_p) -> bytes:
     """Copy an `ISlangBlob`'s bytes and release it."""
     if not blob:
         return b""
@@ -158,7 +158,7 @@ class Invocation:
         """Needs `-whole-program`: an entry point's own blob comes back empty for some targets."""
         blob = c_void_p()
         self._api.spGetTargetCodeBlob(self._handle, target, byref(blob))
-        return _take(blob)
+        return take_blob(blob)
 
     def layout(self, target: int) -> int:
         """A handle for the functions in `Library.reflect`."""

@@ -111,7 +111,7 @@ class _Attempts:
         self._inputs: Inputs = {}
 
     def build(self, targets: tuple[str, ...], known: Compiled | None) -> Compiled:
-        if self._unit.is_wgsl:
+        if self._unit.is_wgsl or self._unit.function:
             return self._try()
         self._inputs = dict(known.inputs) if known else {}
         had = [target for entry in known.entries for target in entry.products] if known else []

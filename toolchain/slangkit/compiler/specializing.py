@@ -52,6 +52,16 @@ def generic_arguments(unit: Unit, entry: str, texts: Mapping[str, str]) -> list[
     return arguments
 
 
+def generic_parameters(text: str, function: str) -> list[str]:
+    """Those of the first function of that name, which may be a method."""
+    tokens = lex(text)
+    for index in range(1, len(tokens) - 1):
+        if tokens[index].text == function and tokens[index + 1].text == "<":
+            inside = tokens[index + 2 : closing(tokens, index + 1)]
+            return [parameter.name for parameter in _parameters(inside)]
+    return []
+
+
 def _generic_functions(text: str) -> Iterator[tuple[str, list[_GenericParameter]]]:
     """Those that return `void` or are marked as shaders, which all entry points do or are."""
     tokens = lex(text) if "<" in text else []
@@ -93,7 +103,7 @@ def _parameters(tokens: Sequence[Token]) -> list[_GenericParameter]:
 
 
 def exports(unit: Unit, texts: Mapping[str, str], main_module: str) -> str:
-    """The module that gives each of the unit's externs its value. `main_module` names the source."""
+    """The module that gives each extern its value. `main_module` names the source."""
     externs = {found.name: found for file, text in texts.items() for found in _externs(file, text)}
     main, *others = texts
     included = {name for text in texts.values() for name in _included(text)}

@@ -70,6 +70,7 @@ class Store:
             "generics": unit.generics,
             "externs": unit.externs,
             "conformances": unit.conformances,
+            "function": unit.function + unit.caller,
         }
 
     def _answer(self, unit: Unit, questions: list[str]) -> Inputs:

@@ -18,6 +18,7 @@ from slangkit.compiler.products import Entry, Product
 from slangkit.compiler.reflection import Reflected, reflect
 from slangkit.compiler.request import CompileRequest, Standalone
 from slangkit.compiler.sources import Sources, files_in
+from slangkit.compiler.unit import CALLER
 from slangkit.core.findings import Finding, Location, SlangkitError, errors
 from slangkit.core.records import to_data
 
@@ -49,7 +50,17 @@ class Translation:
                 return self.entries(invocation)
             except SlangkitError as error:
                 self.findings += error.findings
-        return self._sound_entries()
+        return [] if self.sources.unit.caller else self._sound_entries()
+
+    def signature(self) -> Entry:
+        """The unit's function, as an entry whose attributes are its signature."""
+        from slangkit.compiler.signatures import signature
+
+        name = self.sources.unit.function
+        with self.parse() as invocation:
+            self.hear(invocation)
+            found = signature(invocation.layout(0), name, self.sources.texts)
+        return Entry(name, "function", to_data(found), {"": list(astuple(found.location))}, None)
 
     def _sound_entries(self) -> list[Entry]:
         """Slang checks every marked entry point unless it is told one, so ask for each alone."""
@@ -74,7 +85,7 @@ class Translation:
 
         Unless the request names an entry point, the unit must have one. If not, this gives none.
         """
-        name = self.request.snapshot.entry
+        name = CALLER if self.sources.unit.caller else self.request.snapshot.entry
         chosen = [(name, self.request.stage)] if name else []
         with self.generate(chosen) as invocation:
             self.hear(invocation)
@@ -87,7 +98,7 @@ class Translation:
         return library().request([*start, *arguments, *self.sources.unit.flags], self.sources)
 
     def parse(self) -> AbstractContextManager[Invocation]:
-        return self.call(*_PARSE_ONLY)
+        return self.call(*(("-entry", CALLER) if self.sources.unit.caller else ()), *_PARSE_ONLY)
 
     def generate(self, chosen: Chosen) -> AbstractContextManager[Invocation]:
         arguments = self._arguments(chosen, self._made, self.sources.unit.flags)

@@ -17,6 +17,8 @@ from slangkit.core.text import decode
 #: The compiler's name for the folder of the modules that slangkit ships.
 SHIPPED = "slangkit-modules"
 SHIPPED_FOLDER = os.path.join(PACKAGE_FOLDER, "modules")
+#: The entry point that calls a function under test.
+CALLER = "slangkit_call"
 _LEVEL = re.compile(r"-[Og]\d?")
 
 
@@ -47,6 +49,10 @@ class Unit:
     generics: tuple[tuple[str, str], ...] = ()
     externs: tuple[tuple[str, str], ...] = ()
     conformances: tuple[Conformance, ...] = ()
+    #: A plain function. The unit then gives no entry point, but that function's signature.
+    function: str = ""
+    #: Text that follows the source's and holds `CALLER`, which is then the only entry point.
+    caller: str = ""
 
     @property
     def folder(self) -> str:
@@ -62,6 +68,7 @@ class Unit:
         if name == os.path.basename(self.source):
             for placeholder, value in self.replace:
                 text = text.replace(placeholder, value)
+            text += self.caller
         return text
 
     def name_of(self, path: str) -> str:

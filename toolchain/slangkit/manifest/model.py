@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from slangkit.core.findings import Location
 from slangkit.manifest.expressions import Expression
+
+if TYPE_CHECKING:
+    from slangkit.manifest.document import Node
 
 Value = str | int | float | bool
 Values = Mapping[str, Value]
@@ -323,6 +326,25 @@ class Test:
         return found
 
 
+@dataclass(frozen=True, eq=False)
+class FunctionTest:
+    """A test of a plain function. It becomes a `Test` once the function's signature is known."""
+
+    function: str
+    source: Pattern
+    generics: Mapping[str, tuple[Value, ...]]
+    written: Node
+
+    @property
+    def kernel(self) -> str:
+        """What it is reported under until then."""
+        return self.function
+
+    @property
+    def location(self) -> Location:
+        return self.written.location
+
+
 @dataclass(frozen=True)
 class Manifest:
     #: Empty for the sources named on the command line.
@@ -332,3 +354,4 @@ class Manifest:
     settings: Settings = Settings()
     rows: tuple[Row, ...] = ()
     tests: tuple[Test, ...] = ()
+    function_tests: tuple[FunctionTest, ...] = ()

@@ -9,6 +9,7 @@ from slangkit.core.targets import TARGETS
 from slangkit.manifest import document, limits, read_specializing, values
 from slangkit.manifest.document import Node
 from slangkit.manifest.model import IDENTITY, STATUSES, Manifest, Row, Settings, Test
+from slangkit.manifest.read_functions import read_function_test
 from slangkit.manifest.read_tests import read_test
 from slangkit.manifest.values import ABSENT
 
@@ -34,19 +35,21 @@ def read_manifest(path: str, data: bytes) -> Manifest:
         raise root.error("the manifest has no version", f"start it with `version: {VERSION}`")
     rows = tuple(map(_row, top.get("kernels", ABSENT).items()))
     parameters = {name for row in rows for name in row.parameters}
+    tests = top.get("tests", ABSENT).items()
     return Manifest(
         path,
         tuple(map(values.pattern, top.get("sources", ABSENT).items())),
         tuple(map(values.pattern, top.get("exclude", ABSENT).items())),
         _settings(top),
         rows,
-        tuple(_tests(top.get("tests", ABSENT), parameters)),
+        tuple(_tests([test for test in tests if "function" not in test.mapping()], parameters)),
+        tuple(read_function_test(test) for test in tests if "function" in test.mapping()),
     )
 
 
-def _tests(node: Node, parameters: set[str]) -> Iterator[Test]:
+def _tests(items: list[Node], parameters: set[str]) -> Iterator[Test]:
     left = limits.CASES_PER_MANIFEST
-    for item in node.items():
+    for item in items:
         test = read_test(item, parameters)
         if (left := left - len(test.cases) - len(test.bench.cases if test.bench else ())) < 0:
             limit = limits.CASES_PER_MANIFEST

@@ -67,10 +67,12 @@ class Project:
     ) -> None:
         self.disk, self.progress = disk or Disk(), progress
         self.manifests = paths.load(given, self.disk)
+        #: The command line's settings, which lie over every manifest's.
+        self.extra = extra or Settings()
         self.recipes: list[Recipe] = []
         sources: list[str] = []
         for manifest in self.manifests:
-            recipes, found = expand(manifest, extra or Settings(), self.disk)
+            recipes, found = expand(manifest, self.extra, self.disk)
             self.recipes += recipes
             sources += found
         self.compiler = Compiler(Tree(sources), self.disk, validators, jobs)
@@ -78,6 +80,8 @@ class Project:
         #: The deepest folder that holds it all. Stored paths count from here.
         self.root = os.path.commonpath(list(folders)) if folders else os.getcwd()
         self.kernels: list[Kernel] = []
+        #: The kernels that call tested functions, once the tests have been surveyed.
+        self.callers: list[Kernel] = []
         #: The kernels whose domain is their path, because their default ids were the same.
         self.named_by_path: set[Kernel] = set()
         self._given_root = ids.root_of(given or paths.default_paths(self.disk))
@@ -155,6 +159,11 @@ class Project:
                     failures = [replace(finding, kind="compile") for finding in error.findings]
                     self.problems.append(Problem(recipe, tuple(failures), recipe.attributes()))
         return kernels
+
+    @property
+    def tested_kernels(self) -> list[Kernel]:
+        """All that a test run may select."""
+        return [*self.kernels, *self.callers]
 
     def kernels_in(self, manifest: Manifest) -> list[Kernel]:
         """What a manifest's tests may name: its own kernels, or all if it lists no source."""

@@ -66,7 +66,7 @@ def _git(folder: str, *arguments: str, check: bool = True) -> str:
 def unchanged_ids(project: Project, changes: Changes) -> frozenset[str]:
     """Of the kernels, and of the sources that gave none, those that no change reaches."""
     units = {problem.recipe.unit() for problem in project.problems}
-    units.update(kernel.unit for kernel in project.kernels)
+    units.update(kernel.unit for kernel in project.tested_kernels)
     compiled = project.compile(dict.fromkeys(units, ()), "compiling")
 
     def differs(unit: Unit) -> bool:
@@ -76,7 +76,7 @@ def unchanged_ids(project: Project, changes: Changes) -> frozenset[str]:
         return changes.touch([unit.source, *map(unit.path_of, names)])
 
     edited = {unit for unit in units if differs(unit)}
-    rebuilt = {kernel for kernel in project.kernels if kernel.unit in edited}
+    rebuilt = {kernel for kernel in project.tested_kernels if kernel.unit in edited}
     for manifest in project.manifests:
         if not manifest.path:
             continue
@@ -94,7 +94,7 @@ def unchanged_ids(project: Project, changes: Changes) -> frozenset[str]:
         manifest_path = problem.recipe.manifest.path
         if problem.recipe.unit() in edited or changes.touch(filter(None, [manifest_path])):
             changed.add(problem.id)
-    every = [*(kernel.id for kernel in project.kernels), *(p.id for p in project.problems)]
+    every = [*(kernel.id for kernel in project.tested_kernels), *(p.id for p in project.problems)]
     return frozenset(every).difference(changed)
 
 

@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from slangkit.core.findings import Finding, Location, UsageError, usage_error
-from slangkit.manifest.model import Manifest, Step, Test, Value, Values
+from slangkit.manifest.model import FunctionTest, Manifest, Step, Test, Value, Values
 from slangkit.registry import query
+from slangkit.registry.callers import callers_of
 from slangkit.registry.kernel import TUNED_FROM, Kernel
 from slangkit.registry.project import Project
 from slangkit.registry.query import Selection
 from slangkit.verify.cases import unused
 from slangkit.verify.cases.binding import check_names, with_let
 from slangkit.verify.cases.built import disagreements
+from slangkit.verify.cases.functions import caller_test
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ class Subject:
 class Refusal:
     """A test that does not fit its kernels, and so cannot run."""
 
-    test: Test
+    test: Test | FunctionTest
     findings: tuple[Finding, ...]
 
 
@@ -70,18 +72,30 @@ def survey(
     refusals = []
     for manifest in project.manifests:
         found: list[Subject] = []
-        for test in manifest.tests:
+        tests: tuple[Test | FunctionTest, ...] = (*manifest.tests, *manifest.function_tests)
+        for test in sorted(tests, key=lambda test: test.location):
             try:
-                found += _subjects(project, manifest, test)
+                if isinstance(test, FunctionTest):
+                    found += _function_subjects(project, manifest, test)
+                else:
+                    found += _subjects(project, project.kernels_in(manifest), test)
             except UsageError as error:
                 refusals.append(Refusal(test, error.findings))
         subjects += _sharing_values(found)
+    project.callers = [subject.kernel for subject in subjects if subject.kernel.unit.caller]
     chosen = set((selection or Selection()).of({subject.kernel for subject in subjects}))
     return [subject for subject in subjects if subject.kernel in chosen], refusals
 
 
-def _subjects(project: Project, manifest: Manifest, test: Test) -> list[Subject]:
-    every = project.kernels_in(manifest)
+def _function_subjects(project: Project, manifest: Manifest, test: FunctionTest) -> list[Subject]:
+    return [
+        subject
+        for caller in callers_of(project, manifest, test)
+        for subject in _subjects(project, [caller.kernel], caller_test(test, caller))
+    ]
+
+
+def _subjects(project: Project, every: Sequence[Kernel], test: Test) -> list[Subject]:
     # A kernel that tuning made has the tests of the one that it was made from, and no others.
     kernels = [kernel for kernel in every if TUNED_FROM not in kernel.attributes]
     patterns = [test.kernel, *(step.kernel for step in test.steps if step.kernel)]

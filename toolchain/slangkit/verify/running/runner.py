@@ -17,6 +17,7 @@ from slangkit.manifest.model import Values
 from slangkit.registry.kernel import Kernel
 from slangkit.registry.project import Project
 from slangkit.verify.cases.binding import bind, broken_condition, clash, program_of, with_let
+from slangkit.verify.cases.functions import without_caller
 from slangkit.verify.cases.reserved import HARD, HARD_KINDS, SEED
 from slangkit.verify.cases.subjects import Subject
 from slangkit.verify.results import SHIPPED, Result
@@ -225,11 +226,15 @@ def gather(trial: Trial, worker: Worker) -> Evidence:
         # A worker that replaces a lost one opens its device on time of its own.
         if isinstance(why := catalog.probe(trial.device, worker), Finding):
             return Evidence((replace(why, kind="crash", location=trial.location),))
-        return worker.call(_attempt, trial, timeout=time_limit(trial))
+        evidence = worker.call(_attempt, trial, timeout=time_limit(trial))
     except WorkerLost as lost:
         return Evidence((replace(lost.findings[0], location=trial.location),))
     except UsageError as error:
         return Evidence(error.findings, answered=False)
+    if any(launch.program.source.unit.caller for launch in trial.bound.launches):
+        findings = (without_caller(finding, trial.location) for finding in evidence.findings)
+        return replace(evidence, findings=tuple(findings))
+    return evidence
 
 
 def conclude(result: Result, evidence: Evidence) -> Result:
