@@ -10,7 +10,7 @@ import pytest
 from slangkit.core import dtypes
 from slangkit.core.findings import UsageError
 from slangkit.core.targets import DEVICES, TARGETS
-from slangkit.manifest import document, limits, model, read, read_tests
+from slangkit.manifest import document, limits, model, read, read_functions, read_tests
 from slangkit.manifest.paths import TEMPLATE
 from support import slangkit
 
@@ -130,3 +130,10 @@ def test_it_refuses_what_the_reader_refuses(right, wrong):
     assert complaints(text)
     with pytest.raises(UsageError):
         read.read_manifest("m.yaml", text.encode())
+
+
+def test_it_knows_a_functions_test():
+    assert set(PARTS["functionTest"]["properties"]) == set(read_functions.FUNCTION_KEYS)
+    test = "version: 1\ntests: [{function: f, source: a.slang, count: [1, 9], reference: r.py:f,"
+    assert complaints(test + "arguments: {x: {fill: {uniform: [0, 1]}}}, let: {m: 2}}]") == []
+    assert complaints(test + "arguments: {x: {shape: [1]}}}]")

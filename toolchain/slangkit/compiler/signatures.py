@@ -77,7 +77,7 @@ def signature(layout: int, wanted: str, texts: Mapping[str, str]) -> Signature:
     if api.Function_GetGenericContainer(function) and "<" not in path:
         hint = f"give its arguments, as in `{path}<float>`, or under `generics`"
         raise compile_error(f"'{path}' is generic", place, hint)
-    if name == _CONSTRUCTOR:
+    if owner_type and name == _CONSTRUCTOR:
         return Signature(owner, (*parameters, _argument(RESULT, owner_type, "out")), place)
     result_type = api.Function_GetResultType(function)
     is_void = api.Type_GetKind(result_type) == _SCALAR and _scalar(result_type) == _VOID
