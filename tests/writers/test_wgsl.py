@@ -200,3 +200,40 @@ def test_what_webgpu_cannot_express_is_refused_at_its_line_with_a_way_out(cause)
     (finding,) = raised.value.findings
     assert finding.kind == "unsupported" and cause in finding.message and finding.hint
     assert source.splitlines()[finding.location.line - 1] == statement
+
+
+TICKETS = "RWStructuredBuffer<uint> part, y; RWStructuredBuffer<Atomic<uint>> ticket;"
+ORDERED = "ticket[0].add(1, MemoryOrder.AcquireRelease)"
+#: Declarations, flags, a body that hands data over in order, and a twin that hands nothing over.
+HANDOFFS = {
+    "atomic data": (
+        (TICKETS, ()),
+        "InterlockedAdd(part[0], i); DeviceMemoryBarrier();"
+        "if (ticket[0].add(1) == 7) InterlockedOr(part[0], 0, y[0]);",
+        "InterlockedAdd(part[0], i); DeviceMemoryBarrier(); y[i] = ticket[0].add(1);",
+    ),
+    "the Vulkan memory model": (
+        ("globallycoherent RWByteAddressBuffer c;" + TICKETS, ("-capability", "vk_mem_model")),
+        "c.Store(i * 4, 1); DeviceMemoryBarrier(); if (ticket[0].add(1) == 7) y[0] = c.Load(0);",
+        "part[i] = 1; DeviceMemoryBarrier(); if (ticket[0].add(1) == 7) y[0] = part[i];",
+    ),
+    "an ordered atomic": (
+        ("globallycoherent RWByteAddressBuffer c;" + TICKETS, ()),
+        f"c.Store(i * 4, 1); if ({ORDERED} == 7) y[0] = c.Load(0);",
+        f"c.Store(i * 4, 1); y[i] = {ORDERED};",
+    ),
+    "shared memory": (
+        ("groupshared uint s[64];" + TICKETS, ()),
+        f"s[lane] = i; if ({ORDERED} == 63) y[0] = s[0];",
+        f"s[lane] = i; GroupMemoryBarrierWithGroupSync(); if ({ORDERED} == 63) y[0] = s[0];",
+    ),
+}
+
+
+@pytest.mark.parametrize("way", HANDOFFS)
+def test_a_handoff_that_wgsl_cannot_order_is_refused(way):
+    (declarations, flags), handoff, twin = HANDOFFS[way]
+    assert "atomicAdd" in wgsl(kernel(declarations, twin), flags)
+    with pytest.raises(SlangkitError, match="between workgroups") as raised:
+        wgsl(kernel(declarations, handoff), flags)
+    assert raised.value.findings[0].location.line == 5

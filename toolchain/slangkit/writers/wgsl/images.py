@@ -91,6 +91,8 @@ class Images:
         """Write `op` once for each texture and sampler that an array's index may choose."""
         out, handle = self._out, self._pointers.handle(op.args[0])
         texture = self._textures.variables[handle[0].root]
+        if op.id in self._textures.idle_reads:
+            return four_channels(literal(op.type.dtype, 0))
         names = [texture.names]
         if op.name in _SAMPLES:
             names.append(self._textures.samplers[handle[1].root])

@@ -20,15 +20,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from slangkit.core.findings import Finding, Location, unsupported
+from slangkit.core.findings import Finding, Location, SlangkitError, unsupported
 from slangkit.interface.model import Interface
 from slangkit.interface.wgsl.features import number_features
 from slangkit.spirv.module import EntryPoint, Module
 from slangkit.spirv.names import EXECUTION_MODES, LOCAL_SIZE_ID
-from slangkit.writers.structured import barriers, discards, jumps, nesting, tables
+from slangkit.writers.structured import barriers, discards, handoffs, jumps, nesting, tables
 from slangkit.writers.structured.pointers import Pointers
 from slangkit.writers.structured.structure import structure
-from slangkit.writers.structured.tree import Symbols
+from slangkit.writers.structured.tree import BARRIERS, Op, Symbols
 from slangkit.writers.wgsl import capacity
 from slangkit.writers.wgsl.constants import Constants, derived
 from slangkit.writers.wgsl.draft import INDENT, Draft
@@ -115,6 +115,8 @@ def _lower(
         body, pointers = with_shared_tables, Pointers(symbols, with_shared_tables)
     constants = Constants(out, interface.specialization)
     resources = Resources(out, constants, pointers, body, interface, rules)
+    if release := handoffs.first_release(symbols, body, pointers, resources.coherent):
+        raise _unordered(release)
     stage = Stage(out, pointers, body, bool(rules and rules.inverts_y))
     if out.stage == "compute":
         body = barriers.make_uniform(symbols, body, pointers, resources.surroundings())
@@ -133,6 +135,15 @@ def _lower(
     interface = replace(resources.interface, entry=name, subgroup_size=subgroup_size)
     interface = replace(interface, shared_bytes=resources.shared_bytes)
     return _assemble(out, interface, attributes, stage.result_type)
+
+
+def _unordered(release: Op) -> SlangkitError:
+    if release.name in BARRIERS:
+        message = "WGSL has no fence that orders memory between workgroups"
+        return unsupported(message, release.location, "split the kernel into two dispatches")
+    message = "WGSL's atomics are relaxed, so this one cannot hand over what was written before it"
+    hint = "use a barrier within a workgroup, and two dispatches between workgroups"
+    return unsupported(message, release.location, hint)
 
 
 def _workgroup_size(

@@ -14,6 +14,7 @@ from slangkit.core.findings import Location
 from slangkit.interface.model import Arena, Binding, ConstantBlock, Interface
 from slangkit.interface.types import Array, Image, Sampler
 from slangkit.spirv.types import Type, natural_layout, round_up
+from slangkit.writers.structured.handoffs import coherent_roots
 from slangkit.writers.structured.pointers import (
     ANY_BUFFER,
     ARRAYS,
@@ -64,6 +65,7 @@ class Resources:
         self.homes: dict[int, Home] = {}
         self.named: dict[int, Expr] = {}
         self.table = ""
+        self.coherent = coherent_roots(out.symbols, body, pointers)
         self.shared_bytes = 0
         self._accesses: dict[int, list[Touch]] = defaultdict(list)
         self._first_use: dict[int, Location | None] = {}
@@ -91,17 +93,13 @@ class Resources:
 
     def surroundings(self) -> Surroundings:
         """How alike the threads' loads from each buffer are, for the analysis of barriers."""
-        levels = {}
+        levels = dict.fromkeys(self.coherent, VARYING)
         for root, home in self.homes.items():
             if home.memory.coherent:
                 levels[root] = VARYING
             elif home.memory.writable:
                 levels[root] = SAME
         return Surroundings(self.interface.workgroup_size, levels)
-
-    def has_coherent(self) -> bool:
-        """Whether any buffer or image is to show what other workgroups store."""
-        return any(map(self._is_coherent, (*self.homes, *self.textures.variables)))
 
     def _sort(self, root: int, storage: str, held: Type) -> None:
         self._out.location = self._first_use.get(root)
@@ -131,8 +129,10 @@ class Resources:
         for root, name in self.textures.texel_buffers.items():
             (binding,) = changed[name]
             group, number = self._places.claim(name)
+            if self._out.stage == "vertex" and binding.descriptor == "storage-texel-buffer":
+                group, number = self._places.spare(group)  # Other stages may write to it.
             memory = FlatArray(self._out.names.new(name), binding.writable)
-            memory.coherent = self._is_coherent(root)
+            memory.coherent = root in self.coherent
             memory.atomic = any(touch.mode == "atomic" for touch in self._accesses[root])
             memory.atomic |= memory.coherent and memory.writable
             self._declare_storage((group, number), memory)
@@ -233,10 +233,6 @@ class Resources:
         self.homes.update(dict.fromkeys(roots, Home(memory, layout=layout)))
         return [replace(b, writable=memory.writable, set=slot[0], binding=slot[1]) for b in views]
 
-    def _is_coherent(self, root: int) -> bool:
-        marks = self._symbols.module.decorations.get(root, {})
-        return "Coherent" in marks or "Volatile" in marks
-
     def _storage(
         self, wish: str, views: list[Binding], roots: list[int], layout: Type | None = None
     ) -> FlatArray:
@@ -247,7 +243,7 @@ class Resources:
             for touch in touches:
                 if touch.mode in ("store", "atomic"):
                     raise self._out.refuse_write(touch.location)
-        memory.coherent = any(map(self._is_coherent, roots))
+        memory.coherent = not self.coherent.isdisjoint(roots)
         memory.suit(self._symbols, touches)
         return memory
 

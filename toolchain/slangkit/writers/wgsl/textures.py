@@ -42,11 +42,13 @@ class Textures:
     """Declares all but texel buffers, which are flat memory and only get their type here."""
 
     def __init__(self, out: Draft, places: Places, pointers: Pointers, body: Body) -> None:
-        self._out, self._places = out, places
+        self._out, self._places, self._body = out, places, body
         self.variables: dict[int, TextureVariable] = {}
         self.samplers: dict[int, list[str]] = {}
         #: The name of each texel buffer's binding, by root.
         self.texel_buffers: dict[int, str] = {}
+        #: The reads of which only channels that the format lacks are kept, as in `t[p].xy = v`.
+        self.idle_reads: set[int] = set()
         #: The operations on each image, and those through each sampler, by root.
         self.uses: dict[int, list[Op]] = defaultdict(list)
         self._sampler_uses: dict[int, list[Op]] = defaultdict(list)
@@ -127,13 +129,15 @@ class Textures:
     def _access(self, image: Image, uses: list[Op]) -> Access:
         out = self._out
         writes = [op for op in uses if op.name in ("ImageWrite", "ImageTexelPointer")]
-        reads = [op for op in uses if op.name in ("ImageRead", "ImageTexelPointer")]
+        reads = [op for op in uses if op.name == "ImageRead"]
         if out.stage == "vertex":
             if writes:
                 raise out.refuse_write(writes[0].location)
             return "read"
         if image.dimension == "buffer":
             return "read-write" if writes else "read"
+        self.idle_reads |= _idle(reads, self._body, FORMATS[image.format or ""].channels)
+        reads = [op for op in reads if op.id not in self.idle_reads]
         if not reads:
             return "write" if image.access != "read" else "read"
         if not writes:
@@ -182,6 +186,8 @@ class Textures:
     def _variables(self, binding: Binding, type_name: str) -> tuple[Binding, list[str]]:
         length = binding.count or 1
         group, first = self._places.claim(binding.name, binding.set or 0, length)
+        if self._out.stage == "vertex" and binding.descriptor in _STORAGE:
+            group, first = self._places.spare(group, length)  # Other stages may write to it.
         names = []
         for index in range(length):
             names.append(
@@ -196,6 +202,24 @@ def split_sampler(whole: Binding) -> Binding:
     sampler = Sampler(bool(whole.image and whole.image.depth))
     named = replace(whole, name=f"{whole.name}.sampler", kind="sampler", implicit="sampler")
     return replace(named, type=sampler, descriptor="sampler")
+
+
+def _idle(reads: list[Op], body: Body, channels: int) -> set[int]:
+    idle = {op.id for op in reads if op.type.count == 4}
+    for op in operations(body) if idle else ():
+        for position, value in enumerate(op.args):
+            if value in idle and any(lane < channels for lane in _lanes_taken(op, position)):
+                idle.remove(value)
+    return idle
+
+
+def _lanes_taken(op: Op, position: int) -> list[int]:
+    """Which lanes of a texel an operation takes, if that is its operand at this position."""
+    if op.name == "VectorShuffle" and position == 0:
+        return [lane for lane in op.literals if lane < 4]
+    if op.name == "CompositeInsert" and position == 1:
+        return [lane for lane in range(4) if lane not in op.literals]
+    return [0, 1, 2, 3]
 
 
 def _needs_2d(image: Image, uses: list[Op]) -> bool:

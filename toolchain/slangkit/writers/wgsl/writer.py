@@ -47,7 +47,7 @@ from slangkit.writers.wgsl.stages import Stage
 from slangkit.writers.wgsl.texel_buffers import TexelBuffers
 
 _LONGEST_FOLD = 70
-_WORKGROUP_SCOPE, _BUFFER_MEMORY, _SHARED_MEMORY, _IMAGE_MEMORY = 2, 0x40, 0x100, 0x800
+_BUFFER_MEMORY, _SHARED_MEMORY, _IMAGE_MEMORY = 0x40, 0x100, 0x800
 #: Operations whose results depend on where they stand.
 _PINNED = ("Atomic", subgroups.PREFIX, "Agree", "Vote", DISCARD, *floats.DERIVATIVES)
 _PINNED += ("ImageRead", "ImageSampleImplicit", "ImageSampleDrefImplicit")
@@ -279,18 +279,12 @@ class Writer:
 
     def _barrier(self, op: Op) -> None:
         """WGSL has only barriers for a whole workgroup, so a weaker one is strengthened."""
-        scope, semantics = (self._symbols.known(arg) or 0 for arg in op.args[-2:])
+        semantics = self._symbols.known(op.args[-1]) or 0
         if self._out.stage != "compute":
             raise self._out.refuse("WGSL has barriers only in compute kernels")
         textures = self._resources.textures
         if semantics & _IMAGE_MEMORY and textures.texel_buffers:
             semantics |= _BUFFER_MEMORY
-        reaches_others = scope < _WORKGROUP_SCOPE and semantics & (_BUFFER_MEMORY | _IMAGE_MEMORY)
-        if reaches_others and self._resources.has_coherent():
-            raise self._out.refuse(
-                "WGSL has no fence that orders memory between workgroups",
-                "split the kernel into two dispatches",
-            )
         images = (texture.image for texture in textures.variables.values() if texture.names)
         if semantics & _IMAGE_MEMORY and any(image.access == "read-write" for image in images):
             self._out.line("textureBarrier();")
