@@ -81,7 +81,7 @@ def _interface_of(product: Product | None) -> Interface | None:
 
 
 def _product(target: str, code: bytes, interface: Interface, lines: bytes = b"") -> Product:
-    interface = replace(interface, limits=beyond_baseline(target, interface))
+    interface = replace(interface, limits=beyond_baseline(target, interface, code))
     product = Product(digest(code), to_data(interface), body=code, lines=lines)
     product.interface = interface
     if target == "cuda" and (split := code.find(b"\n#line ")) > _LARGE_PRELUDE:

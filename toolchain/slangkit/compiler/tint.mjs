@@ -1,10 +1,10 @@
 // Validates WGSL with Tint, on Dawn's null backend, which needs no driver.
 // The argument is the entry file of the npm package `webgpu`. Each line of input is a request in
-// JSON, as tint.py writes it, and each line of output is the answer.
+// JSON, as tint.py and dawn_pipelines.py write it, and each line of output is the answer.
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
 
-const { create, globals } = await import(pathToFileURL(process.argv[2]));
+const { create } = await import(pathToFileURL(process.argv[2]));
 // Dawn crashes if this is collected while its device lives.
 globalThis.gpu = create(["backend=null"]);
 const offered = await globalThis.gpu.requestAdapter();
@@ -27,11 +27,20 @@ async function deviceWith(features, limits) {
 
 function layoutOf(device, groups) {
   if (!groups) return "auto";
-  const visibility = globals.GPUShaderStage.COMPUTE;
-  const bindGroupLayouts = groups.map((entries) =>
-    device.createBindGroupLayout({ entries: entries.map((entry) => ({ ...entry, visibility })) }),
-  );
+  const bindGroupLayouts = groups.map((entries) => device.createBindGroupLayout({ entries }));
   return device.createPipelineLayout({ bindGroupLayouts });
+}
+
+// `module` is that of `judged`, the code whose messages are wanted.
+function makePipeline(device, { groups, stages }, judged, module) {
+  const descriptor = { layout: layoutOf(device, groups) };
+  for (const [name, { code, ...stage }] of Object.entries(stages)) {
+    const own = code === judged ? module : device.createShaderModule({ code });
+    descriptor[name] = { ...stage, module: own };
+  }
+  if (descriptor.compute) return device.createComputePipeline(descriptor);
+  const depthStencil = { format: "depth32float", depthWriteEnabled: true, depthCompare: "less" };
+  return device.createRenderPipeline({ ...descriptor, depthStencil });
 }
 
 async function answer({ code, pipeline }) {
@@ -39,10 +48,7 @@ async function answer({ code, pipeline }) {
   const device = await deviceWith(pipeline?.features ?? [...offered.features], limits);
   device.pushErrorScope("validation");
   const module = device.createShaderModule({ code });
-  if (pipeline) {
-    const compute = { module, entryPoint: pipeline.entry, constants: pipeline.constants };
-    device.createComputePipeline({ layout: layoutOf(device, pipeline.groups), compute });
-  }
+  if (pipeline) makePipeline(device, pipeline, code, module);
   const [info, error] = await Promise.all([module.getCompilationInfo(), device.popErrorScope()]);
   const messages = [...info.messages].map((m) => [m.type, m.message, m.lineNum, m.linePos]);
   const lacking = limits.filter(([name, n]) => n > offered.limits[name]);

@@ -1,9 +1,9 @@
 """Tint, the WGSL compiler of Chrome, through node and the npm package `webgpu`.
 
-A compute kernel must make a pipeline in Dawn, on a device with just the features and limits that
-its Interface lists, and with a layout made from that Interface. Any other stage is checked as a
-module. Dawn's null adapter has only WebGPU's baseline limits, so it refuses a kernel that lists
-more. That refusal is then read for Dawn's own count, which must lie within the listed limit.
+An entry point must make a pipeline in Dawn, on a device with just the features and limits that its
+Interface lists, and with a layout made from that Interface. Dawn's null adapter has only WebGPU's
+baseline limits, so it refuses a shader that lists more. That refusal is then read for Dawn's own
+count, which must lie within the listed limit.
 """
 
 from __future__ import annotations
@@ -21,10 +21,9 @@ from typing import TYPE_CHECKING, Any
 
 from slangkit.core.findings import Finding, Location, Note, errors, unsupported
 from slangkit.core.workers import WorkerLost
-from slangkit.interface.wgsl.features import WEBGPU_NAMES
-from slangkit.interface.wgsl.groups import layout_entries
 
 if TYPE_CHECKING:
+    from slangkit.compiler.dawn_pipelines import WgslStage
     from slangkit.interface.model import Interface
 
 _SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "tint.mjs")
@@ -32,8 +31,6 @@ _REPLY = b"tint:"
 _WORKGROUP_SIZE = re.compile(r"@workgroup_size\([^()]*\)")
 #: Within the baseline, and a multiple of every subgroup size.
 _SMALL_WORKGROUP = "@workgroup_size(128)"
-#: Dawn counts a layout's groups before all else, so more than this would tell nothing new.
-_MOST_GROUPS = 64
 TIME_LIMIT = 60.0
 HOW_TO_INSTALL = "install node, then run `npm install webgpu` in the project"
 
@@ -88,16 +85,24 @@ class Tint:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = self._start()
 
-    def check(self, text: str, interface: Interface | None = None) -> list[Finding]:
-        """The errors and warnings. Raises `WorkerLost` if a fresh process cannot answer."""
-        if interface is None or interface.stage != "compute":
+    def check(
+        self, text: str, interface: Interface | None = None, partner: WgslStage | None = None
+    ) -> list[Finding]:
+        """The errors and warnings. Raises `WorkerLost` if a fresh process cannot answer.
+
+        With no `interface` it is checked as a module. A `partner` is a pipeline's other stage.
+        """
+        if interface is None:
             return self._judge(text, None)
-        pipeline = _pipeline(interface)
-        findings = self._judge(text, pipeline)
+        from slangkit.compiler.dawn_pipelines import WgslStage, pipeline
+
+        others = [partner] if partner else []
+        findings = self._judge(text, pipeline([WgslStage(text, interface), *others]))
         has_large_workgroup = any("Storage" not in n and "Compute" in n for n in interface.limits)
         if has_large_workgroup and not errors(findings):
             # Dawn stops at its first objection. A smaller workgroup lets it go on to the rest.
-            findings += errors(self._judge(_WORKGROUP_SIZE.sub(_SMALL_WORKGROUP, text), pipeline))
+            text = _WORKGROUP_SIZE.sub(_SMALL_WORKGROUP, text)
+            findings += errors(self._judge(text, pipeline([WgslStage(text, interface)])))
         return findings
 
     def _judge(self, text: str, pipeline: dict[str, Any] | None) -> list[Finding]:
@@ -139,39 +144,20 @@ class Tint:
             process.wait()
 
 
-def _pipeline(interface: Interface) -> dict[str, Any]:
-    """What a host would ask of WebGPU, knowing only the Interface."""
-    unset = [constant for constant in interface.specialization if constant.default is None]
-    return {
-        "entry": interface.entry,
-        "features": [WEBGPU_NAMES.get(feature, feature) for feature in interface.features],
-        "limits": interface.limits,
-        "constants": {each.name if each.id is None else each.id: 1 for each in unset},
-        "groups": _bind_groups(interface),
-    }
-
-
-def _bind_groups(interface: Interface) -> list[list[dict[str, Any]]] | None:
-    """Each group's layout entries. None leaves it to Dawn, where the Interface cannot say."""
-    entries = layout_entries(interface)
-    if not all(entries.values()) or any(block.kind != "uniform" for block in interface.constants):
-        return None
-    count = max((group + 1 for group, _ in entries), default=0)
-    return [
-        [{"binding": n, **entry} for (at, n), entry in entries.items() if at == group]
-        for group in range(min(count, _MOST_GROUPS))
-    ]
-
-
 def _is_within(listed: Mapping[str, int], lacking: Mapping[str, int], refusal: str) -> bool:
     """Whether Dawn objects only to an amount that a listed limit covers.
 
-    Such a refusal opens with the adapter's limit and the amount that Dawn counted. Only those
-    numbers are read, since the words around them change between Dawn's releases.
+    Such a refusal opens with the adapter's limit and the amount that Dawn counted, or is a list
+    of such lines. Only the numbers are read, since the words change between Dawn's releases.
     """
-    numbers = [int(number) for number in re.findall(r"\b\d+\b", refusal.partition("\n")[0])]
-    covered = [listed[name] for name, offered in lacking.items() if offered in numbers]
-    return bool(covered) and max(numbers) <= max(covered)
+    first, *rest = refusal.partition("\n - While")[0].splitlines()
+    listing = [line for line in rest if line.startswith(" - ")] if first.endswith(":") else []
+    for line in listing or [first]:
+        numbers = [int(number) for number in re.findall(r"\b\d+\b", line)]
+        covered = [listed[name] for name, offered in lacking.items() if offered in numbers]
+        if not covered or max(numbers) > max(covered):
+            return False
+    return True
 
 
 def _ask(process: subprocess.Popen[bytes], request: bytes) -> tuple[Any, str]:

@@ -63,6 +63,9 @@ WEBGPU: Baseline = {
     "maxUniformBufferBindingSize": ("uniform bytes", 65536),
     "maxStorageBufferBindingSize": ("element bytes", 1 << 27),
     "maxImmediateSize": ("push bytes", 64),
+    "maxVertexAttributes": ("vertex inputs", 16),
+    "maxInterStageShaderVariables": ("varyings", 16),
+    "maxColorAttachments": ("targets", 8),
     "maxBindGroups": ("sets", 4),
     "maxBindingsPerBindGroup": ("binding numbers", 1000),
 }
@@ -92,11 +95,18 @@ _COUNTS_AS = {
 }
 
 
-def beyond_baseline(target: str, interface: Interface) -> dict[str, int]:
-    """The limits that a device must raise above its target's minimum to run this."""
+def beyond_baseline(target: str, interface: Interface, code: bytes = b"") -> dict[str, int]:
+    """The limits that a device must raise above its target's minimum to run this.
+
+    Given the `code` of WGSL, its inputs, varyings and targets are counted too.
+    """
     uses = _sizes(interface) | _counts(
         _as_bound_by_webgpu(interface) if target == "wgsl" else interface
     )
+    if target == "wgsl" and code and interface.stage != "compute":
+        from slangkit.interface.wgsl.signature import read_signature
+
+        uses |= read_signature(code.decode(), interface.entry).uses(interface.stage)
     baseline = BASELINES.get(target, {})
     return {name: uses[use] for name, (use, least) in baseline.items() if uses.get(use, 0) > least}
 

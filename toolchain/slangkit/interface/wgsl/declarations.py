@@ -29,6 +29,8 @@ class Declaration:
     #: A variable's address space and access.
     space: tuple[str, ...] = ()
     members: list[Declaration] = field(default_factory=list)
+    #: What a function returns, as a member with no name.
+    result: Declaration | None = None
     #: The outer names that a function uses, and those that it gives to `arrayLength`.
     mentions: set[str] = field(default_factory=set)
     measures: set[str] = field(default_factory=set)
@@ -80,6 +82,9 @@ def _declaration(cursor: Cursor) -> Declaration:
     elif kind == "fn":
         cursor.expect("(")
         made.members = _members(cursor, ")")
+        if cursor.accept("-") and cursor.accept(">"):
+            marks = _attributes(cursor)
+            made.result = Declaration("member", made.name, marks, cursor.until("{"))
         cursor.until("{")
         cursor.take()
         _read_body(made, cursor.until("}"))
