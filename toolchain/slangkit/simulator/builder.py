@@ -15,7 +15,7 @@ from slangkit.simulator.causes import Cause
 from slangkit.simulator.coherence import Coherence
 from slangkit.simulator.events import IN_MODULE, Site, Verb
 from slangkit.simulator.gaps import lacking
-from slangkit.simulator.idioms import NarrowElements, lenient_results
+from slangkit.simulator.idioms import NarrowElements, awaited_atomics, lenient_results
 from slangkit.simulator.memory import DESCRIPTORS, Layout, lay_out
 from slangkit.simulator.program import Block, Registers, Step, Variable
 from slangkit.simulator.propagation import Rule, guarded, mixing
@@ -76,11 +76,11 @@ class Builder:
         parameters = [p for function in module.functions.values() for p in function.parameters]
         typed = (i for i in (*module.globals.values(), *parameters, *body) if i.type)
         self.type_of = {i.id: self.types.get(i.type) or Type(i.type, "Opaque") for i in typed}
-        #: Every word that is an operand, so an id that is not among them is unused.
-        self.operands = {word for instruction in body for word in instruction.args}
         self._lenient = lenient_results(module, self.type_of)
         self._coherence = Coherence(module, self.type_of)
         self.narrow = NarrowElements(module, library)
+        #: The atomic instructions whose results are used, by id.
+        self.awaited = awaited_atomics(body, self.narrow)
 
         #: The register of each id, in the call that is being inlined.
         self.ids: dict[int, int] = {}

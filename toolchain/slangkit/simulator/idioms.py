@@ -11,9 +11,11 @@ loads and stores can also be checked as those of any other element are.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from slangkit.spirv.module import Instruction, Module
+from slangkit.spirv.operands import id_positions
 from slangkit.spirv.types import Type
 
 _COPIES = {"Bitcast", "CopyObject", "CompositeExtract"}
@@ -98,3 +100,16 @@ class NarrowElements:
 
     def _is_in_module(self, instruction: Instruction) -> bool:
         return instruction.location is not None and instruction.location.file == self._file
+
+
+def awaited_atomics(body: Sequence[Instruction], narrow: NarrowElements) -> dict[int, Instruction]:
+    """The atomics whose results are used, by id. A narrow store only drops what it is given."""
+    atomics = {i.id: i for i in body if i.op.startswith("Atomic") and i.id and not narrow.stores(i)}
+    awaited = {}
+    for op, _, _, args, _ in body if atomics else ():
+        if atomics.keys().isdisjoint(args):
+            continue
+        # A literal, such as a component's index, may have the same number as an id.
+        used = args[:1] if op == "Switch" else [args[at] for at in id_positions(op, args)]
+        awaited.update({result: atomics[result] for result in used if result in atomics})
+    return awaited

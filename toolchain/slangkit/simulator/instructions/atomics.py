@@ -151,9 +151,7 @@ def _reach(builder: Builder, instruction: Instruction) -> int:
     def is_shared(atomic: Instruction) -> bool:
         return builder.type_of[atomic.args[0]].storage == "Workgroup"
 
-    atomics = (i for i in builder.module.instructions() if i.op.startswith("Atomic"))
-    awaited = (atomic for atomic in atomics if atomic.id and atomic.id in builder.operands)
-    if is_shared(instruction) not in map(is_shared, awaited):
+    if is_shared(instruction) not in map(is_shared, builder.awaited.values()):
         # No thread looks at what an atomic read from such memory, so none can acquire there.
         return THREAD
     return _scope(builder, instruction.args[1])
@@ -170,7 +168,7 @@ def _atomic(builder: Builder, instruction: Instruction) -> None:
     swaps = op == "CompareExchange"
     operand = builder.use(args[3 + swaps]) if len(args) > 3 else builder.fresh(dtype.type(1))
     comparator = builder.use(args[-1]) if swaps else operand
-    used = instruction.id in builder.operands and op != "Store"
+    used = instruction.id in builder.awaited
     verb: Any = "atomically reads" if op == "Load" else "atomically writes"
     site = builder.site("writes" if narrow else verb, instruction.id if swaps else 0)
     target = builder.define(instruction) if instruction.id else builder.fresh()
