@@ -108,13 +108,13 @@ def test_known_failures_warnings_and_bad_tests_are_pytests_own(project):
         tests:
           - {<<: *t, reference: "loud.py:loud", xfail: not yet}
           - {<<: *t, reference: "loud.py:loud"}
-          - {<<: *t, cases: {count: 1, scale: 1, spare: 1}}
+          - {<<: *t, cases: {count: 1, scale: 1, spare: 1}, tolerance: {atol: 99}}
           - {<<: *t, cases: {count: 0, scale: 1}}
           - {<<: *t, kernel: sapxy}
     """
     write(project, {"manifests/kernels.yaml": tests, "manifests/loud.py": loud})
     shown = run(project).stdout
-    assert "2 failed, 1 passed, 1 skipped, 1 xfailed, 1 warning" in shown
+    assert "2 failed, 1 passed, 1 skipped, 1 xfailed, 2 warnings" in shown
     assert "from the reference" in shown
     assert "nothing uses the value 'spare'" in shown
     assert "1 failed" in run(project, "--slangkit-strict", "-k", "spare").stdout

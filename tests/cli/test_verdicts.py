@@ -76,7 +76,7 @@ def test_let_and_specialization_constants_take_effect(run):
         assert result["compared"] == result["case"]["w"] * result["case"]["h"] + 1
 
 
-def test_a_value_that_nothing_uses_is_named_once_and_fails_under_strict(run):
+def test_a_value_that_nothing_uses_is_named_once(run):
     tests = [
         "cases: {n: [1, 2], factor: 3}",
         "cases: {n: 1}, let: {spare: 2 * n}",
@@ -85,7 +85,7 @@ def test_a_value_that_nothing_uses_is_named_once_and_fails_under_strict(run):
         "cases: *shared",
         "cases: {n: 1, other: 1}, reference: 'r.py:anything'",
     ]
-    done = run(tests)
+    done = run(tests, "--strict")
     assert done.returncode == 0
     assert [line for line in done.stderr.split("\n") if "warning" in line] == [
         "m.yaml:9: warning: nothing uses the value 'factor'",
@@ -93,8 +93,6 @@ def test_a_value_that_nothing_uses_is_named_once_and_fails_under_strict(run):
         "m.yaml:11: warning: nothing uses the value 'FACTOR'",
     ]
     assert "did you mean 'FACTOR'?" in done.stderr
-    strict = run(tests, "--strict")
-    assert (strict.returncode, strict.verdicts) == (1, ["fail"] * 4 + ["pass"] * 3)
 
 
 def test_a_bad_test_costs_only_its_own_results(run):
@@ -190,12 +188,11 @@ def test_dump_holds_the_first_case_that_fails(run, tmp_path):
         assert np.array_equal(arrays["y.expected"], 2 * arrays["x"])
 
 
-def test_a_filter_that_matches_nothing_fails_under_strict(run):
+def test_a_filter_that_matches_nothing_is_named_and_fails_no_gate(run):
     filters = ("--name", "right", "--name", "wrnog")
     done = run(["cases: {n: 1}"], *filters, "--strict")
-    assert (done.returncode, done.verdicts) == (1, ["pass"])
+    assert (done.returncode, done.verdicts) == (0, ["pass"])
     assert "warning: --name wrnog matches no kernel\n  hint: did you mean 'wrong'?" in done.stderr
-    assert done.junit.getroot().get("failures") == "1"
 
 
 def test_the_terminal_says_once_that_other_bytes_ran(run, need):

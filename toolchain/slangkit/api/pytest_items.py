@@ -97,10 +97,7 @@ class ManifestFile(pytest.File):
         for refusal in (r for r in refusals if r.test.location.file == str(self.path)):
             name = named(refusal.test.kernel, "manifest")
             yield ProblemItem.from_parent(self, name=name, findings=refusal.findings)
-        if doubts and self.config.option.slangkit_strict:
-            yield ProblemItem.from_parent(self, name="macros", findings=tuple(doubts))
-        else:
-            _warn(self, doubts)
+        _warn(self, doubts)
         for subject in (s for s in subjects if s.test.location.file == str(self.path)):
             for device in devices:
                 for case in subject.test.cases:

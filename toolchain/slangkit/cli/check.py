@@ -38,7 +38,7 @@ def command(request: Request, lock_file: str | None, **given: Any) -> int:
       slangkit check --strict -d sim --junit results.xml --shard 1/4
       slangkit check --changed-since origin/main
 
-    With --strict, a warning about a test or a filter fails too, and so does a stable kernel
+    With --strict, a tolerance that zeros would meet fails too, and so does a stable kernel
     that skipped all its cases.
     """
     names = [field.name for field in dataclasses.fields(build.Settings) if field.name in given]

@@ -57,8 +57,6 @@ class Request:
     jobs: int | None
     skipped: Sequence[str]
     disk: Disk = field(default_factory=Disk)
-    #: The warnings that `select` gave, and that `--strict` does not let pass in a test run.
-    doubts: list[Finding] = field(default_factory=list)
 
     def open(self, skip: Iterable[str] = ()) -> Project:
         """The project, not yet scanned. `skip` names validators that this command can spare."""
@@ -80,22 +78,20 @@ class Request:
             project.problems_among(self.selection),
         )
         report_by_cause(self.console, (f for problem in problems for f in problem.findings))
-        self.doubts = macro_warnings(project, kernels, self.extra.defines)
-        self.console.report(self.doubts)
+        self.console.report(macro_warnings(project, kernels, self.extra.defines))
         records = [k.identity() for k in project.tested_kernels] if self.selection else []
         if kernels or problems or self.selection.unchanged or self.selection.of(project.callers):
-            self.doubts += self.report_filters(records, [p.known for p in project.problems])
+            self.report_filters(records, [p.known for p in project.problems])
         else:
             self.report_nothing(records)
         return kernels
 
     def report_filters(
         self, records: Sequence[Mapping[str, Any]], broken: Sequence[Mapping[str, str]]
-    ) -> list[Finding]:
-        """Name each glob that selects nothing, and return those that match no kernel at all."""
-        unmatched = list(filters.unmatched(self.selection, records, broken))
+    ) -> None:
+        """Name each glob that selects nothing."""
+        unmatched = filters.unmatched(self.selection, records, broken)
         self.console.report([*unmatched, *filters.outweighed(self.selection, records)])
-        return unmatched
 
     def report_nothing(self, records: Sequence[Mapping[str, Any]], is_query: bool = False) -> None:
         """Say that none of the kernels with these `records` is selected. A query may find none."""

@@ -144,7 +144,7 @@ class Tested:
 @click.command("test")
 @reads_sources
 @test_options
-@click.option("--strict", is_flag=True, help="Fail on warnings about tests and filters.")
+@click.option("--strict", is_flag=True, help="Fail on a warning that a test proves too little.")
 @click.option(
     "--dump",
     type=click.Path(dir_okay=False),
@@ -222,8 +222,7 @@ def run(
         results += cases.run(subjects, settings.case)
         results += cases.explore(subjects, settings.explore) if settings.explore else []
         idle = _idle_kernels(request, runner, subjects, results) if is_gate else []
-        doubts = [("--strict", replace(doubt, severity="error")) for doubt in request.doubts]
-        others = [*others, *idle, *doubts] if settings.strict else others
+        others = [*others, *idle] if settings.strict else others
         _write_reports(
             settings,
             Run(request.paths, kernels, [*runner.artifacts, *built], results, others, saved),
@@ -233,9 +232,6 @@ def run(
         passed = (only_builds and not results) or _sum_up(request, cases, kernels, results)
         if settings.dump:
             _dump(request, runner, subjects, results, settings.dump)
-    if settings.strict and doubts:
-        console.say(f"--strict fails the run for {counted(len(doubts), 'warning')} above")
-        passed = False
     is_refused = bool(refusals) or any(result.refusals for result in results)
     return Tested(passed and not is_refused, is_refused, not (settings.strict and idle))
 

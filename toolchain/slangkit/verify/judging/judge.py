@@ -170,7 +170,7 @@ def _passes_zeros(output: Output) -> bool:
 
 def _loose_tolerance(output: Output, place: Location) -> Finding:
     return Finding(
-        "usage",
+        "untested",
         f"an output of all zeros would also meet the tolerance of '{output.buffer.name}' "
         f"({output.tolerance})",
         output.tolerance.location or place,

@@ -76,11 +76,9 @@ def _expecting(known: KnownFailure, result: Result) -> Result:
 
 
 def _without_leniency(result: Result) -> Result:
-    """A warning about the test means that something went untested, which `--strict` refuses."""
+    """`--strict` refuses a pass that proves too little. Any other warning stays one."""
     findings = tuple(
-        replace(finding, kind="untested", severity="error")
-        if finding.severity == "warning" and finding.kind in ("usage", "untested")
-        else finding
+        replace(finding, severity="error") if finding.kind == "untested" else finding
         for finding in result.findings
     )
     return result if findings == result.findings else replace(result, findings=findings, xfail="")
