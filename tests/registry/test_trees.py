@@ -1,10 +1,13 @@
 """A tree with no manifest, built as it lies."""
 
+import errno
+import os
+
 import pytest
 
 from slangkit.build.artifacts import build
 from slangkit.compiler.unit import Unit
-from slangkit.core.findings import Finding, Location, errors
+from slangkit.core.findings import Finding, Location, UsageError, errors
 from slangkit.registry.project import Project
 from slangkit.report.causes import report_by_cause
 from slangkit.report.console import Console
@@ -109,3 +112,60 @@ def test_many_errors_of_one_cause_print_as_one(capsys):
     said = capsys.readouterr().err
     assert (said.count("no 'base'"), said.count("another")) == (1, 1)
     assert "and in 46 more places" in said
+
+
+def test_sources_that_only_other_compiles_make_whole(tmp_path):
+    rows = [
+        "{source: bare.slang, entry: fill}",
+        "{source: bare.slang, entry: tint, stage: fragment}",
+        "{source: macro.slang, entry: main, defines: {VALUE: 7}}",
+    ]
+    files = {
+        "m.yaml": f"version: 1\nsources: [.]\nkernels: [{', '.join(rows)}]",
+        "bare.slang": "RWStructuredBuffer<int> o; void fill();\n#define N \\\n 1\n"
+        "void fill() { o[0] = N; }\nvector<float, 4> tint() : SV_Target { return 1; }",
+        "macro.slang": kernel_source(body="result[0] = VALUE;"),
+        "sky.frag.slang": "float4 main() : SV_Target { return 1; }",
+        "whole.slang": "module whole; __include part;",
+        "part.slang": "implementing whole;\n" + VERTEX,
+    }
+    project = scan(write(tmp_path, files))
+    assert project.problems == []
+    assert [(k.name, k.stage, k.location.line) for k in project.kernels] == [
+        *[("fill", "compute", 1), ("macro", "compute", 5), ("place", "vertex", 2)],
+        *[("sky_frag", "fragment", 1), ("tint", "fragment", 5)],
+    ]
+
+
+@pytest.mark.parametrize("sources", [None, "fx", "fx/**/*.slang", "fx/*/k.slang"])
+@pytest.mark.parametrize("obstacle", ["link", "folder"])
+def test_what_may_hide_a_source_is_an_error(tmp_path, monkeypatch, sources, obstacle):
+    write(tmp_path, {"fx/a/k.slang": VERTEX, "fx/b/k.slang": FRAGMENT})
+    if obstacle == "link":
+        (tmp_path / "fx/b/k.slang").unlink()
+        (tmp_path / "fx/b/k.slang").symlink_to("gone.slang")
+    else:
+        lock_folder(monkeypatch, str(tmp_path / "fx/b"))
+    manifest = f"version: 1\nsources: ['{sources}']\n"
+    given = write(tmp_path, {"m.yaml": manifest}) / "m.yaml" if sources else tmp_path / "fx"
+    with pytest.raises(UsageError, match=r"fx/b.*(does not exist|Permission denied)"):
+        scan(given)
+    if sources:
+        write(tmp_path, {"m.yaml": manifest + "exclude: [fx/b]"})
+        assert ids_of(scan(given)) == ["default.place"]
+
+
+def lock_folder(monkeypatch, folder):
+    """Permissions do not bind root, which runs the tests in many containers."""
+
+    def refusing(real, is_refused):
+        def call(path, *arguments, **options):
+            if is_refused(str(path)):
+                raise PermissionError(errno.EACCES, "Permission denied")
+            return real(path, *arguments, **options)
+
+        return call
+
+    monkeypatch.setattr(os, "scandir", refusing(os.scandir, folder.__eq__))
+    monkeypatch.setattr(os, "stat", refusing(os.stat, lambda path: path.startswith(folder + "/")))
+    monkeypatch.setattr(os, "access", lambda path, mode: path != folder)

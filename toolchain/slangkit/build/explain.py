@@ -23,6 +23,7 @@ _WORDS = {
     "generics": "the generic arguments",
     "externs": "the externs",
     "conformances": "the conformances",
+    "mark": "the entry point's stage",
 }
 
 

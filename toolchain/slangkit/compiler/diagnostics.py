@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from slangkit.compiler.unit import SHIPPED
+from slangkit.compiler.unit import SHIPPED, SLANGPY
 from slangkit.core.findings import Finding, Kind, Location, Note, suggest
 
 _SEVERITY = r"(?P<severity>(?:fatal |internal )?error|warning|note)"
@@ -46,7 +46,14 @@ def parse(text: str, ambiguous: Mapping[str, list[str]] | None = None) -> list[F
             if severity == "warning":
                 finding = replace(finding, severity="warning")
             findings.append(_explained(finding, code, ambiguous or {}))
-    return list(dict.fromkeys(map(_at_users_line, findings)))
+    findings = list(dict.fromkeys(map(_at_users_line, findings)))
+    return [finding for finding in findings if not _is_slangpys_warning(finding)]
+
+
+def _is_slangpys_warning(finding: Finding) -> bool:
+    """slangpy's own module draws many, and the user can mend none."""
+    file = finding.location.file if finding.location else ""
+    return finding.severity == "warning" and file.startswith(SLANGPY)
 
 
 def own_fault(error: Exception, doing: str, location: Location) -> Finding:

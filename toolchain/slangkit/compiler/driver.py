@@ -36,5 +36,5 @@ def run(request: CompileRequest) -> Compiled:
         translation.findings += (replace(f, location=f.location or place) for f in error.findings)
     except Exception as error:
         translation.findings.append(diagnostics.own_fault(error, "reading this file", place))
-    compiled.findings = tuple(translation.findings)
+    compiled.findings = (*translation.findings, *sources.warnings)
     return compiled

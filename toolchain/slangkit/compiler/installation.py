@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from slangkit.core.findings import usage_error
+from slangkit.core.package import PACKAGE_FOLDER
 
 PIN_VARIABLE = "SLANGKIT_SLANG_DIR"
 
@@ -40,9 +41,19 @@ def find() -> Installation:
 
 
 @cache
-def _find(pinned: str) -> Installation:
+def _slangpy_folders() -> list[str]:
     spec = find_spec("slangpy")
-    bundled = list(spec.submodule_search_locations or []) if spec else []
+    return list(spec.submodule_search_locations or []) if spec else []
+
+
+def slangpy_modules() -> str:
+    """The folder of the module that `import slangpy;` means."""
+    return os.path.join(next(iter(_slangpy_folders()), PACKAGE_FOLDER), "slang")
+
+
+@cache
+def _find(pinned: str) -> Installation:
+    bundled = _slangpy_folders()
     root = os.path.abspath(pinned)
     folders = [os.path.join(root, part) for part in ("lib", "bin", "")] if pinned else bundled
     compiler = _library(folders, "slang-compiler", "slang.")

@@ -22,14 +22,14 @@ from ctypes import (
     c_uint32,
     c_void_p,
 )
-from functools import cache
+from functools import cache, cached_property
 from os import fsdecode, fsencode
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
-from slangkit.compiler.installation import Installation, find
+from slangkit.compiler.installation import PIN_VARIABLE, Installation, find
 from slangkit.compiler.reflection_calls import REFLECTION_CALLS
-from slangkit.core.findings import SlangkitError
+from slangkit.core.findings import SlangkitError, usage_error
 
 _NOT_FOUND = c_int32(0x82000005).value
 _NO_INTERFACE = c_int32(0x80004002).value
@@ -37,6 +37,8 @@ _FILE_SYSTEM_UUIDS = (
     bytes.fromhex("fc093a004d3aa04bad601fd863a915ab"),
     bytes.fromhex("d232b65f9d9781449fee663c3f1449e1"),
 )
+#: A `SlangGlobalSessionDesc`: its size, the API's version, the oldest language, and GLSL on.
+_WITH_GLSL = (c_uint32 * 20)(80, 0, 2025, 1)
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "spCreateSession": (c_void_p, c_char_p),
     "spGetBuildTagString": (c_char_p,),
@@ -48,12 +50,17 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "spGetDiagnosticOutput": (c_char_p, c_void_p),
     "spGetTargetCodeBlob": (c_int32, c_void_p, c_int32, POINTER(c_void_p)),
     "spCompileRequest_getProgramWithEntryPoints": (c_int32, c_void_p, POINTER(c_void_p)),
+    "spGetContainerCode": (c_int32, c_void_p, POINTER(c_void_p)),
+    "slang_createGlobalSession2": (c_int32, c_void_p, POINTER(c_void_p)),
     "slang_createBlob": (c_void_p, c_char_p, c_size_t),
 }
 
 
 class Files(Protocol):
     """Where the compiler gets its files. It never touches the disk itself."""
+
+    #: The modules that they import, of those that Slang loads only on request.
+    needs: set[str]
 
     def read(self, name: str) -> bytes | None: ...
 
@@ -62,6 +69,9 @@ class Files(Protocol):
 
     def join(self, folder: str, name: str) -> str:
         """The name of the file that `name` means when it is looked for in `folder`."""
+
+    def identity(self, name: str) -> str:
+        """The one name that stands for every name of this file."""
 
 
 class _FileSystem:
@@ -104,6 +114,9 @@ class _FileSystem:
             return _NOT_FOUND if read(name) is None else 0
 
         def identity(name: bytes, out: Any) -> int:
+            return give(out, fsencode(files.identity(fsdecode(name))))
+
+        def simplified(kind: int, name: bytes, out: Any) -> int:
             return give(out, posixpath.normpath(name))
 
         def method(function: Callable[..., Any], *arguments: Any, result: Any = c_int32) -> Any:
@@ -119,7 +132,7 @@ class _FileSystem:
             method(identity, c_char_p, blob),
             method(combine, c_int32, c_char_p, c_char_p, blob),
             method(path_type, c_char_p, POINTER(c_uint32)),
-            method(lambda kind, name, out: identity(name, out), c_int32, c_char_p, blob),
+            method(simplified, c_int32, c_char_p, blob),
             method(lambda: 0),  # clearCache
             method(lambda: _NO_INTERFACE),  # enumeratePathContents
             method(lambda: 0),  # getOSPathKind: these are not the system's paths
@@ -160,6 +173,12 @@ class Invocation:
         self._api.spGetTargetCodeBlob(self._handle, target, byref(blob))
         return take_blob(blob)
 
+    def module(self) -> bytes:
+        """The precompiled module that `-o NAME.slang-module` asks for. No file is written."""
+        blob = c_void_p()
+        self._api.spGetContainerCode(self._handle, byref(blob))
+        return _take(blob)
+
     def layout(self, target: int) -> int:
         """A handle for the functions in `Library.reflect`."""
         program = c_void_p()
@@ -175,6 +194,9 @@ class Library:
     def __init__(self, installation: Installation) -> None:
         self._api = ctypes.CDLL(installation.compiler)
         for name, signature in _SIGNATURES.items():
+            if not hasattr(self._api, name):
+                message = f"the Slang in {installation.compiler} is too old: it lacks {name}"
+                raise usage_error(message, hint=f"pin 2025.15 or later, or unset {PIN_VARIABLE}")
             self._declare(name, *signature)
         #: The reflection functions, less their `spReflection` prefix.
         self.reflect = SimpleNamespace()
@@ -190,12 +212,20 @@ class Library:
         function.restype, function.argtypes = result, arguments
         return function
 
+    @cached_property
+    def _session_with_glsl(self) -> int:
+        """A second session, since loading the `glsl` module would slow every start."""
+        session = c_void_p()
+        self._api.slang_createGlobalSession2(_WITH_GLSL, byref(session))
+        return session.value or self._session
+
     @contextmanager
     def request(self, arguments: Sequence[str], files: Files) -> Iterator[Invocation]:
         """Compile with slangc's `arguments`, which may name several targets."""
         api = self._api
         file_system = _FileSystem(api.slang_createBlob, files)
-        handle = api.spCreateCompileRequest(self._session)
+        session = self._session_with_glsl if "glsl" in files.needs else self._session
+        handle = api.spCreateCompileRequest(session)
         try:
             api.spSetFileSystem(handle, file_system.pointer)
             argv = (c_char_p * len(arguments))(*map(fsencode, arguments))

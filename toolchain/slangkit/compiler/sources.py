@@ -2,7 +2,7 @@
 
 An import is looked for beside the importing file, then in the `include` folders, then by
 name among all the project's sources, where the nearest wins, and last among the modules that
-slangkit ships.
+slangkit and slangpy ship.
 """
 
 from __future__ import annotations
@@ -13,18 +13,22 @@ import posixpath
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from slangkit.compiler.unit import SHIPPED, Unit
+from slangkit.compiler.unit import SHIPPED, SLANGPY, Unit
 from slangkit.core.disk import Disk
+from slangkit.core.findings import Finding
 
 if TYPE_CHECKING:
     from slangkit.compiler.snapshot import Snapshot
 
 #: The search path that stands for the project's sources, wherever they lie.
 PROJECT = "slangkit-project"
-_BY_NAME = "?"
+PRECOMPILED = ".slang-module"
+# The questions that are not about a file's contents: which of the project's files bear a name,
+# where a `..` leads that follows a link, and whether two names are of one file.
+_BY_NAME, _PAST_LINK, _SAME_FILE = "?", "?>", "?="
 
 #: What a compile asked for and what it got: a file's digest, None for a file that was absent,
-#: or the files that bear a name. The same answers give the same output.
+#: or another question's answer. The same answers give the same output.
 Inputs = dict[str, str | None]
 
 
@@ -52,14 +56,29 @@ class Tree:
 
 def answer(question: str, unit: Unit, tree: Tree, disk: Disk) -> str | None:
     """The value that `Inputs` would hold for `question` now."""
-    if question.startswith(_BY_NAME):
-        return "\n".join(map(unit.name_of, tree.bearers(question[1:]))) or None
-    return disk.digest(unit.path_of(question))
+    if not question.startswith(_BY_NAME):
+        return disk.digest(unit.path_of(question))
+    first, _, second = question[2:].partition("\n")
+    if question.startswith(_PAST_LINK):
+        path = os.path.join(unit.path_of(first), second)
+        real = os.path.realpath(path)
+        is_elsewhere = real != os.path.realpath(os.path.normpath(path))
+        return unit.name_of(real) if is_elsewhere and disk.watch(path) else None
+    if question.startswith(_SAME_FILE):
+        one, other = (os.path.realpath(unit.path_of(name)) for name in (first, second))
+        return "yes" if one == other else None
+    return "\n".join(map(unit.name_of, tree.bearers(question[1:]))) or None
 
 
 def files_in(inputs: Inputs) -> tuple[str, ...]:
     """The files that were there to read."""
     return tuple(name for name, got in inputs.items() if got and not name.startswith(_BY_NAME))
+
+
+def files_named(inputs: Inputs, file: str) -> list[str]:
+    """The project's files that a search by name found together with this one."""
+    found = (got.split("\n") for asked, got in inputs.items() if got and asked.startswith(_BY_NAME))
+    return [name for names in found if file in names for name in names]
 
 
 class Sources:
@@ -74,10 +93,21 @@ class Sources:
         self.texts: dict[str, str] = {}
         #: Files that slangkit makes from the others, and that are therefore no inputs.
         self.generated: dict[str, str] = {}
-        #: The file whose import is being looked for.
-        self._importer = self.main
+        #: The file whose import is being looked for, and the name that it is looked for by.
+        self._importer, self._sought = self.main, ""
         #: Names that several equally near files bear, and those files.
         self.ambiguous: dict[str, list[str]] = {}
+        # `imports.request` settles what follows, and every overlay shares it.
+        self.needs: set[str] = set()
+        #: Each precompiled module that a search met, with its importer and the name sought.
+        self.met: dict[str, tuple[str, str]] = {}
+        #: Whether Slang may have each of those. Until that is settled, it may not.
+        self.admitted: dict[str, bool] = {}
+        #: Texts whose imports have other names, and the file that each such name stands for.
+        self.edited: dict[str, str] = {}
+        self.aliases: dict[str, str] = {}
+        self.warnings: list[Finding] = []
+        self._identities: dict[str, str] = {}
 
     def with_overlay(self, rewrite: Callable[[str], str]) -> Sources:
         """The same files, with each text passed through `rewrite`. Users' files never change."""
@@ -85,15 +115,18 @@ class Sources:
         overlay.texts, overlay._rewrite = {}, rewrite
         return overlay
 
+    def folders(self) -> list[str]:
+        """Where an import is looked for, if it is not beside its importer."""
+        return [*map(self.unit.name_of, self.unit.include), PROJECT, SHIPPED]
+
     def arguments(self, language: str = "") -> list[str]:
         """The source, search paths, macros and flags, as slangc takes them."""
         unit = self.unit
-        folders = [*map(unit.name_of, unit.include), PROJECT, SHIPPED]
         layout = any(flag.startswith("-matrix-layout") for flag in unit.flags)
         if not language and not self.main.endswith((".slang", ".hlsl")):
             language = "slang"
         return [
-            *(f"-I{folder}" for folder in folders),
+            *(f"-I{folder}" for folder in self.folders()),
             *(f"-D{name}={value}" for name, value in unit.defines),
             *([] if layout else ["-matrix-layout-column-major"]),
             *(["-lang", language] if language else []),
@@ -101,11 +134,13 @@ class Sources:
         ]
 
     def beside(self, importer: str, name: str) -> str:
-        self._importer = importer
+        self._importer, self._sought = importer, name
         return self.join(posixpath.dirname(importer), name)
 
     def join(self, folder: str, name: str) -> str:
         name = name.replace("\\", "/")
+        if name in self.aliases:
+            return self.aliases[name]
         if folder == PROJECT:
             found = self._ask(_BY_NAME + name)
             bearers = self._nearest(found.split("\n")) if found else []
@@ -117,7 +152,21 @@ class Sources:
             return f"{PROJECT}/{name}"
         if posixpath.isabs(name):
             return self.unit.name_of(name)
+        if (folder, name) == (SHIPPED, "slangpy.slang"):
+            return f"{SLANGPY}/{name}"
+        if "../" in name and (past_link := self._ask(f"{_PAST_LINK}{folder}\n{name}")):
+            return past_link
         return posixpath.normpath(posixpath.join(folder, name))
+
+    def identity(self, name: str) -> str:
+        """A header that links give two names is one file to `#pragma once`."""
+        name = posixpath.normpath(name)
+        if name not in self._identities:
+            digest = self.inputs.get(name)
+            alike = [one for one in self._identities if digest and self.inputs.get(one) == digest]
+            same = (one for one in alike if self._ask(f"{_SAME_FILE}{one}\n{name}"))
+            self._identities[name] = next(same, name)
+        return self._identities[name]
 
     def _nearest(self, names: list[str]) -> list[str]:
         """Those that take the fewest steps up from the importer, and then the fewest down."""
@@ -139,17 +188,36 @@ class Sources:
         name = posixpath.normpath(name)
         if name in self.generated:
             return self.generated[name].encode(errors="replace")
-        if name.startswith(PROJECT + "/") or self._ask(name) is None:
+        if not self.has(name):
             return None
+        if name.endswith(PRECOMPILED):
+            if os.path.isabs(name):  # Only Slang's own modules are named so.
+                return self.contents(name)
+            self.met.setdefault(name, (self._importer, self._sought))
+            return self.contents(name) if self.admitted.get(name) else None
+        if name not in self.texts:
+            text = self.edited.get(name) or self.unit.text_of(name, self.contents(name))
+            self.texts[name] = self._rewrite(text) if self._rewrite else text
+        return self.texts[name].encode(errors="replace")
+
+    def has(self, name: str) -> bool:
+        return not name.startswith(PROJECT + "/") and self._ask(name) is not None
+
+    def contents(self, name: str) -> bytes:
         data = self._snapshot.contents.get(name)
         if data is None:
             data = self._disk.read(self.unit.path_of(name)) or b""
-        if name.endswith(".slang-module"):
-            return data
-        if name not in self.texts:
-            text = self.unit.text_of(name, data)
-            self.texts[name] = self._rewrite(text) if self._rewrite else text
-        return self.texts[name].encode(errors="replace")
+        return data
+
+    def find(self, importer: str, name: str, folders: list[str]) -> str | None:
+        """The source that `name` means beside `importer` or in one of `folders`, as Slang seeks."""
+        for spelling in dict.fromkeys([name, name.replace("_", "-")]):
+            if self.has(found := self.beside(importer, spelling)):
+                return found
+            for folder in folders:
+                if self.has(found := self.join(folder, spelling)):
+                    return found
+        return None
 
     def _ask(self, question: str) -> str | None:
         if question in self._snapshot.inputs or self._tree is None:

@@ -71,6 +71,7 @@ class Store:
             "externs": unit.externs,
             "conformances": unit.conformances,
             "function": unit.function + unit.caller,
+            "mark": unit.mark,
         }
 
     def _answer(self, unit: Unit, questions: list[str]) -> Inputs:

@@ -8,9 +8,10 @@ from contextlib import AbstractContextManager
 from dataclasses import astuple, replace
 from functools import partial
 
-from slangkit.compiler import backends, diagnostics, mends, specializing
-from slangkit.compiler.lexer import closing, lex, locate, outermost
+from slangkit.compiler import backends, diagnostics, imports, mends, specializing
+from slangkit.compiler.lexer import locate
 from slangkit.compiler.library import Invocation, library
+from slangkit.compiler.marks import marked_functions
 from slangkit.compiler.mends import render_targets
 from slangkit.compiler.mends.defaults import computed_defaults
 from slangkit.compiler.mends.provenance import Provenance, Rewrite
@@ -64,7 +65,7 @@ class Translation:
 
     def _sound_entries(self) -> list[Entry]:
         """Slang checks every marked entry point unless it is told one, so ask for each alone."""
-        names = _marked_functions(self.sources.texts.get(self.sources.main, ""))
+        names = marked_functions(self.sources.texts.get(self.sources.main, ""))
         sound: list[Entry] = []
         refusals: set[str] = set()
         for name in names if len(names) > 1 else ():
@@ -95,14 +96,14 @@ class Translation:
     def call(self, *arguments: str) -> AbstractContextManager[Invocation]:
         """Call Slang on the source with these arguments, and then the unit's flags."""
         start = self.sources.arguments(self._options.language)
-        return library().request([*start, *arguments, *self.sources.unit.flags], self.sources)
+        return imports.request([*start, *arguments, *self.sources.unit.flags], self.sources)
 
     def parse(self) -> AbstractContextManager[Invocation]:
         return self.call(*(("-entry", CALLER) if self.sources.unit.caller else ()), *_PARSE_ONLY)
 
     def generate(self, chosen: Chosen) -> AbstractContextManager[Invocation]:
         arguments = self._arguments(chosen, self._made, self.sources.unit.flags)
-        return library().request(arguments, self.sources)
+        return imports.request(arguments, self.sources)
 
     def _arguments(self, chosen: Chosen, made: Sequence[str], flags: tuple[str, ...]) -> list[str]:
         arguments = self._inputs(chosen)
@@ -188,22 +189,6 @@ class Translation:
         location, marks = locate(self.sources.texts, name, list(found.attributes))
         places = {key: list(astuple(place)) for key, place in {"": location, **marks}.items()}
         return Entry(name, interface.stage, found.attributes, places, to_data(interface))
-
-
-def _marked_functions(text: str) -> list[str]:
-    """The names that follow `[shader]` or `[numthreads]`. Slang decides which are entry points."""
-    tokens = lex(text)
-    names, is_marked, skipped_to = [], False, 0
-    for index in outermost(tokens):
-        if index < skipped_to:
-            continue
-        if tokens[index].text == "[":
-            skipped_to = closing(tokens, index)
-            is_marked |= any(t.text in ("shader", "numthreads") for t in tokens[index:skipped_to])
-        elif is_marked and tokens[index].text == "(":
-            names.append(tokens[index - 1].text)
-            is_marked = False
-    return [name for name in dict.fromkeys(names) if name.isidentifier()]
 
 
 def _heard(invocation: Invocation, sources: Sources, expected: str = "") -> list[Finding]:

@@ -17,6 +17,8 @@ from slangkit.core.text import decode
 #: The compiler's name for the folder of the modules that slangkit ships.
 SHIPPED = "slangkit-modules"
 SHIPPED_FOLDER = os.path.join(PACKAGE_FOLDER, "modules")
+#: And for the folder of `slangpy.slang`, in slangpy's wheel.
+SLANGPY = "slangkit-modules-of-slangpy"
 #: The entry point that calls a function under test.
 CALLER = "slangkit_call"
 _LEVEL = re.compile(r"-[Og]\d?")
@@ -53,6 +55,8 @@ class Unit:
     function: str = ""
     #: Text that follows the source's and holds `CALLER`, which is then the only entry point.
     caller: str = ""
+    #: A function that has no `[shader]` attribute and is to be an entry point, and its stage.
+    mark: tuple[str, str] | None = None
 
     @property
     def folder(self) -> str:
@@ -69,6 +73,10 @@ class Unit:
             for placeholder, value in self.replace:
                 text = text.replace(placeholder, value)
             text += self.caller
+        if self.mark:
+            from slangkit.compiler.marks import marked
+
+            text = marked(text, *self.mark)
         return text
 
     def name_of(self, path: str) -> str:
@@ -82,4 +90,8 @@ class Unit:
         """The absolute path of a file that the compiler named."""
         if name.startswith(SHIPPED + "/"):
             return os.path.normpath(SHIPPED_FOLDER + name[len(SHIPPED) :])
+        if name.startswith(SLANGPY + "/"):
+            from slangkit.compiler.installation import slangpy_modules
+
+            return os.path.normpath(slangpy_modules() + name[len(SLANGPY) :])
         return os.path.normpath(os.path.join(self.folder, name))

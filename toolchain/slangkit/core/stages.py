@@ -19,3 +19,9 @@ STAGES = {
 }
 STAGE_NAMES = STAGES | {name: name for name in STAGES.values()}
 STAGE_NAMES |= {"tesscontrol": "hull", "tesseval": "domain", "pixel": "fragment"}
+
+
+def stage_in_name(file_name: str) -> str:
+    """The stage that a name such as `k.comp` or `sky.frag.slang` gives, or ""."""
+    named = [STAGES[part] for part in file_name.split(".")[1:][-2:] if part in STAGES]
+    return named[-1] if named else ""

@@ -66,6 +66,8 @@ class Row:
     untested: str = ""
     #: By parameter. One that is absent is a macro.
     uses: Mapping[str, ParameterUse] = field(default_factory=dict)
+    #: The stage of an entry point that its source does not mark.
+    stage: str = ""
 
 
 @dataclass(frozen=True)

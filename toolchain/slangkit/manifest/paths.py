@@ -1,15 +1,19 @@
-"""From patterns and command-line paths to files. Every look at the disk goes through `Disk`."""
+"""From patterns and command-line paths to files. Every look at the disk goes through `Disk`.
+
+A folder that cannot be read, or a link to nothing, may hide sources. It is therefore found as if it
+were one, so that `exclude` can drop it and `demand_readable` refuses it before anything is built.
+"""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from unicodedata import normalize
 
 from slangkit.core.disk import Disk, shown
-from slangkit.core.findings import UsageError, suggest, usage_error
+from slangkit.core.findings import Finding, Location, UsageError, suggest, usage_error
 from slangkit.core.package import PACKAGE_FOLDER
 from slangkit.core.targets import TARGETS
 from slangkit.core.text import decode
@@ -34,6 +38,50 @@ def _is_source(path: str, *more_endings: str) -> bool:
     return path.lower().endswith((*SOURCE_ENDINGS, *more_endings))
 
 
+def _obstacle(path: str) -> str:
+    """Why a path that exists cannot be looked into, or ""."""
+    try:
+        if os.path.isdir(path):
+            os.scandir(path).close()
+            os.stat(os.path.join(path, os.curdir))
+        else:
+            os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        is_link = os.path.islink(path)
+        return f"this link leads to '{os.readlink(path)}', which does not exist" if is_link else ""
+    except OSError as error:
+        return f"cannot read this {'folder' if os.path.isdir(path) else 'file'}: {error.strerror}"
+    return ""
+
+
+def demand_readable(found: Iterable[str], disk: Disk) -> None:
+    """Raise for the obstacles among these. A build past them would take their kernels for gone."""
+    doubtful = (path for path in found if not (disk.watch(path) and _is_source(path)))
+    hint = "mend it, or leave it out with `exclude` in a manifest"
+    obstacles = {path: why for path in doubtful if (why := _obstacle(path))}
+    if obstacles:
+        raise UsageError(
+            *(Finding("usage", why, Location(p), hint) for p, why in obstacles.items())
+        )
+
+
+def _files_below(folder: str, disk: Disk) -> list[str]:
+    """Every file and link, and every folder that cannot be read."""
+    if _obstacle(folder):
+        return [folder]
+    entries = _walk(disk.entries(folder), disk)
+    return [entry.path for entry in entries if not entry.is_dir() or _is_closed(entry)]
+
+
+def _is_closed(entry: os.DirEntry[str]) -> bool:
+    return entry.is_dir(follow_symlinks=False) and not os.access(entry.path, os.R_OK | os.X_OK)
+
+
+def _may_hold_kernels(path: str) -> bool:
+    """For what `_files_below` gives."""
+    return _is_source(path) or os.path.isdir(path)
+
+
 def _walk(entries: list[os.DirEntry[str]], disk: Disk) -> Iterator[os.DirEntry[str]]:
     """These and all that lies below, less hidden folders, environments and our own outputs."""
     is_output = any(entry.name == OUTPUT_RECORD for entry in entries)
@@ -49,10 +97,12 @@ def _walk(entries: list[os.DirEntry[str]], disk: Disk) -> Iterator[os.DirEntry[s
 def matches(pattern: Pattern, disk: Disk) -> list[str]:
     """The files and folders that a pattern names. `**` spans folders."""
     whole = os.path.normpath(os.path.join(pattern.folder, pattern.text))
-    if disk.watch(whole):
+    if disk.watch(whole) or os.path.islink(whole):
         return [whole]
+    obstacles: list[str] = []
     found = [os.path.join(pattern.folder, "/" if pattern.text.startswith("/") else "")]
     for part in filter(None, pattern.text.split("/")):
+        obstacles += filter(_obstacle, found)
         if part == "**":
             below = [
                 e.path for path in found for e in _walk(disk.entries(path), disk) if e.is_dir()
@@ -62,24 +112,30 @@ def matches(pattern: Pattern, disk: Disk) -> list[str]:
             entries = (entry for path in found for entry in disk.entries(path))
             found = [e.path for e in entries if fnmatchcase(e.name, part) and e.name[0] != "."]
         else:
-            found = [path for p in found if disk.watch(path := os.path.join(p, part))]
-    return sorted({os.path.normpath(path) for path in found})
+            named = (os.path.join(folder, part) for folder in found)
+            found = [path for path in named if disk.watch(path) or os.path.islink(path)]
+    return sorted({os.path.normpath(path) for path in found + obstacles})
 
 
 def sources(pattern: Pattern, disk: Disk, required: bool = True) -> list[str]:
     found: list[str] = []
     for path in matches(pattern, disk):
         if disk.is_folder(path):
-            found += (e.path for e in _walk(disk.entries(path), disk) if _is_source(e.name))
-        elif _is_source(path, ".hlsl") or not is_glob(pattern.text):
+            found += filter(_may_hold_kernels, _files_below(path, disk))
+        elif _is_source(path, ".hlsl") or not is_glob(pattern.text) or _is_lost_folder(path, disk):
             found.append(path)
     if required and not found:
         raise nothing_at(pattern, disk, "source")
     return list(dict.fromkeys(found))
 
 
+def _is_lost_folder(path: str, disk: Disk) -> bool:
+    return not disk.watch(path) and "." not in os.path.basename(path)
+
+
 def folders(pattern: Pattern, disk: Disk) -> list[str]:
     if found := [path for path in matches(pattern, disk) if disk.is_folder(path)]:
+        demand_readable(found, disk)
         return found
     raise nothing_at(pattern, disk, "folder")
 
@@ -110,10 +166,11 @@ def load(paths: Sequence[str], disk: Disk) -> list[Manifest]:
     for given in paths or default_paths(disk):
         path = os.path.abspath(given)
         if disk.is_folder(path):
-            files = [entry.path for entry in _walk(disk.entries(path), disk) if entry.is_file()]
+            files = _files_below(path, disk)
             found |= dict.fromkeys(file for file in files if _is_manifest(file, disk))
-            loose += filter(_is_source, files)
+            loose += filter(_may_hold_kernels, files)
         elif not disk.watch(path):
+            demand_readable([path], disk)
             raise nothing_at(Pattern(os.getcwd(), given), disk, "file or folder")
         elif path.lower().endswith(MANIFEST_ENDINGS):
             found[path] = None
@@ -135,5 +192,6 @@ def _is_manifest(path: str, disk: Disk) -> bool:
     """A folder may hold other tools' YAML too, unless it is named for ours."""
     if not path.lower().endswith(MANIFEST_ENDINGS):
         return False
+    demand_readable([path], disk)
     is_ours = os.path.basename(os.path.dirname(path)) == "manifests"
     return is_ours or bool(_OUR_KEYS.search(decode(disk.read(path) or b"")))

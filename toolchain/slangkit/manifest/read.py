@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from slangkit.core.findings import suggest
+from slangkit.core.stages import STAGES
 from slangkit.core.targets import TARGETS
 from slangkit.manifest import document, limits, read_specializing, values
 from slangkit.manifest.document import Node
@@ -18,7 +19,7 @@ SETTINGS_KEYS = ("targets", "include", "defines", "flags", "output")
 TOP_KEYS = ("version", "sources", "exclude", "kernels", "tests", *SETTINGS_KEYS)
 ATTRIBUTE_KEYS = (*IDENTITY, "layout", "requires", "tune_family")
 ROW_KEYS = (
-    *("source", "entry", "attributes", "replace", "dtypes", "tune", "where", "untested"),
+    *("source", "entry", "stage", "attributes", "replace", "dtypes", "tune", "where", "untested"),
     *(*read_specializing.KEYS, *ATTRIBUTE_KEYS, *SETTINGS_KEYS),
 )
 
@@ -124,4 +125,5 @@ def _row(node: Node) -> Row:
         values.expressions(keys.get("where", ABSENT)),
         keys["untested"].text() if "untested" in keys else "",
         uses,
+        keys["stage"].choice(tuple(STAGES.values())) if "stage" in keys else "",
     )

@@ -133,6 +133,9 @@ def _absolute(location: Location, unit: Unit) -> Location:
 
 def make_kernel(recipe: Recipe, unit: Unit, entry: Entry) -> Kernel:
     """Raises a located `compile` error for an attribute that cannot be part of an id."""
+    if recipe.row.stage not in ("", entry.stage):
+        message = f"the source marks '{entry.name}' as {entry.stage}, not {recipe.row.stage}"
+        raise compile_error(message, recipe.row.location, "drop the row's `stage`, or add `entry`")
     from_row = recipe.attributes()
     declared = {("name" if k == "kernel_name" else k): v for k, v in entry.attributes.items()}
     name = stem_of(unit.source) if entry.name == "main" else entry.name

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from slangkit.compiler.lexer import lex
+from slangkit.compiler.marks import marked_functions
 from slangkit.compiler.products import Compiled
 from slangkit.compiler.service import Compiler
 from slangkit.compiler.sources import Tree, files_in
@@ -22,6 +23,7 @@ from slangkit.core.findings import (
     suggest,
     usage_error,
 )
+from slangkit.core.stages import stage_in_name
 from slangkit.core.text import decode
 from slangkit.manifest import paths
 from slangkit.manifest.model import Manifest, Settings
@@ -75,6 +77,7 @@ class Project:
             recipes, found = expand(manifest, self.extra, self.disk)
             self.recipes += recipes
             sources += found
+        paths.demand_readable(sources, self.disk)
         self.compiler = Compiler(Tree(sources), self.disk, validators, jobs)
         folders = {os.path.dirname(p) for p in (*sources, *(m.path for m in self.manifests)) if p}
         #: The deepest folder that holds it all. Stored paths count from here.
@@ -102,14 +105,17 @@ class Project:
 
     def scan(self, foreseen: Callable[[Recipe], Iterable[str]] | None = None) -> Project:
         """Find the kernels. Targets that are `foreseen` are built on the way, for less."""
-        units = [recipe.unit() for recipe in self.recipes]
-        wanted: dict[Unit, tuple[str, ...]] = {}
-        for recipe, unit in zip(self.recipes, units, strict=True):
-            targets = foreseen(recipe) if foreseen else ()
-            wanted[unit] = tuple(dict.fromkeys([*wanted.get(unit, ()), *targets]))
-        compiled = self.compile(wanted, "compiling")
+        units, compiled = self._compile_recipes(self.recipes, foreseen)
+        recipes = list(self.recipes)
+        for index, unit in enumerate(units):
+            if mark := self._mark_for(recipes[index], compiled[unit]):
+                recipes[index] = replace(
+                    recipes[index], base=replace(recipes[index].base, mark=mark)
+                )
+        if any(recipe.base.mark for recipe in recipes):
+            units, compiled = self._compile_recipes(recipes, foreseen)
         found: list[Kernel] = []
-        for recipe, unit in zip(self.recipes, units, strict=True):
+        for recipe, unit in zip(recipes, units, strict=True):
             found += self.kernels_of(recipe, unit, compiled[unit])
         renamed = ids.told_apart(found, self._given_root)
         self.named_by_path = set(renamed.values())
@@ -120,14 +126,47 @@ class Project:
         self.kernels = sorted((group[0] for group in groups if len(group) == 1), key=lambda k: k.id)
         self.problems += (_duplicate(k, group) for group in groups if len(group) > 1 for k in group)
         distinct = {(problem.id, problem.findings): problem for problem in self.problems}
-        self.problems = [p for p in distinct.values() if not self._is_fragment(p, compiled)]
+        self.problems = [p for p in distinct.values() if not self._loses_nothing(p, compiled)]
         return self
 
-    def _is_fragment(self, problem: Problem, compiled: Mapping[Unit, Compiled]) -> bool:
-        """A file that others include need not compile alone. Its real faults show in them."""
-        source = problem.recipe.base.source
-        words = {token.text for token in lex(decode(self.disk.read(source) or b""))}
-        if words & {"shader", "numthreads"} or source in (k.source for k in self.kernels):
+    def _compile_recipes(
+        self, recipes: Sequence[Recipe], foreseen: Callable[[Recipe], Iterable[str]] | None
+    ) -> tuple[list[Unit], dict[Unit, Compiled]]:
+        units = [recipe.unit() for recipe in recipes]
+        wanted: dict[Unit, tuple[str, ...]] = {}
+        for recipe, unit in zip(recipes, units, strict=True):
+            targets = foreseen(recipe) if foreseen else ()
+            wanted[unit] = tuple(dict.fromkeys([*wanted.get(unit, ()), *targets]))
+        return units, self.compile(wanted, "compiling")
+
+    def _mark_for(self, recipe: Recipe, compiled: Compiled) -> tuple[str, str] | None:
+        """A row's `entry`, or a `main` whose stage is given, needs no attribute in the source."""
+        row = recipe.row
+        if compiled.entries and (not row.entry or row.entry in (e.name for e in compiled.entries)):
+            return None
+        if recipe.base.is_wgsl or errors(compiled.findings):
+            return None
+        stage = row.stage or stage_in_name(os.path.basename(recipe.base.source))
+        if row.entry:
+            return row.entry, stage or "compute"
+        return ("main", stage) if stage and "main" not in recipe.leaves else None
+
+    def _loses_nothing(self, problem: Problem, compiled: Mapping[Unit, Compiled]) -> bool:
+        """Whether other compiles see to all that the source holds, and so show its real faults.
+
+        That is so for a header or a module's part that another source includes, and for a
+        source whose every entry point has a row with settings of its own.
+        """
+        recipe, source = problem.recipe, problem.recipe.base.source
+        text = decode(self.disk.read(source) or b"")
+        if recipe.leaves:
+            others = (other for unit, other in compiled.items() if unit.source == source)
+            entries = {entry.name for other in others for entry in other.entries}
+            if recipe.leaves >= entries.union(marked_functions(text)):
+                return True
+        words = {token.text for token in lex(text)}
+        has_entries = "implementing" not in words and bool(words & {"shader", "numthreads"})
+        if has_entries or source in (kernel.source for kernel in self.kernels):
             return False
         return any(
             source in map(unit.path_of, files_in(other.inputs))

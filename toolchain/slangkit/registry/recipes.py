@@ -219,6 +219,7 @@ def _row_over(under: Row, over: Row) -> Row:
         under.where + over.where,
         over.untested or under.untested,
         {**under.uses, **over.uses},
+        over.stage or under.stage,
     )
 
 

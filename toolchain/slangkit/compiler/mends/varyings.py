@@ -1,4 +1,4 @@
-"""A matrix that a stage takes or passes on, which Slang wraps in a struct that has a buffer's layout.
+"""A matrix that is an input or an output, which Slang wraps in a struct that has a buffer's layout.
 
 Vulkan refuses `Offset` on an input, and on an output that goes to no feedback buffer.
 A buffer may use the same struct, so the varying gets a twin of its type that has no layout.

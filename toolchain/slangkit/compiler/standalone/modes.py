@@ -19,7 +19,7 @@ from slangkit.compiler.request import Standalone
 from slangkit.compiler.translate import Chosen, Translation
 from slangkit.core.disk import digest
 from slangkit.core.findings import SlangkitError, compile_error, errors
-from slangkit.core.stages import STAGE_NAMES, STAGES
+from slangkit.core.stages import STAGE_NAMES, stage_in_name
 from slangkit.spirv.module import HEADER_WORDS, spans, to_words
 
 #: The targets whose one file can hold several entry points.
@@ -28,6 +28,7 @@ _MANY_ENTRIES = ("spirv", "cuda", "metal", "hlsl")
 _WRONG_ENTRY = re.compile(r"\[E3800[067]\]")
 # And for: a missing import, and the preprocessor's errors.
 _UNREADABLE = re.compile(r"error\[E(00001|00017|15\d{3})\]")
+_GLSL_VERSION = re.compile(r"^\s*#\s*version\s+\d{3}\b", re.MULTILINE)
 _OP_NAME, _OP_MEMBER_NAME = 5, 6
 
 
@@ -94,12 +95,12 @@ def _stage(translation: Translation) -> str:
                 raise compile_error(f"invalid stage name: '{word}'", place)
             from_pragma = STAGE_NAMES[word]
             break
-    named = [STAGES[part] for part in sources.main.split(".")[1:][-2:] if part in STAGES]
-    return translation.request.stage or from_pragma or (named[-1] if named else "")
+    return translation.request.stage or from_pragma or stage_in_name(sources.main)
 
 
 def _hear(translation: Translation, invocation: Invocation) -> None:
-    if "'glsl' module not available" in invocation.diagnostics:
+    sources = translation.sources
+    if sources.needs and _GLSL_VERSION.search(sources.texts[sources.main]):
         raise compile_error("this is GLSL", hint="slangkitc compiles Slang and HLSL; use glslc")
     # Slang does not know the pragma that names a stage, and would warn of it.
     translation.hear(invocation, expected="'#pragma shader_stage'")

@@ -27,7 +27,7 @@ from slangkit.devices.protocol import (
 )
 from slangkit.devices.slangpy import faults, flags
 from slangkit.devices.slangpy.arguments import Arguments
-from slangkit.devices.slangpy.program import link, overlay_for
+from slangkit.devices.slangpy.program import link, overlay_for, refuse_other_imports
 from slangkit.interface.features import FEATURES
 
 FORM = "compiled by slangpy, with constant buffers for push constants and heaps of fixed size"
@@ -90,6 +90,7 @@ class _ThroughSlangpy:
     def load(self, program: Program, options: LoadOptions) -> SlangpyPipeline:
         source, unit = program.source, program.source.unit
         flags.options_for(unit)
+        refuse_other_imports(source)
         limits = self._device.info.limits
         require_subgroup_size(program.interface, limits.min_wave_size, limits.max_wave_size)
         faults.refuse_known(program, self._api, self._device)

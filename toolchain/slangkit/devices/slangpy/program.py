@@ -16,16 +16,21 @@ import posixpath
 import shutil
 import tempfile
 from collections.abc import Mapping, Sized
+from itertools import pairwise
 from typing import Any
 
 import slangpy
 
-from slangkit.compiler import specializing
+from slangkit.compiler import namesakes, specializing
+from slangkit.compiler.lexer import lex
 from slangkit.compiler.overlay import Overlay
 from slangkit.compiler.snapshot import Snapshot
+from slangkit.compiler.sources import PRECOMPILED, Sources, files_named
 from slangkit.core import dtypes
+from slangkit.core.text import decode
 from slangkit.devices.protocol import Program
 from slangkit.devices.slangpy import flags
+from slangkit.devices.slangpy.faults import refusal
 from slangkit.interface.model import Binding, Specialization
 
 _MAIN = "slangkit_main"
@@ -70,6 +75,30 @@ def _literal(constant: Specialization, value: float | None) -> str:
     return special.get(str(value), repr(float(value)) + "l" * (constant.dtype == "f64"))
 
 
+def refuse_other_imports(source: Snapshot) -> None:
+    """slangpy searches all the copies' folders in turn, and takes any precompiled module."""
+    if any(b"glsl" in data and _imports_glsl(data) for data in source.contents.values()):
+        raise refusal("slangpy's compiler has no `glsl` module")
+    sources = Sources(source)
+    stems = [posixpath.splitext(posixpath.basename(name))[0] for name in source.contents]
+    for name, stem in zip(source.contents, stems, strict=True):
+        if stems.count(stem) == 1 or os.path.isabs(name):
+            continue
+        if name.endswith(PRECOMPILED):
+            raise refusal(f"slangpy would take {name}, even if it is stale, and not its source")
+        if len(set(files_named(source.inputs, name)).intersection(source.contents)) > 1:
+            raise refusal(f"slangpy cannot give each importer its nearest '{stem}'")
+    if len(set(stems)) < len(stems):
+        for name in source.contents:
+            sources.read(name)
+        if namesakes.tell_apart(sources):
+            raise refusal("slangpy cannot tell two modules of one name apart")
+
+
+def _imports_glsl(data: bytes) -> bool:
+    return ("import", "glsl") in pairwise(token.text for token in lex(decode(data)))
+
+
 def link(device: Any, source: Snapshot, overlay: Overlay) -> Any:
     """slangpy's linked program. Raises what slangpy raises."""
     options, include = flags.options_for(source.unit), flags.include_folders(source.unit)
@@ -77,12 +106,14 @@ def link(device: Any, source: Snapshot, overlay: Overlay) -> Any:
         # Names may climb out of the source's folder, so it lies as deep as they climb.
         depth = max(name.split("/").count("..") for name in [*source.contents, *include])
         home = os.path.join(scratch, *["_"] * depth)
-        for name in source.contents:
+        # An absolute name is of one of Slang's own modules, which slangpy finds where it lies.
+        names = [name for name in source.contents if not os.path.isabs(name)]
+        for name in names:
             os.makedirs(os.path.dirname(path := os.path.join(home, name)), exist_ok=True)
             with open(path, "wb") as file:
                 file.write(_rewritten(source, name, overlay))
         # Only the files that the real compile read are here, so all their folders can be searched.
-        folders = [posixpath.dirname(name) for name in source.contents]
+        folders = [posixpath.dirname(name) for name in names]
         folders += [above for folder in folders for above in _ancestors(folder)]
         search = dict.fromkeys(["", *include, *folders])
         options["include_paths"] = [os.path.normpath(os.path.join(home, one)) for one in search]
