@@ -15,8 +15,9 @@ from slangkit.interface.images import descriptor_of
 from slangkit.interface.model import Binding
 from slangkit.interface.types import Access, Image, Sampler
 from slangkit.interface.wgsl.features import CORE_READ_WRITE, READ_WRITE, texture_features
+from slangkit.spirv.types import scalar_value
 from slangkit.writers.structured.pointers import Pointers, image_operands
-from slangkit.writers.structured.tree import Body, Op, operations
+from slangkit.writers.structured.tree import Body, Op, Symbols, operations
 from slangkit.writers.wgsl.capacity import WAY_OUT
 from slangkit.writers.wgsl.draft import Draft
 from slangkit.writers.wgsl.places import Places, slot_of
@@ -104,7 +105,8 @@ class Textures:
             image = replace(image, access=self._access(image, uses))
         elif any("Dref" in op.name for op in uses):
             image = replace(image, depth=True)
-        if image.dimension == "subpass" or (image.dimension == "1d" and _needs_2d(image, uses)):
+        is_row = image.dimension == "1d" and _needs_2d(out.symbols, image, uses)
+        if is_row or image.dimension == "subpass":
             image = replace(image, dimension="2d")
         descriptor = descriptor_of(image, is_storage)
         binding = replace(
@@ -222,7 +224,11 @@ def _lanes_taken(op: Op, position: int) -> list[int]:
     return [0, 1, 2, 3]
 
 
-def _needs_2d(image: Image, uses: list[Op]) -> bool:
-    """WGSL's 1D textures can only be loaded, stored and plainly sampled."""
-    extras = {name for op in uses if "Sample" in op.name for name in image_operands(op)}
-    return image.arrayed or image.depth or bool(extras)
+def _needs_2d(symbols: Symbols, image: Image, uses: list[Op]) -> bool:
+    """WGSL's 1D textures have one level and one layer, and are sampled with no offset."""
+    for op in uses:
+        for name, values in image_operands(op).items() if "Sample" in op.name else ():
+            is_zero = scalar_value(symbols.module, symbols.types, values[0]) == 0
+            if name != "Lod" or not is_zero:
+                return True
+    return image.arrayed or image.depth
