@@ -1,7 +1,7 @@
 """Device `sim`: the built-in simulator, with every checker on. It needs no driver.
 
-Dispatches are only queued, and `wait` runs them. The checkers then see them all together, and a
-batch that stalls can start again from what the allocations held before it.
+Dispatches and draws are only queued, and `wait` runs them. The checkers then see them all
+together, and a batch that stalls can start again from what the allocations held before it.
 """
 
 from __future__ import annotations
@@ -14,22 +14,30 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from slangkit.compiler.unit import SHIPPED
-from slangkit.core.findings import Finding, SlangkitError, unsupported
+from slangkit.core import dtypes
+from slangkit.core.findings import Finding, SlangkitError, unsupported, usage_error
 from slangkit.core.version import __version__
 from slangkit.devices.protocol import (
     Buffer,
     DeviceInfo,
     Dispatch,
+    Draw,
+    DrawState,
     Limits,
     LoadOptions,
     Pipeline,
     Program,
+    StageArguments,
     Stopped,
     Texture,
 )
 from slangkit.interface.features import FEATURES
+from slangkit.interface.model import Interface
 from slangkit.simulator import addresses, checkers, runner
 from slangkit.simulator.decoder import MOST_SHARED_BYTES, MOST_THREADS, decode
+from slangkit.simulator.drawing import draw, stages
+from slangkit.simulator.drawing.fragments import Framebuffer
+from slangkit.simulator.drawing.vertices import Geometry, Stream
 from slangkit.simulator.events import Observer
 from slangkit.simulator.images.memory import ImageMemory, ImageShape, SamplerState
 from slangkit.simulator.machine import Clock, Stalled
@@ -37,6 +45,8 @@ from slangkit.simulator.memory import BufferMemory, Memory
 from slangkit.simulator.program import DecodedKernel
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from slangkit.devices.protocol import Bytes
 
 _LIMITS = Limits(
@@ -52,14 +62,20 @@ _LIMITS = Limits(
 class SimAllocation:
     #: Its `data` is replaced and never written to, since it starts as the caller's own array.
     buffer: Buffer | Texture
+    open_pixels: NDArray[np.bool_] | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SimPipeline(Pipeline):
     kernel: DecodedKernel
+    #: For drawing.
+    state: DrawState | None
+    vertex: DecodedKernel | None
 
 
 SimDispatch = Dispatch[SimAllocation, SimPipeline]
+SimDraw = Draw[SimAllocation, SimPipeline]
+_Arguments = SimDispatch | StageArguments[SimAllocation]
 
 
 @dataclass(frozen=True)
@@ -69,7 +85,7 @@ class _Upload:
     data: Bytes
 
 
-_Queued = SimDispatch | _Upload
+_Queued = SimDispatch | SimDraw | _Upload
 
 
 class Simulator:
@@ -97,20 +113,15 @@ class Simulator:
         self._queue.append(_Upload(allocation, offset, data.copy()))
 
     def load(self, program: Program, options: LoadOptions) -> SimPipeline:
-        ids = {constant.name: constant.id or 0 for constant in program.interface.specialization}
-        values = {ids[name]: value for name, value in options.specialize.items()}
-        code = program.code_with_lines or program.code
-        subgroup_size = program.interface.subgroup_size or options.subgroup_size
-        try:
-            by_bytes, stage = _byte_addressed(program), program.interface.stage
-            kernel = decode(code, values, subgroup_size, SHIPPED + "/", by_bytes, stage)
-        except SlangkitError as error:
-            findings = (f.relocated(program.source.unit.path_of) for f in error.findings)
-            raise type(error)(*findings) from None
-        return SimPipeline(program=program, kernel=kernel)
+        kernel = _decoded(program, options)
+        vertex = _decoded(options.draw.vertex, options) if options.draw else None
+        return SimPipeline(program=program, kernel=kernel, state=options.draw, vertex=vertex)
 
     def dispatch(self, dispatch: SimDispatch) -> None:
         self._queue.append(dispatch)
+
+    def draw(self, draw: SimDraw) -> None:
+        self._queue.append(draw)
 
     def wait(self, timeout: float) -> Sequence[Finding]:
         queue, self._queue = self._queue, []
@@ -123,7 +134,11 @@ class Simulator:
     def read(self, allocation: SimAllocation) -> Bytes:
         return allocation.buffer.data
 
-    def time(self, dispatches: Sequence[SimDispatch], repeats: int) -> list[float]:
+    def open_pixels(self, allocation: SimAllocation) -> NDArray[np.bool_] | None:
+        """Of an image that was drawn into, by y and x: where Vulkan lets devices differ."""
+        return allocation.open_pixels
+
+    def time(self, steps: Sequence[SimDispatch | SimDraw], repeats: int) -> list[float]:
         raise unsupported("the simulator's pace says nothing about a kernel")
 
     def free(self, allocation: SimAllocation) -> None:
@@ -132,6 +147,18 @@ class Simulator:
 
     def unload(self, pipeline: SimPipeline) -> None:
         pass
+
+
+def _decoded(program: Program, options: LoadOptions) -> DecodedKernel:
+    interface = program.interface
+    ids = {constant.name: constant.id or 0 for constant in interface.specialization}
+    values = {ids[name]: value for name, value in options.specialize.items() if name in ids}
+    code = program.code_with_lines or program.code
+    subgroup_size = interface.subgroup_size or options.subgroup_size
+    if options.draw:
+        subgroup_size = stages.SUBGROUP_SIZE
+    by_bytes, rename = _byte_addressed(program), program.source.unit.path_of
+    return decode(code, values, subgroup_size, SHIPPED + "/", by_bytes, interface.stage, rename)
 
 
 def _byte_addressed(program: Program) -> set[tuple[int, int]]:
@@ -148,14 +175,18 @@ def _byte_addressed(program: Program) -> set[tuple[int, int]]:
 def _allocations(queued: _Queued) -> list[SimAllocation]:
     if isinstance(queued, _Upload):
         return [queued.allocation]
-    return [allocation for slots in queued.bindings.values() for allocation in slots]
+    if isinstance(queued, Dispatch):
+        return list(itertools.chain(*queued.bindings.values()))
+    bound = (*queued.vertex.bindings.values(), *queued.fragment.bindings.values())
+    others = (*queued.inputs.values(), *queued.targets, queued.indices, queued.depth)
+    return [allocation for allocation in itertools.chain(*bound, others) if allocation]
 
 
 def _simulate(
     queue: Sequence[_Queued], regions: Mapping[SimAllocation, int], clock: Clock, apart: bool
 ) -> tuple[Finding, ...]:
     used = dict.fromkeys(itertools.chain(*map(_allocations, queue), regions))
-    memories = {allocation: _memory(allocation.buffer) for allocation in used}
+    memories = {allocation: _memory(allocation) for allocation in used}
     reachable = {region: memories[allocation] for allocation, region in regions.items()}
     log = checkers.Log()
     observers = checkers.all_checkers(log)
@@ -163,20 +194,21 @@ def _simulate(
         if isinstance(queued, _Upload):
             _upload(queued, memories[queued.allocation], observers)
             continue
-        log.rename = queued.pipeline.program.source.unit.path_of
-        bound, samplers = _bound(queued, memories), _samplers(queued)
-        dispatch = runner.Dispatch(
-            queued.pipeline.kernel, queued.groups, bound, samplers, reachable
-        )
         try:
-            runner.run(dispatch, observers, clock, apart)
+            if isinstance(queued, Draw):
+                draw.run(_draw_call(queued, memories, reachable), observers, clock, apart)
+            else:
+                program, kernel = queued.pipeline.program, queued.pipeline.kernel
+                shader = _shader(program, kernel, queued, memories, reachable)
+                runner.run(replace(shader, groups=queued.groups), observers, clock, apart)
         except SlangkitError as error:
-            reasons = (finding.relocated(log.rename) for finding in error.findings)
-            raise Stopped(*log.findings(), *reasons) from None
+            raise Stopped(*log.findings(), *error.findings) from None
     for observer in observers:
         observer.finish()
     for allocation, memory in memories.items():
         allocation.buffer = _after(allocation.buffer, memory)
+        if isinstance(memory, ImageMemory):
+            allocation.open_pixels = memory.open_pixels
     return log.findings()
 
 
@@ -189,10 +221,14 @@ def _upload(upload: _Upload, memory: Memory, observers: Sequence[Observer]) -> N
         observer.uploaded(memory, place)
 
 
-def _memory(buffer: Buffer | Texture) -> Memory:
+def _memory(allocation: SimAllocation) -> Memory:
+    buffer = allocation.buffer
     if isinstance(buffer, Texture):
         shape = ImageShape(buffer.format, buffer.dimension, buffer.size, buffer.layers, buffer.mips)
-        return ImageMemory(buffer.name, buffer.role, shape, buffer.data, buffer.drops_stray_writes)
+        image = ImageMemory(buffer.name, buffer.role, shape, buffer.data, buffer.drops_stray_writes)
+        if allocation.open_pixels is not None:
+            image.open_pixels = allocation.open_pixels.copy()
+        return image
     return BufferMemory(
         buffer.name,
         buffer.role,
@@ -209,9 +245,51 @@ def _after(buffer: Buffer | Texture, memory: Memory) -> Buffer | Texture:
     return replace(buffer, data=memory.data, role="in" if buffer.role == "in" else "inout")
 
 
-def _samplers(dispatch: SimDispatch) -> dict[tuple[int, int] | None, list[SamplerState]]:
+def _shader(
+    program: Program,
+    kernel: DecodedKernel,
+    arguments: _Arguments,
+    memories: Mapping[SimAllocation, Memory],
+    reachable: Mapping[int, Memory],
+) -> runner.Dispatch:
+    """A kernel with all that is bound to it, for one workgroup."""
+    interface = program.interface
+    bound, samplers = _bound(interface, arguments, memories), _samplers(interface, arguments)
+    return runner.Dispatch(kernel, (1, 1, 1), bound, samplers, reachable)
+
+
+def _draw_call(
+    queued: SimDraw, memories: Mapping[SimAllocation, Memory], reachable: Mapping[int, Memory]
+) -> draw.DrawCall:
+    def image(allocation: SimAllocation | None) -> ImageMemory | None:
+        memory = memories[allocation] if allocation else None
+        if memory is None or isinstance(memory, ImageMemory):
+            return memory
+        raise usage_error(f"'{memory.name}' is a buffer, and a draw needs an image there")
+
+    pipeline, state = queued.pipeline, queued.pipeline.state
+    if state is None or pipeline.vertex is None:
+        raise usage_error("the program was not loaded for drawing")
+    attributes, indices = {}, None
+    for location, given in state.inputs.items():
+        memory, dtype = memories[queued.inputs[location]], dtypes.to_numpy(given.dtype)
+        attributes[location] = Stream(memory, dtype, given.components, given.per_instance)
+    if queued.indices and isinstance(queued.indices.buffer, Buffer):
+        indices = Stream(memories[queued.indices], dtypes.to_numpy(queued.indices.buffer.dtype))
+    targets, depth = [image(target) for target in queued.targets], image(queued.depth)
+    return draw.DrawCall(
+        _shader(state.vertex, pipeline.vertex, queued.vertex, memories, reachable),
+        _shader(pipeline.program, pipeline.kernel, queued.fragment, memories, reachable),
+        Geometry(attributes, indices, queued.count, queued.instances),
+        Framebuffer(targets, depth, state.depth_compare, state.cull),
+    )
+
+
+def _samplers(
+    interface: Interface, dispatch: _Arguments
+) -> dict[tuple[int, int] | None, list[SamplerState]]:
     states: dict[tuple[int, int] | None, list[SamplerState]] = {}
-    for binding in dispatch.pipeline.program.interface.bindings:
+    for binding in interface.bindings:
         if (slots := dispatch.samplers.get(binding.name)) and binding.binding is not None:
             states[binding.set or 0, binding.binding] = [
                 SamplerState(slot.filter == "linear", slot.address, slot.compare) for slot in slots
@@ -220,9 +298,8 @@ def _samplers(dispatch: SimDispatch) -> dict[tuple[int, int] | None, list[Sample
 
 
 def _bound(
-    dispatch: SimDispatch, memories: Mapping[SimAllocation, Memory]
+    interface: Interface, dispatch: _Arguments, memories: Mapping[SimAllocation, Memory]
 ) -> dict[tuple[int, int] | None, list[Memory]]:
-    interface = dispatch.pipeline.program.interface
     bound: dict[tuple[int, int] | None, list[Memory]] = {}
     for binding in interface.bindings:
         slots = dispatch.bindings.get(binding.name, ())

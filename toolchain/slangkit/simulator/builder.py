@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -63,8 +64,9 @@ class Builder:
         library: str,
         byte_addressed: Collection[tuple[int, int]],
         stage: str,
+        rename: Callable[[str], str],
     ) -> None:
-        self.stage = stage
+        self.stage, self._rename = stage, cache(rename)
         self.module, self.subgroup_size, self._library = module, subgroup_size, library
         #: The descriptor sets and bindings of byte-address buffers, and their arrays' layouts.
         self.byte_addressed = byte_addressed
@@ -281,7 +283,13 @@ class Builder:
         if chain and chain[0] is not first:
             notes.append(chain[0])
         coherent = self._coherence.covers(self.instruction, verb == "writes")
+        first, *notes = map(self._renamed, (first, *notes))
         return Site(first.location, tuple(notes), verb, result in self._lenient, coherent)
+
+    def _renamed(self, note: Note) -> Note:
+        if place := note.location:
+            return Note(note.message, Location(self._rename(place.file), place.line, place.column))
+        return note
 
     def _describe(self, declared: int) -> str:
         of = self.type_of[declared]

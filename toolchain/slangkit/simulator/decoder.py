@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,12 +43,14 @@ def decode(
     library: str = "\0",
     byte_addressed: Collection[tuple[int, int]] = (),
     stage: str = "compute",
+    rename: Callable[[str], str] = str,
 ) -> DecodedKernel:
     """Raises `unsupported` for the first instruction that the simulator lacks.
 
     `specialize` goes by constant id. Findings in files whose names start with `library` are
     shown at the line that called into them. `byte_addressed` holds the set and binding of each
-    byte-address buffer, which SPIR-V alone does not tell from a structured one.
+    byte-address buffer, which SPIR-V alone does not tell from a structured one. `rename` turns the
+    compiler's name for a file into the one that findings give.
     """
     if subgroup_size not in SUBGROUP_SIZES:
         choices = ", ".join(map(str, SUBGROUP_SIZES))
@@ -58,7 +60,7 @@ def decode(
         raise malformed("it has no entry point")
     with distrusting():
         debug_info = DebugInfo(module)
-        builder = Builder(module, subgroup_size, library, byte_addressed, stage)
+        builder = Builder(module, subgroup_size, library, byte_addressed, stage, rename)
     try:
         with np.errstate(all="ignore"):
             return _decode(builder, debug_info, specialize or {})

@@ -18,14 +18,12 @@ class Log:
     """Keeps the first finding of each key, and counts its repeats."""
 
     def __init__(self) -> None:
-        #: From the compiler's name for a file to its path, for the dispatch that is running.
-        self.rename: Callable[[str], str] = str
         self._first: dict[Hashable, Finding] = {}
         self._counts: Counter[Hashable] = Counter()
 
     def add(self, key: Hashable, count: int, describe: Callable[[], Finding]) -> None:
         if key not in self._first:
-            self._first[key] = describe().relocated(self.rename)
+            self._first[key] = describe()
         self._counts[key] += count
 
     def findings(self) -> tuple[Finding, ...]:

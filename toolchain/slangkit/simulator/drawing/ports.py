@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from slangkit.core.findings import usage_error
 from slangkit.simulator.builder import SCALARS, Builder, LocalPointer, handles
 from slangkit.simulator.causes import Cause
 from slangkit.simulator.events import Site
 from slangkit.simulator.grid import BUILT_INS
 from slangkit.simulator.memory import lay_out
-from slangkit.simulator.program import Registers
+from slangkit.simulator.program import DecodedKernel, Registers
 from slangkit.simulator.values import Unset, Value, dtype_of, either, leaves, within
 from slangkit.spirv import names
 from slangkit.spirv.module import Decorations, Instruction
@@ -54,10 +55,17 @@ class Port:
 class Ports:
     inputs: list[Port]
     outputs: list[Port]
-    #: The entry point, where findings stand that concern no one instruction.
-    site: Site
+    #: The shader's first and last line, where findings about inputs and about outputs stand.
+    start: Site
+    end: Site
     #: Whether the depth test comes before the shader.
     tests_early: bool
+
+
+def ports_of(kernel: DecodedKernel) -> Ports:
+    if kernel.ports is None:
+        raise usage_error("a draw needs a vertex and a fragment shader, and no compute kernel")
+    return kernel.ports
 
 
 def take_over(builder: Builder) -> dict[int, str]:
@@ -145,7 +153,7 @@ def receive(builder: Builder, taken: dict[int, str]) -> list[Port]:
 
     def step(machine: Any, r: Registers) -> None:
         for register, layout, ports in variables:
-            r[register] = layout.assemble(map(machine.batch.input, ports))
+            r[register] = layout.assemble(machine.batch.input(machine, port) for port in ports)
 
     builder.emit(step)
     return [port for _, _, ports in variables for port in ports]
@@ -155,7 +163,9 @@ def hand_over(builder: Builder, taken: dict[int, str], inputs: list[Port]) -> Po
     """Emit the step that gives the batch the outputs of the lanes that come to the end."""
     entry = builder.module.functions[builder.module.entry_points[0].function]
     places = (i.location for block in entry.blocks.values() for i in block if i.location)
-    builder.location = builder.location or next(places, None)
+    last, builder.location = builder.location, entry.header.location or next(places, None)
+    start = builder.site("reads")
+    builder.location = last or builder.location
     variables = []
     for _, place, ports in _variables(builder, taken, "Output"):
         cause = _never_set(builder, ports[0].name)
@@ -166,12 +176,12 @@ def hand_over(builder: Builder, taken: dict[int, str], inputs: list[Port]) -> Po
         for register, unread, never_set, ports in variables:
             for port, scalar in zip(ports, leaves(r[register]), strict=True):
                 outputs[port.key] = _blamed(scalar, unread, never_set)
-        machine.batch.finish(outputs, machine.mask)
+        machine.batch.finish(machine, outputs)
 
     builder.emit(step)
     modes = {names.EXECUTION_MODES.get(mode.args[1]) for mode in builder.module.execution_modes}
     outputs = [port for *_, ports in variables for port in ports]
-    return Ports(inputs, outputs, builder.site("writes"), "EarlyFragmentTests" in modes)
+    return Ports(inputs, outputs, start, builder.site("writes"), "EarlyFragmentTests" in modes)
 
 
 def _never_set(builder: Builder, name: str) -> Cause:

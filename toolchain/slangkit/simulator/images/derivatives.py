@@ -48,7 +48,7 @@ class Differences:
         self._pairs = ((left, left + 1), (top, top + row))
         self._cause = builder.undefined(
             lambda _: "a derivative is taken where part of the quad has gone another way",
-            "take the derivative or the sample before the branch, or give an explicit level",
+            "take the derivative or the sample before the branch or discard, or give a level",
         )
 
     def of(self, scalar: Value, axis: int, mask: Mask) -> Value:

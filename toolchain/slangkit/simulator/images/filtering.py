@@ -142,11 +142,11 @@ class Lookup:
 
 def level_of_detail(image: ImageMemory, gradients: Sequence[Sequence[Value]]) -> Value:
     """From how the position changes with the pixel's x, and with its y."""
-    squares = [
+    across, down = [
         sum((change * size) ** 2 for change, size in zip(gradient, image.shape.size, strict=False))
         for gradient in gradients
     ]
-    return np.log2(np.maximum(*squares)) / 2
+    return np.log2(np.maximum(across, down)) / 2
 
 
 def _clamp(at: Value, size: Value) -> Value:

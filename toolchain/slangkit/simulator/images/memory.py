@@ -13,7 +13,7 @@ import numpy as np
 
 from slangkit.interface.formats import Format
 from slangkit.simulator.memory import Bytes, Memory, Role
-from slangkit.simulator.values import UNSIGNED, Value
+from slangkit.simulator.values import UNSIGNED, Function, Value
 
 ZERO = np.int64(0)
 #: How many of x, y and z an image has.
@@ -50,7 +50,7 @@ class ImageShape:
     mips: int = 1
 
 
-COMPARISONS = {
+COMPARISONS: dict[str, Function] = {
     "never": lambda ours, theirs: (ours < theirs) & False,
     "less": np.less,
     "equal": np.equal,
@@ -70,6 +70,8 @@ class ImageMemory(Memory):
     ) -> None:
         self.shape, self.format = shape, shape.format
         self.drops_stray_writes = drops_stray_writes
+        #: By y and x, once it has been drawn into: the pixels at which devices may differ.
+        self.open_pixels: Value = None
         #: What is read and written at once: a channel, or the word that holds all of them.
         self.unit = UNSIGNED[4 if self.format.is_packed else self.format.bits[0] // 8]
         #: By axis and level.

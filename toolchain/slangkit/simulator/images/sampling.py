@@ -67,7 +67,7 @@ class _Sampling:
     def __init__(self, builder: Builder, instruction: Instruction) -> None:
         self._op = op = instruction.op
         pair, coordinate, *rest = instruction.args
-        operands = {}
+        operands: descriptors.ImageOperands = {}
         if "Dref" in op:
             operands["Dref"] = (rest.pop(0),)
         self._component = builder.integer(rest.pop(0)) if op == "ImageGather" else 0

@@ -51,17 +51,17 @@ class StoreCauses:
 
 
 def channels_of(value: Value, format: Format, causes: StoreCauses, mask: Mask) -> Value:
-    """A scalar or a vector as the stacked channels that `conversion.write` takes."""
-    channels = [_widened(part, format) for part in leaves(value)][: format.channels]
-    if format.dtype != "f32":
-        for number, bits in enumerate(format.bits[: len(channels)]):
-            lanes = within(mask, _overflows(plain(channels[number]), bits, format))
-            if lanes.any():
-                origin = causes.too_large.origin(np.int64(bits))
-                channels[number] = spoiled(channels[number], lanes, origin)
-    for number in range(len(channels), format.channels):
-        origin = causes.missing.origin(np.int64(number))
-        channels.append(undefined(plain(channels[0]).dtype, origin))
+    """A scalar or a vector, in which None is no value, as `conversion.write` takes channels."""
+    given, channels = dict(enumerate(leaves(value))), []
+    for number, bits in enumerate(format.bits):
+        if given.get(number) is None:
+            dtype = np.dtype(np.float32 if format.dtype == "f32" else np.uint32)
+            channels.append(undefined(dtype, causes.missing.origin(np.int64(number))))
+            continue
+        channel = _widened(given[number], format)
+        if (lanes := within(mask, _overflows(plain(channel), bits, format))).any():
+            channel = spoiled(channel, lanes, causes.too_large.origin(np.int64(bits)))
+        channels.append(channel)
     return moved(stack, *channels)
 
 
@@ -75,7 +75,7 @@ def _widened(scalar: Value, format: Format) -> Value:
 
 
 def _overflows(data: Value, bits: int, format: Format) -> Value:
-    if bits == 32:
+    if bits == 32 or format.dtype == "f32":
         return np.False_
     if format.dtype == "i32":
         data = data + np.uint32(1 << bits - 1)
