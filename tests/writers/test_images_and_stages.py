@@ -136,6 +136,8 @@ STAGES = [
         fragment("float x", "while (true) { if (x > c.x) discard; c--; }"),
         "discard;\n            return",
     ),
+    (fragment("float x", "if (x > 0) discard; while (c.x < 9) c -= x;"), "if discarded {"),
+    (fragment("int n", "c = t[n].SampleBias(n, 1);", "Sampler2D t[2];"), "SampleGrad(t_1, "),
     (fragment(head="SubpassInput s;", body="c = s.SubpassLoad();"), "vec2<i32>(position.xy)"),
     (
         fragment(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import product
 
 from slangkit.spirv.types import Type
@@ -36,6 +36,7 @@ _SAMPLES = {
 }
 #: The offsets that WGSL's own functions take.
 _SMALL_OFFSETS = range(-8, 8)
+_MOST_CHOICES = 1024
 
 
 def all_resident(symbols: Symbols, body: Body) -> Body:
@@ -93,32 +94,45 @@ class Images:
         texture = self._textures.variables[handle[0].root]
         if op.id in self._textures.idle_reads:
             return four_channels(literal(op.type.dtype, 0))
-        names = [texture.names]
-        if op.name in _SAMPLES:
-            names.append(self._textures.samplers[handle[1].root])
-        if len(names) == 1 or handle[0] == handle[1]:
-            index, choices = self._index(handle[0]), list(zip(*names, strict=True))
-        else:
-            index, choices = self._index(handle[1]), list(product(*names))
-            index = _row_major(out, self._index(handle[0]), len(names[1]), index)
-        if index.value is not None:
-            chosen = choices[min(int(index.value), len(choices) - 1)]
-            return _TextureCall(out, op, self._value, texture, *chosen).write()
+        index, choices = self._choices(op, handle)
+        if len(choices) == 1:
+            return _TextureCall(out, op, self._value, texture, *choices[0]).write()
+        if len(choices) > _MOST_CHOICES:
+            raise out.refuse(
+                f"these textures and samplers make {len(choices):,} pairs, each a case in WGSL",
+                "use one sampler, or an array of combined samplers",
+            )
+        # Neighbours may choose different cases, so derivatives are taken before they part.
+        slopes = _TextureCall(out, op, self._value, texture, "").slopes()
         result = out.bind(out.construct(op.type, []), keyword="var") if op.id else None
         out.line(f"switch {index.text} {{")
         for number, chosen in enumerate(choices):
             with out.block(f"case {number}u" if number + 1 < len(choices) else "default", 1):
-                value = _TextureCall(out, op, self._value, texture, *chosen).write()
+                value = _TextureCall(out, op, self._value, texture, *chosen).write(slopes)
                 if result and value:
                     out.line(f"{result.text} = {value.text};")
         out.line("}")
         return result
 
-    def _index(self, place: Pointee) -> Expr:
+    def _choices(self, op: Op, handle: tuple[Pointee, ...]) -> tuple[Expr, list[tuple[str, ...]]]:
+        """An index, and the names that each of its values stands for."""
+        index, textures = self._among(handle[0], self._textures.variables[handle[0].root].names)
+        if op.name not in _SAMPLES:
+            return index, [(name,) for name in textures]
+        second, samplers = self._among(handle[1], self._textures.samplers[handle[1].root])
+        if handle[0] == handle[1]:
+            return index, list(zip(textures, samplers, strict=True))
+        return _row_major(self._out, index, len(samplers), second), list(
+            product(textures, samplers)
+        )
+
+    def _among(self, place: Pointee, names: list[str]) -> tuple[Expr, list[str]]:
         index = u32(0)
         for array, value in place.path:
             index = _row_major(self._out, index, array.count, as_index(self._value(value)))
-        return index
+        if index.value is None:
+            return index, names
+        return u32(0), [names[min(int(index.value), len(names) - 1)]]
 
 
 def _row_major(out: Draft, row: Expr, width: int, column: Expr) -> Expr:
@@ -148,7 +162,20 @@ class _TextureCall:
         #: A 1D image that is declared as a 2D one, one texel high.
         self._is_row = self._axes < _AXES[texture.image.dimension]
 
-    def write(self) -> Expr | None:
+    def slopes(self) -> list[Expr]:
+        """Gradients that choose the level which this sample would. Empty if WGSL takes none."""
+        out, image = self._out, self._image
+        if self._op.name != "ImageSampleImplicitLod" or image.depth or image.dimension == "1d":
+            return []
+        out.use_derivatives("use SampleLevel or SampleGrad")
+        place = out.reusable(self._in_plane(self._coordinates("f32")[0]))
+        slopes = [like("dpdx", place), like("dpdy", place)]
+        if "Bias" in self._operands:
+            scale = out.bind(like("exp2", out.at_run_time(self._operand("Bias", "f32"))))
+            slopes = [binary(slope, "*", scale) for slope in slopes]
+        return [out.bind(slope) for slope in slopes]
+
+    def write(self, slopes: Sequence[Expr] = ()) -> Expr | None:
         name = self._op.name
         if name == "ImageWrite":
             self._store()
@@ -160,7 +187,7 @@ class _TextureCall:
         elif name in ("ImageQueryLevels", "ImageQuerySamples"):
             result = self._call(f"textureNum{name.removeprefix('ImageQuery')}", "u32", 1)
         elif name in _SAMPLES:
-            result = self._gather() if "Gather" in name else self._sample()
+            result = self._gather() if "Gather" in name else self._sample(slopes)
         else:
             raise self._out.refuse(
                 f"WGSL has no equivalent of SPIR-V's {name}",
@@ -259,8 +286,10 @@ class _TextureCall:
         given = self._operands.get("ConstOffset") or self._operands.get("Offset")
         return given[0] if given else None
 
-    def _sample(self) -> Expr:
+    def _sample(self, slopes: Sequence[Expr]) -> Expr:
         function, level = self._level()
+        if slopes:
+            function, level = "Grad", list(slopes)
         arguments, offset = self._sampled_at(self._offset())
         lanes = 1 if self._image.depth else 4
         if "MinLod" not in self._operands:

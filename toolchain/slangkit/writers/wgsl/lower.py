@@ -28,7 +28,7 @@ from slangkit.spirv.names import EXECUTION_MODES, LOCAL_SIZE_ID
 from slangkit.writers.structured import barriers, discards, handoffs, jumps, nesting, tables
 from slangkit.writers.structured.pointers import Pointers
 from slangkit.writers.structured.structure import structure
-from slangkit.writers.structured.tree import BARRIERS, Op, Symbols
+from slangkit.writers.structured.tree import BARRIERS, Body, Op, Symbols
 from slangkit.writers.wgsl import capacity
 from slangkit.writers.wgsl.constants import Constants, derived
 from slangkit.writers.wgsl.draft import INDENT, Draft
@@ -104,15 +104,7 @@ def _lower(
 ) -> Lowered:
     symbols = out.symbols
     name = rules.entry if rules and out.names.keep(rules.entry) else "main"
-    body = all_resident(symbols, structure(symbols, entry.function))
-    if out.stage == "fragment":
-        body = discards.go_on(body)
-    body = jumps.legalize(symbols, body)
-    body = derived(symbols, body) + nesting.flatten(symbols, body, _MOST_NESTING)
-    capacity.check_values(symbols, body)
-    pointers = Pointers(symbols, body)
-    if (with_shared_tables := tables.share(symbols, body, pointers)) is not body:
-        body, pointers = with_shared_tables, Pointers(symbols, with_shared_tables)
+    body, pointers = _one_function(symbols, entry)
     constants = Constants(out, interface.specialization)
     resources = Resources(out, constants, pointers, body, interface, rules)
     if release := handoffs.first_release(symbols, body, pointers, resources.coherent):
@@ -135,6 +127,18 @@ def _lower(
     interface = replace(resources.interface, entry=name, subgroup_size=subgroup_size)
     interface = replace(interface, shared_bytes=resources.shared_bytes)
     return _assemble(out, interface, attributes, stage.result_type)
+
+
+def _one_function(symbols: Symbols, entry: EntryPoint) -> tuple[Body, Pointers]:
+    body = all_resident(symbols, structure(symbols, entry.function))
+    body = jumps.legalize(symbols, discards.go_on(symbols, body))
+    body = derived(symbols, body) + nesting.flatten(symbols, body, _MOST_NESTING)
+    capacity.check_values(symbols, body)
+    pointers = Pointers(symbols, body)
+    with_shared_tables = tables.share(symbols, body, pointers)
+    if with_shared_tables is body:
+        return body, pointers
+    return with_shared_tables, Pointers(symbols, with_shared_tables)
 
 
 def _unordered(release: Op) -> SlangkitError:

@@ -144,6 +144,7 @@ class Stage:
 
     def _name(self, root: int) -> str:
         name = self._symbols.name(root).rpartition(".")[2].removeprefix("gl_")
+        name = name or self._symbols.built_in(root).lower()
         return "result" if name.startswith("entryPointParam") else name
 
     def _attributes(self, leaf: _Leaf, is_interpolated: bool) -> str:
