@@ -64,3 +64,15 @@ def gemm(a, b, LAYOUT):
 
 def gemm_combine(parts):
     return parts.sum(axis=1)
+
+
+def motes(motes, dt, lifetime):
+    living = motes[motes["alive"]]
+    velocity, is_below = living["velocity"], living["position"][:, 1] < 0
+    velocity[is_below, 1] = np.abs(velocity[is_below, 1])
+    velocity[:, 1] -= 9.81 * dt
+    living["position"] += velocity * dt
+    living["age"] += 1
+    living["alive"] = living["age"] < lifetime
+    motes[motes["alive"].copy()] = living
+    return motes

@@ -3,11 +3,16 @@
 Each scene is a kernel's body and a test. One project serves them all.
 """
 
+# ruff: noqa: E501
+
+import os
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+import slangkit
+from slangkit.build.artifacts import build
 from slangkit.core.findings import UsageError
 from slangkit.interface.packing import Packing
 from slangkit.interface.types import Array, Matrix, Member, Record, Scalar, Vector
@@ -56,7 +61,7 @@ KERNELS = {
         "y[i] = 2 * x[i];",
     ),
     "walk": ("uniform Node* head; uniform float3* y;", WALK + "y[i] = sum;"),
-    "link": ("uniform Node* y;", "y[i].next = i == 0 ? nullptr : y + (i - 1);"),
+    "link": ("uniform Node* y;", "y[i].next = nullptr; if (i > 0) y[i].next = y + (i - 1);"),
     "rows": ("StructuredBuffer<Row> rows; RWStructuredBuffer<float> y;", "y[i] = rows[1].data[i];"),
     "table": (
         "StructuredBuffer<uint64_t> rows; RWStructuredBuffer<float> y;",
@@ -252,8 +257,6 @@ def test_fields_are_unwritten_and_padding_never_is(scenes):
 
 
 def test_each_target_has_its_own_layout_of_the_same_values(scenes):
-    from slangkit.build.artifacts import build
-
     subject = scenes.subjects["nested"]
     vulkan, cuda = (
         inputs.make_buffers(bind(subject.test, subject.kernel, [artifact], {"n": 50}), 0)["x"]
@@ -279,6 +282,31 @@ def test_exploring_shrinks_a_fault_and_raises_no_false_alarm(scenes, name, small
     subject = scenes.subjects[name]
     results = explore(scenes.runner, subject, "sim", list(Space(subject).draw(0, 10))).results
     assert [r.case["n"] for r in results if r.failed] == ([smallest] if smallest else [])
+
+
+def test_kernel_run_takes_and_returns_them(scenes):
+    folder = os.path.dirname(scenes.subjects["nested"].kernel.source)
+    with slangkit.load(*(f"{folder}/{k}.slang" for k in ("walk", "keep", "twice"))) as registry:
+
+        def run(name, buffers, **constants):
+            return registry.kernel(name).run(buffers, threads=3, constants={"n": 3, **constants})
+
+        nodes = np.zeros(3, [("next", "i8"), ("value", "f8", 3)])
+        nodes["value"], nodes["next"][:2] = [[1], [10], [100]], slangkit.address("x", [1, 2])
+        out = slangkit.Out(3, "record")
+        sums = run("walk", {"x": nodes, "y": out}, head=slangkit.address("x"))["y"]
+        assert sums.tolist() == [[111] * 3, [110] * 3, [100] * 3]
+
+        kept = run("keep", {"x": np.float32([1, -1, 2]), "y": out})
+        assert kept["y.counter"] == 2 and sorted(kept["y"]["colour"][:, 2]) == [2, 4]
+
+        points = np.arange(9, dtype="f4").reshape(3, 3)
+        doubled = run("twice", {"x": slangkit.In(points, "record"), "y": out})["y"]
+        assert np.array_equal(doubled, 2 * points)
+        with pytest.raises(slangkit.Error, match="a stride of 16"):
+            run("twice", {"x": points, "y": out})
+        with pytest.raises(slangkit.Error, match=r"gives nothing for 'x\.next'"):
+            run("walk", {"x": nodes[["value"]], "y": out}, head="address(x)")
 
 
 def test_a_byte_is_named_by_the_path_to_it():
