@@ -66,13 +66,12 @@ def gemm_combine(parts):
     return parts.sum(axis=1)
 
 
-def motes(motes, dt, lifetime):
-    living = motes[motes["alive"]]
-    velocity, is_below = living["velocity"], living["position"][:, 1] < 0
-    velocity[is_below, 1] = np.abs(velocity[is_below, 1])
-    velocity[:, 1] -= 9.81 * dt
-    living["position"] += velocity * dt
-    living["age"] += 1
-    living["alive"] = living["age"] < lifetime
-    motes[motes["alive"].copy()] = living
-    return motes
+def resize(source, width, height):
+    for axis, length in enumerate((height, width)):
+        last = source.shape[axis] - 1
+        at = np.clip((np.arange(length) + 0.5) * (last + 1) / length - 0.5, 0, last)
+        below = at.astype(int)
+        share = np.expand_dims(at - below, (1 - axis, 2))
+        lower, upper = (source.take(np.minimum(below + i, last), axis) for i in (0, 1))
+        source = lower + share * (upper - lower)
+    return source

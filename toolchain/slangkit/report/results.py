@@ -169,7 +169,7 @@ def other_forms(results: Sequence[Result]) -> Iterator[str]:
 
 
 def result_data(result: Result) -> dict[str, Any]:
-    data = to_data(result)
+    data = to_data(replace(result, maps=tuple(replace(m, pictures=None) for m in result.maps)))
     # JSON has no word for infinity or NaN.
     case = {
         k: str(v) if isinstance(v, float) and not math.isfinite(v) else v

@@ -6,12 +6,25 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from slangkit.core.findings import Finding, Location, errors
+from slangkit.core.records import OMIT_DEFAULT
 from slangkit.manifest.model import Values
 
 Verdict = Literal["pass", "skip", "fail", "error"]
 #: The `form` of a result for which the shipped bytes ran as they are.
 SHIPPED = "shipped"
 _ERROR_KINDS = {"compile", "timeout", "crash", "usage"}
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """A wrong image, made small. Each picture is base64 of red, green and blue bytes, by rows."""
+
+    width: int
+    #: The image's format and size, and what the colours stand for.
+    about: str
+    expected: str
+    got: str
+    difference: str
 
 
 @dataclass(frozen=True)
@@ -24,6 +37,8 @@ class WrongMap:
     cell: tuple[int, int]
     #: The share of wrong elements in each cell.
     cells: tuple[tuple[float, ...], ...]
+    #: Only for an image, and only for the HTML report.
+    pictures: Pictures | None = field(default=None, metadata=OMIT_DEFAULT)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from slangkit.build.artifacts import Artifact
@@ -15,9 +15,11 @@ from slangkit.registry.kernel import Kernel
 from slangkit.report.findings import label, printable, source_lines, where
 from slangkit.report.html.benchmarks import Timed, bar
 from slangkit.report.results import printed_text
-from slangkit.verify.results import Result, describe_case
+from slangkit.verify.results import Pictures, Result, WrongMap, describe_case
 
 _CONTEXT, _WIDEST = 2, 200
+#: Further wrong images get only a map of their wrong texels, so that the page stays small.
+_MOST_PICTURES = 64
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ def page_data(run: Run) -> dict[str, Any]:
         "kernels": [kernels[key] for key in sorted(kernels)],
         "findings": table.findings,
         "sources": table.sources,
+        "pictures": to_data(list(table.pictures)),
     }
     return {key: _printable(value) for key, value in data.items()}
 
@@ -121,7 +124,7 @@ def _result(result: Result, table: _Findings) -> dict[str, Any]:
         "seed": str(result.seed),
         "ran": f"{result.form} {result.hash[:12]}" if result.form else "",
         "findings": table.add(result.findings),
-        "maps": to_data(result.maps),
+        "maps": [table.map_data(one) for one in result.maps],
         "explored": result.explored,
         "test": where(result.test) if result.failed and result.test else "",
     }
@@ -134,6 +137,15 @@ class _Findings:
         self.findings: list[dict[str, Any]] = []
         #: By place: the line's own number, the first shown line's, and the shown lines.
         self.sources: dict[str, dict[str, Any]] = {}
+        self.pictures: dict[Pictures, int] = {}
+
+    def map_data(self, wrong: WrongMap) -> dict[str, Any]:
+        data: dict[str, Any] = to_data(replace(wrong, pictures=None))
+        if wrong.pictures in self.pictures:
+            data["pictures"] = self.pictures[wrong.pictures]
+        elif wrong.pictures and len(self.pictures) < _MOST_PICTURES:
+            data["pictures"] = self.pictures[wrong.pictures] = len(self.pictures)
+        return data
 
     def add(self, findings: Sequence[Finding]) -> list[int]:
         for finding in (finding for finding in findings if finding not in self.numbers):

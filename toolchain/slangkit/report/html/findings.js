@@ -40,8 +40,9 @@ function exploredView({ explored, test }) {
 function outcomeView(result) {
   const printed = result.printed && html("div.note", html("p", "Printed:"), html("pre", result.printed));
   const words = html("div", findingsView(result.findings), printed, exploredView(result));
-  const maps = (result.maps ?? []).filter(({ shape }) => shape.some((length) => length > 1));
-  return html("div.outcome", words, maps.length > 0 && html("div", maps.map(heatMap)));
+  const maps = (result.maps ?? []).filter(({ shape, pictures }) => pictures >= 0 || shape.some((length) => length > 1));
+  const view = (map) => (map.pictures >= 0 ? picturesView(map) : heatMap(map));
+  return html("div.outcome", words, maps.length > 0 && html("div", maps.map(view)));
 }
 
 /** A kernel's failures, one for each place where it failed: the gate, a target or a device. */

@@ -24,7 +24,7 @@ from slangkit.verify.cases import hidden, reach
 from slangkit.verify.cases.built import disagreements
 from slangkit.verify.cases.constants import constants_for, specialization_for, spellings
 from slangkit.verify.cases.element_types import packings_for
-from slangkit.verify.cases.image_binding import bind_images, check_sampler_names
+from slangkit.verify.cases.image_binding import bind_images, check_sampler_names, with_shared_heaps
 from slangkit.verify.cases.launch import Launch
 from slangkit.verify.cases.plans import BufferPlan, check_field_tolerances, image_plan_for, plan_for
 
@@ -155,7 +155,7 @@ def _launch(
     launch = Launch(
         program_of(artifact),
         (size[0], size[1], size[2]),
-        bindings | images.images,
+        with_shared_heaps(interface, bindings | images.images),
         constants_for(step, interface, artifact.kernel, values),
         specialization_for(step, interface, values, case),
         images.samplers,
@@ -289,9 +289,8 @@ def check_names(test: Test, users: Sequence[Sequence[Kernel]]) -> None:
     reach.check_addresses(test)
     hidden.check_counters(test, faces)
     check_sampler_names(test, faces)
-    arrays = {
-        b.kind for f in faces for b in f.bindings if b.count is not None or b.implicit == "heap"
-    }
+    bindings = [b for face in faces for b in face.bindings if b.used or b.kind == "heap"]
+    arrays = {b.kind for b in bindings if b.count is not None or b.implicit == "heap"}
     mapped = {name for step in test.steps for names in step.bindings.values() for name in names}
     reached = variables | mapped | reach.by_pointer(test, faces)
     for spec in (spec for spec in test.buffers if spec.name not in reached):

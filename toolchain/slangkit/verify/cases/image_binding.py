@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import cast
 
 from slangkit.core import dtypes
@@ -24,6 +25,8 @@ from slangkit.verify.cases.image_layout import ImageLayout, layout_of
 _AXES = {"1d": 1, "buffer": 1, "2d": 2, "cube": 2, "3d": 3}
 _SIZES = {1: "[width]", 2: "[width, height]", 3: "[width, height, depth]"}
 _FACES = 6
+#: How the name of a blank buffer or image begins.
+_EMPTY = "(empty slot"
 _READS = {"f32": "floats", "u32": "unsigned integers", "i32": "signed integers"}
 _PLAIN_FORMATS = {"f32": "r32float", "u32": "r32uint", "i32": "r32sint"}
 
@@ -75,6 +78,26 @@ def bind_images(
     for binding in samplers:
         bound.samplers[binding.name] = _separate(binding, step, kernel, by_name, sampler_slots)
     return bound
+
+
+def with_shared_heaps(
+    interface: Interface, bindings: Mapping[str, tuple[str, ...]]
+) -> dict[str, tuple[str, ...]]:
+    """Arrays at one binding are one heap, seen as several types. So each gets all that it holds."""
+    places: dict[tuple[int | None, int], list[Binding]] = {}
+    for binding in interface.bindings:
+        if binding.name in bindings and _is_array(binding) and binding.binding is not None:
+            places.setdefault((binding.set, binding.binding), []).append(binding)
+    shared = dict(bindings)
+    for views in places.values():
+        if len(views) == 1 or not any(view.image for view in views):
+            continue
+        slots = list(zip_longest(*(bindings[view.name] for view in views), fillvalue=""))
+        held = [{n for n in slot if n and not n.startswith(_EMPTY)} for slot in slots]
+        if all(len(names) <= 1 for names in held):
+            heap = tuple(max(names or slot) for names, slot in zip(held, slots, strict=True))
+            shared |= {view.name: heap for view in views}
+    return shared
 
 
 def _is_array(binding: Binding) -> bool:
@@ -170,7 +193,7 @@ def _blank(binding: Binding, place: Location) -> BufferSpec:
         format = "depth16unorm" if image.depth else "rgba8unorm"  # Every device can filter these.
     layers = faces if image.dimension == "cube" else None
     spec = ImageSpec((one,) * _AXES[image.dimension], place, layers)
-    name = f"(empty slot of {binding.name})"
+    name = f"{_EMPTY} of {binding.name})"
     return BufferSpec(name, place, spec.shape, format, fill=Fill("constant", (zero,)), image=spec)
 
 
@@ -203,12 +226,13 @@ def _misfit(binding: Binding, layout: ImageLayout) -> tuple[str, str] | None:
     if format.dtype != (kind := _kind(image.dtype)):
         why = f"{format.name} holds {_READS[format.dtype]}, and the shader takes {_READS[kind]}"
         return why, f"choose a format such as {_PLAIN_FORMATS[kind]}"
-    if image.format and image.format != format.name:
+    # Slang also guesses a format for a sampled image of integers, which no driver heeds.
+    is_storage = (binding.descriptor or "").startswith("storage")
+    if is_storage and image.format and image.format != format.name:
         why = f"it is {format.name}, and the shader's image is {image.format}"
         return why, f"give it `format: {image.format}`, or the variable another [format(...)]"
     if image.depth and not format.is_depth:
         return f"the shader takes depths, and it is {format.name}", "give it `format: depth32float`"
-    is_storage = (binding.descriptor or "").startswith("storage")
     if is_storage and (format.is_depth or format.encoding == "srgb"):
         return f"a storage image cannot be {format.name}", "choose a plain colour format"
     return None

@@ -67,7 +67,7 @@ def layout_of(spec: BufferSpec, values: Values, launches: Sequence[Launch] = ())
     if mips > most:
         message = f"'{spec.name}' has {mips} mips, but its size {list(size)} allows at most {most}"
         raise usage_error(message, spec.location, "`mips: all` takes as many as there can be")
-    is_texel_buffer = any(
+    is_texel_buffer = len(size) == 1 and any(
         binding.image and binding.image.dimension == "buffer"
         for launch in launches
         for stage in launch.stages

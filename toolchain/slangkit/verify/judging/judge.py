@@ -18,8 +18,9 @@ from slangkit.verify.cases.images import ImageBuffer
 from slangkit.verify.cases.inputs import bits, elements, poison
 from slangkit.verify.cases.records import FieldBuffer, split
 from slangkit.verify.judging import compare, rounding, small_values
-from slangkit.verify.judging.images import texel_name
+from slangkit.verify.judging.images import ImageOutput, texel_name
 from slangkit.verify.judging.output import Circumstances, Output
+from slangkit.verify.judging.pictures import pictures_of
 from slangkit.verify.results import WrongMap
 
 Array = NDArray[Any]
@@ -113,7 +114,7 @@ def judge_output(
             finding = _mismatch(output, mismatched, circumstances, rule)
             hint = "if errors of this size do not matter, give the test a `tolerance` with an atol"
             findings.append(replace(finding, hint=hint))
-    wrong_map = _wrong_map(output.buffer, mismatched | unwritten) if findings else None
+    wrong_map = _wrong_map(output, mismatched | unwritten) if findings else None
     if not circumstances.is_drawn and _passes_zeros(output):
         findings.append(_loose_tolerance(output, place))
     return findings, wrong_map
@@ -202,8 +203,12 @@ def _small_arrays(output: Output, inputs: Mapping[str, Buffer]) -> tuple[Note, .
     return tuple(Note(f"{label:<{width}} {_text(array)}") for label, array in rows)
 
 
-def _wrong_map(buffer: Buffer, wrong: Array) -> WrongMap:
-    grid = wrong.reshape(-1, buffer.shape[-1] if buffer.shape else 1)
+def _wrong_map(output: Output, wrong: Array) -> WrongMap:
+    name, shape, pictures = output.buffer.name, output.buffer.shape, None
+    if isinstance(output, ImageOutput):
+        pictures = pictures_of(output, wrong)
+        wrong, shape = wrong.reshape(shape).any(axis=-1), shape[:-1]
+    grid = wrong.reshape(-1, shape[-1] if shape else 1)
     steps = [-(-length // _MAP_CELLS) for length in grid.shape]
     bands = [grid[row : row + steps[0]] for row in range(0, grid.shape[0], steps[0])]
     columns = range(0, grid.shape[1], steps[1])
@@ -211,6 +216,4 @@ def _wrong_map(buffer: Buffer, wrong: Array) -> WrongMap:
     counts = np.array([[np.count_nonzero(cell) for cell in row] for row in cells])
     sizes = np.array([[cell.size for cell in row] for row in cells])
     shares = np.ceil(counts / sizes * 100) / 100
-    return WrongMap(
-        buffer.name, buffer.shape, (steps[0], steps[1]), tuple(map(tuple, shares.tolist()))
-    )
+    return WrongMap(name, shape, (steps[0], steps[1]), tuple(map(tuple, shares.tolist())), pictures)
