@@ -158,3 +158,16 @@ def test_what_is_bound_must_fit_the_declaration(image, misfit):
     assert [finding.message for finding in outcome.findings] == [
         f"thread 0 of workgroup 0 uses 'image' {misfit}"
     ]
+
+
+def test_glsl_projects_its_coordinate_and_fences_images_alone():
+    declarations = "import glsl; sampler2D ramp; RWTexture2D<float> image;"
+    body = """
+        image[uint2(i, 0)] = textureProjLod(ramp, float3(2 * i + 1, 3, 8), 0).x;
+        memoryBarrierImage();
+        barrier();
+        output[i] = image[uint2(3 - i, 0)];
+    """
+    images = {"ramp": texture(RAMP, "r32float"), "image": texture(RAMP, "r32float")}
+    got = run(declarations, body, images, samplers={"ramp": Sampling()})
+    assert_array_equal(got["output"][:, 0], [7, 6, 5, 4])

@@ -79,7 +79,7 @@ class Builder:
         typed = (i for i in (*module.globals.values(), *parameters, *body) if i.type)
         self.type_of = {i.id: self.types.get(i.type) or Type(i.type, "Opaque") for i in typed}
         self._lenient = lenient_results(module, self.type_of)
-        self._coherence = Coherence(module, self.type_of)
+        self.coherence = Coherence(module, self.type_of)
         self.narrow = NarrowElements(module, library)
         #: The atomic instructions whose results are used, by id.
         self.awaited = awaited_atomics(body, self.narrow)
@@ -282,7 +282,7 @@ class Builder:
         first, *notes = own or chain or [Note("")]
         if chain and chain[0] is not first:
             notes.append(chain[0])
-        coherent = self._coherence.covers(self.instruction, verb == "writes")
+        coherent = self.coherence.covers(self.instruction, verb == "writes")
         first, *notes = map(self._renamed, (first, *notes))
         return Site(first.location, tuple(notes), verb, result in self._lenient, coherent)
 

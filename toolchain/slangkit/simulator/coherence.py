@@ -16,6 +16,7 @@ from slangkit.spirv.types import Type
 DEVICE_SCOPES = (0, 1, 5)
 #: Bits of an instruction's memory semantics.
 BUFFER_MEMORY, SHARED_MEMORY = 0x40, 0x100
+_IMAGE_MEMORY = 0x800
 _MAKE_AVAILABLE, _MAKE_VISIBLE = 0x2000, 0x4000
 #: Bits of an access's memory operands.
 _VOLATILE, _ALIGNED, _POINTER_AVAILABLE, _POINTER_VISIBLE, _NON_PRIVATE = 0x1, 0x2, 0x8, 0x10, 0x20
@@ -36,6 +37,10 @@ class Coherence:
     def __init__(self, module: Module, type_of: dict[int, Type]) -> None:
         self._module, self._type_of = module, type_of
         self._pointers = self._decorated_pointers()
+        #: The bits of a fence's semantics that make it cover what is bound: buffers and images.
+        self.bound_memory = BUFFER_MEMORY
+        if any(i.op in ("ImageWrite", "ImageTexelPointer") for i in module.instructions()):
+            self.bound_memory |= _IMAGE_MEMORY
         #: The semantics of all the fences and atomics whose scope is the device, together.
         self._semantics = 0
         for op, _, _, args, _ in module.instructions():

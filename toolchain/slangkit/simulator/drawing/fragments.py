@@ -181,12 +181,12 @@ class _FragmentBatch(StageBatch):
 
     def finish(self, machine: Machine, outputs: Mapping[Key, Value]) -> None:
         stage, site = self._stage, self._stage.ports.end
-        alive = within(machine.mask, ~self.helpers)
+        is_demoted = self.helpers & self._fate.here
+        alive = within(machine.mask, ~is_demoted)
         if ("SampleMask", 0) in outputs:
             samples = machine.settled(site, "whether it is kept", outputs["SampleMask", 0])
             alive = alive & (samples & 1 != 0)
-        # A pixel that is doubtful and not covered here might be kept on another device.
-        fate = self._fate.where(alive | ~self._fate.here)
+        fate = self._fate.where(alive)
         if not stage.ports.tests_early:
             fate = self._test_depth(fate, *self._depth(machine, outputs))
         for location, target in stage.targets.items():

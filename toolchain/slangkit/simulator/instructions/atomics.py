@@ -9,7 +9,7 @@ import numpy as np
 
 from slangkit.simulator import access
 from slangkit.simulator.builder import SCALARS, SUBGROUP_SCOPE, Builder, handles
-from slangkit.simulator.coherence import BUFFER_MEMORY, DEVICE_SCOPES, SHARED_MEMORY
+from slangkit.simulator.coherence import DEVICE_SCOPES, SHARED_MEMORY
 from slangkit.simulator.events import DEVICE, SUBGROUP, THREAD, WORKGROUP, Access, Barrier, Update
 from slangkit.simulator.instructions.pointers import require_alignment
 from slangkit.simulator.program import Registers
@@ -40,7 +40,7 @@ def _scope(builder: Builder, operand: int) -> int:
 
 def _barrier(builder: Builder, waits: Any, scope: int, semantics: int) -> Barrier:
     bits = builder.integer(semantics)
-    shared, buffers = bool(bits & SHARED_MEMORY), bool(bits & BUFFER_MEMORY)
+    shared, buffers = bool(bits & SHARED_MEMORY), bool(bits & builder.coherence.bound_memory)
     return Barrier(waits, shared, buffers, _scope(builder, scope))
 
 
