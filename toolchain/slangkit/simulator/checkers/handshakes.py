@@ -4,20 +4,22 @@ An atomic write releases what fences have covered for its thread. The release st
 through later read-modify-writes, and ends at a store. An atomic read whose result is used
 acquires the releases that it finds there, and the next fence and atomic write can pass them on.
 
-Most atomics are never asked about, so they are only written down, as arrays. They are replayed
-lane by lane when two accesses conflict and no barrier orders them. A search then leads back from
-the later thread, through acquires and the releases that they read, to the earlier access.
+Most atomics are never asked about, so they are only written down, in the `journal`. They are
+replayed lane by lane when two accesses conflict and neither a barrier nor a handshake of one step
+orders them. A search then leads back from the later thread, through acquires and the releases that
+they read, to the earlier access.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from slangkit.simulator.checkers.journal import AtomicEntry, Journal, Past, Releases
 from slangkit.simulator.checkers.ordering import (
     BUFFERS,
     EXECUTION,
@@ -27,18 +29,9 @@ from slangkit.simulator.checkers.ordering import (
     Ordering,
     waited_for,
 )
-from slangkit.simulator.events import DEVICE, SUBGROUP, THREAD, WORKGROUP, Access, Barrier, Update
+from slangkit.simulator.events import DEVICE, SUBGROUP, WORKGROUP, Access, Barrier, Update
 from slangkit.simulator.memory import Memory
 from slangkit.simulator.values import Value, plain, unsigned
-
-
-class Past(NamedTuple):
-    """An earlier access: its thread and time, its kind of memory, and the horizon that it needs."""
-
-    thread: int
-    time: int
-    kind: int
-    about: int
 
 
 class _Release(NamedTuple):
@@ -75,22 +68,6 @@ class _Acquire(NamedTuple):
     seen: int
 
 
-class _Entry(NamedTuple):
-    """An instruction that waits to be replayed. The arrays have its lanes in the order served."""
-
-    memory: Hashable
-    time: int
-    meetings: Meetings
-    words: Value
-    threads: Value
-    #: The widest scope of its releases and acquires.
-    scope: int = THREAD
-    overwrites: bool = False
-    acquires: bool = False
-    #: For each scope: the positions of the lanes that release, and their two fences.
-    releases: tuple[tuple[int, Value, Value, Value], ...] = ()
-
-
 class _Search(NamedTuple):
     #: How many of each channel's releases are known to come before the thread.
     reached: dict[_Channel, int]
@@ -107,7 +84,7 @@ class Handshakes:
         self._forget()
 
     def _forget(self) -> None:
-        self._journal: list[_Entry] = []
+        self.journal = Journal(self._ordering)
         self._flag_memories: set[Hashable] = set()
         self._channels: dict[tuple[Hashable, int], dict[tuple[int, int], _Channel]] = {}
         #: By workgroup: where its releases stand in each channel.
@@ -121,6 +98,7 @@ class Handshakes:
         #: The scopes at which an atomic might order more than barriers have.
         self._scopes: set[int] = set()
         self._searches.clear()
+        self.journal.begin()
         if not self._crosses_workgroups:
             self._forget()
 
@@ -132,7 +110,8 @@ class Handshakes:
     def store(self, access: Access) -> None:
         """A plain store ends the releases at its address."""
         if self._flag_memories and self._key(access.memory) in self._flag_memories:
-            self._journal.append(self._entry(access, slice(None))._replace(overwrites=True))
+            entry = replace(self._entry(access, slice(None)), overwrites=True)
+            self.journal.add(entry, access.memory.bytes.size)
 
     def atomic(self, access: Access, update: Update) -> None:
         if update.result_used:
@@ -151,22 +130,26 @@ class Handshakes:
         releases = tuple(self._releases(access, update, turns, scopes))
         if releases or matters:
             self._flag_memories.add(key)
-            entry = self._entry(access, turns)._replace(scope=scope, releases=releases)
-            self._journal.append(entry._replace(overwrites=overwrites, acquires=update.result_used))
+            entry = self._entry(access, turns)
+            entry.scope, entry.releases = scope, releases
+            entry.overwrites, entry.acquires = overwrites, update.result_used
+            self.journal.add(entry, access.memory.bytes.size)
 
     def _key(self, memory: Memory) -> Hashable:
         """Names a memory without keeping a finished batch's shared memory alive."""
         return (id(memory), self._ordering.batch.first_thread) if memory.shared else memory
 
-    def _entry(self, access: Access, turns: Value) -> _Entry:
+    def _entry(self, access: Access, turns: Value) -> AtomicEntry:
         ordering, (indices, lanes) = self._ordering, access.flat()
         words = (indices[turns] * access.width // 4).astype(np.uint32)
         threads = (lanes[turns] + ordering.batch.first_thread).astype(np.uint32)
-        return _Entry(self._key(access.memory), ordering.now, ordering.meetings, words, threads)
+        return AtomicEntry(
+            self._key(access.memory), ordering.now, ordering.meetings, words, threads
+        )
 
     def _releases(
         self, access: Access, update: Update, turns: Value, scopes: set[int]
-    ) -> Iterator[tuple[int, Value, Value, Value]]:
+    ) -> Iterator[Releases]:
         ordering = self._ordering
         writers = np.flatnonzero(_signals(access, update)[turns])
         rows, columns = np.divmod(access.flat()[1][turns][writers], ordering.batch.grid.threads)
@@ -182,12 +165,13 @@ class Handshakes:
             own, relayed = np.minimum(own, own[flag]), np.minimum(relayed, relayed[flag])
             if (chosen := relayed[flag] > 0).any():
                 self._crosses_workgroups |= scope == DEVICE
-                yield scope, writers[chosen].astype(np.uint32), own.T[chosen], relayed.T[chosen]
+                positions = writers[chosen].astype(np.uint32)
+                yield Releases(scope, positions, own.T[chosen], relayed.T[chosen])
 
     def _replay(self) -> None:
-        if self._journal:
+        if self.journal.unread:
             self._searches.clear()
-        for entry in self._journal:
+        for entry in self.journal.unread:
             releases = defaultdict(list)
             for scope, *columns in entry.releases:
                 for position, own, relayed in zip(*(c.tolist() for c in columns), strict=True):
@@ -202,7 +186,7 @@ class Handshakes:
                 for scope, own, relayed in releases.get(position, ()):
                     release = _Release(thread, entry.time, own, relayed, entry.meetings)
                     self._release(self._channels.setdefault(address, {}), scope, release)
-        self._journal.clear()
+        self.journal.unread.clear()
 
     def _team(self, scope: int, thread: int) -> tuple[int, int]:
         """A scope, and the first of the threads that share it with a thread."""
@@ -224,7 +208,7 @@ class Handshakes:
         channel.releases.append(release)
 
     def _acquire(
-        self, channels: dict[tuple[int, int], _Channel], thread: int, entry: _Entry
+        self, channels: dict[tuple[int, int], _Channel], thread: int, entry: AtomicEntry
     ) -> None:
         for scope in range(entry.scope + 1):
             if channel := channels.get(self._team(scope, thread)):

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from slangkit.core.findings import Finding, Note
-from slangkit.simulator.checkers.handshakes import Handshakes, Past
+from slangkit.simulator.checkers.handshakes import Handshakes
+from slangkit.simulator.checkers.journal import Past
 from slangkit.simulator.checkers.ordering import BUFFERS, SHARED, Ordering, at, waited_for
 from slangkit.simulator.events import DEVICE, SUBGROUP, THREAD, WORKGROUP, Barrier, Site
 from slangkit.simulator.memory import Memory

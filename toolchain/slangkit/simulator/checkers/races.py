@@ -18,8 +18,9 @@ from functools import partial
 
 import numpy as np
 
-from slangkit.simulator.checkers.handshakes import Handshakes, Past
+from slangkit.simulator.checkers.handshakes import Handshakes
 from slangkit.simulator.checkers.history import Crowd, History
+from slangkit.simulator.checkers.journal import Past
 from slangkit.simulator.checkers.log import Checker, line_of
 from slangkit.simulator.checkers.ordering import EXECUTION, TIME, Ordering
 from slangkit.simulator.checkers.race_findings import Race, describe
@@ -228,7 +229,8 @@ class Races(Checker):
         if self._is_incoherent(past):
             hopeful &= theirs // self.batch.grid.threads == ours // self.batch.grid.threads
         ordered |= hopeful
-        for position in np.flatnonzero(hopeful):
+        direct = self._handshakes.journal.direct(past, theirs, ours)
+        for position in np.flatnonzero(hopeful & ~direct):
             if self._failures[pair] >= _FAILED_SEARCHES:
                 break
             access = Past(int(theirs[position]), past.time, past.kind, past.about)
