@@ -194,12 +194,27 @@ class Races(Checker):
         self._judge(history, slots, lanes, earlier, suspects)
 
     def _unordered(self, history: History, earlier: Value, lanes: Value, about: int) -> Value:
-        """The positions at which no barrier puts a stamp before its lane."""
+        """The positions at which no barrier, nor a direct handshake, puts a stamp first."""
         foreign = earlier >> 32 != lanes + self.batch.first_thread
         suspects = np.flatnonzero(foreign & (earlier & TIME > history.floor(about)))
         if not len(suspects):
             return suspects
-        return suspects[~self._ordering.ordered(earlier[suspects], lanes[suspects], about)]
+        suspects = suspects[~self._ordering.ordered(earlier[suspects], lanes[suspects], about)]
+        if not self._handshakes.any_released():
+            return suspects
+        return suspects[~self._handed_over(history, earlier[suspects], lanes[suspects])]
+
+    def _handed_over(self, history: History, earlier: Value, lanes: Value) -> Value:
+        """Which stamps a handshake of one step puts before their lanes."""
+        ordered, size = np.zeros(len(lanes), bool), self.batch.grid.threads
+        for chosen in _by_time(earlier):
+            past = self._past(history, int(earlier[chosen[0]]))
+            theirs, ours = earlier[chosen] >> 32, lanes[chosen] + self.batch.first_thread
+            direct = self._handshakes.journal.direct(past, theirs, ours)
+            if self._is_incoherent(past):
+                direct &= theirs // size == ours // size
+            ordered[chosen] = direct
+        return ordered
 
     def _judge(
         self, history: History, slots: Value, lanes: Value, earlier: Value, suspects: Value
@@ -229,8 +244,7 @@ class Races(Checker):
         if self._is_incoherent(past):
             hopeful &= theirs // self.batch.grid.threads == ours // self.batch.grid.threads
         ordered |= hopeful
-        direct = self._handshakes.journal.direct(past, theirs, ours)
-        for position in np.flatnonzero(hopeful & ~direct):
+        for position in np.flatnonzero(hopeful):
             if self._failures[pair] >= _FAILED_SEARCHES:
                 break
             access = Past(int(theirs[position]), past.time, past.kind, past.about)
@@ -264,8 +278,10 @@ class Races(Checker):
 
 def _by_time(stamps: Value) -> Iterator[Value]:
     """The positions of the stamps, in a group for each time."""
-    if len(stamps):
-        times = stamps & TIME
+    times = stamps & TIME
+    if len(times) and (times == times[0]).all():
+        yield np.arange(len(times))
+    elif len(times):
         order = np.argsort(times, kind="stable")
         yield from np.split(order, np.flatnonzero(np.diff(times[order])) + 1)
 
