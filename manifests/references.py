@@ -75,3 +75,15 @@ def resize(source, width, height):
         lower, upper = (source.take(np.minimum(below + i, last), axis) for i in (0, 1))
         source = lower + share * (upper - lower)
     return source
+
+
+def motes(motes, dt, lifetime):
+    living = motes[motes["alive"]]
+    velocity, is_below = living["velocity"], living["position"][:, 1] < 0
+    velocity[is_below, 1] = np.abs(velocity[is_below, 1])
+    velocity[:, 1] -= 9.81 * dt
+    living["position"] += velocity * dt
+    living["age"] += 1
+    living["alive"] = living["age"] < lifetime
+    motes[motes["alive"].copy()] = living
+    return motes

@@ -72,7 +72,9 @@ def test_a_cube_has_no_seams():
     """
     cube = texture(np.arange(6.0).repeat(4).reshape(6, 2, 2, 1), "r32float")
     samplers = {"state": Sampling("linear", "repeat")}
-    got = run("TextureCube<float> cube; SamplerState state;", body, {"cube": cube}, samplers=samplers)
+    got = run(
+        "TextureCube<float> cube; SamplerState state;", body, {"cube": cube}, samplers=samplers
+    )
     assert_allclose(got["output"][:, 0], [1, 2.5, 3.5, 2], rtol=1e-6)
 
 

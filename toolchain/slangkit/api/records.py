@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
 
+from slangkit.core import addresses
 from slangkit.core import findings as inner
 from slangkit.report.findings import render
 
 if TYPE_CHECKING:
-    from numpy.typing import DTypeLike, NDArray
+    from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,12 +57,30 @@ class Artifact:
     interface: Mapping[str, Any] = field(repr=False, compare=False)
 
 
+@dataclass(frozen=True, eq=False)
+class In:
+    """An input, where a bare array does not say enough. The keywords are a manifest's."""
+
+    array: NDArray[Any]
+    #: "record" or "address". By default it is the array's own, and "record" if that has fields.
+    dtype: Literal["record", "address"] | None = None
+    _: KW_ONLY
+    type: str = ""
+    counter: int | None = None
+
+
 @dataclass(frozen=True)
 class Out:
-    """A buffer that the kernel must write in full. Its dtype defaults to the kernel's."""
+    """A buffer that the kernel must write in full, or append to.
+
+    Its dtype defaults to the kernel's, and may be "record" or "address".
+    """
 
     shape: int | Sequence[int]
     dtype: DTypeLike | None = None
+    _: KW_ONLY
+    type: str = ""
+    order: Literal["any", "fixed"] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +88,21 @@ class InOut:
     """A buffer that starts as a copy of `array`, and that the kernel may change."""
 
     array: NDArray[Any]
+    dtype: Literal["record", "address"] | None = None
+    _: KW_ONLY
+    type: str = ""
+    counter: int | None = None
+    order: Literal["any", "fixed"] | None = None
+
+
+def address(buffer: str, index: ArrayLike = 0) -> NDArray[Any]:
+    """Pointers to those elements of the buffer of that name, as int64. They suit every device."""
+    import numpy as np
+
+    indices = np.asarray(index)
+    if indices.size and indices.dtype.kind not in "iu":
+        raise TypeError(f"an element's index must be a whole number, but is {indices.dtype}")
+    return indices.astype(np.int64) + addresses.address_of(buffer)
 
 
 def public(finding: inner.Finding) -> Finding:

@@ -17,11 +17,12 @@ _ACCESS = {"read": "read-only", "write": "write-only", "read-write": "read-write
 def layout_entries(interface: Interface) -> dict[tuple[int, int], LayoutEntry]:
     """By group and binding. What WebGPU has no layout for has an empty entry.
 
-    Float textures are `float` and samplers `filtering`, unless the shader has a depth texture. A
-    host that binds a format which cannot be filtered asks for the other kind of each.
+    Float textures are `float`. Samplers are `filtering`, unless the shader has a texture of depth
+    or integers, which cannot be filtered. A host may choose otherwise, to suit what it binds.
     """
     used = [binding for binding in interface.bindings if binding.used]
-    filters = not any(binding.image and binding.image.depth for binding in used)
+    sampled = [b.image for b in used if b.image and b.descriptor == "sampled-image"]
+    filters = all(image.dtype == "f32" and not image.depth for image in sampled)
     entries = {
         (binding.set or 0, binding.binding + index): _entry(binding, filters)
         for binding in used

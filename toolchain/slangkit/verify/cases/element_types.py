@@ -103,6 +103,9 @@ def _named(spec: BufferSpec, seen: list[Packing], launches: Sequence[Launch]) ->
     for group in groups:
         if named := [packing for packing in group if name_of(packing) == spec.type]:
             return named
+    # CUDA's text does not always keep a struct's name.
+    if unnamed := [p for p in seen if isinstance(p.type, Record) and not p.type.name]:
+        return unnamed
     known = dict.fromkeys(name_of(packing) for group in groups for packing in group)
     message = f"the kernel has no buffer or pointer whose elements are of type '{spec.type}'"
     raise usage_error(message, spec.location, suggest(spec.type, known))

@@ -92,7 +92,9 @@ def by_pointer(test: Test, interfaces: Sequence[Interface]) -> set[str]:
     for interface in interfaces:
         found.update(spellings(name)[-1] for name, _ in _reaching_constants(interface))
     # Nothing tells which addresses a function or a file gives.
-    if any(map(_has_pointers, interfaces)) and any(fill.source for fill in test.fills):
+    if any(map(_has_pointers, interfaces)) and any(
+        f.kind in ("python", "file") for f in test.fills
+    ):
         found.update(spec.name for spec in test.buffers if not spec.image)
     return found
 
