@@ -7,9 +7,11 @@ have atomics follows from the instructions, so each is traced back to its variab
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from slangkit.devices.images import wrong_sampler
+from slangkit.devices.protocol import Sampling
 from slangkit.interface.model import Binding
 from slangkit.spirv.module import Instruction, Module
 from slangkit.spirv.types import Type, read_types
@@ -38,6 +40,23 @@ class ImageUse:
     #: The samplers that it is sampled with, plainly and with a comparison.
     samplers: set[SetAndBinding] = field(default_factory=set)
     comparison_samplers: set[SetAndBinding] = field(default_factory=set)
+
+    def plain_samplings(
+        self, name: str, given: Mapping[SetAndBinding, Sequence[Sampling]]
+    ) -> list[Sampling]:
+        """The states that the image `name` is sure to be sampled with, without a comparison.
+
+        Raises if a sampler compares where the code does not, or the other way round.
+        """
+        samplings: list[Sampling] = []
+        for at in self.samplers | self.comparison_samplers:
+            states, compares = given[at], at in self.comparison_samplers
+            if all((state.compare is not None) != compares for state in states):
+                raise wrong_sampler(name, compares)
+            # Which sampler of an array the kernel takes is not known before it runs.
+            if not compares and len({state.filter for state in states}) == 1:
+                samplings += states
+        return samplings
 
 
 class ImageUses:

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from slangkit.core.findings import usage_error
-from slangkit.devices.protocol import Sampling, Texture
+from slangkit.core.findings import SlangkitError, UsageError, unsupported, usage_error
+from slangkit.devices.protocol import Allocation, Sampling, Texture
 from slangkit.interface.model import Binding
 from slangkit.interface.types import Image
 
@@ -56,10 +56,32 @@ def what_it_takes(image: Image, texture: Texture) -> str | None:
 
 
 def declares_other_format(binding: Binding, texture: Texture) -> bool:
-    """Slang also guesses a format for a sampled image of integers, which no driver heeds."""
-    is_storage = binding.descriptor in ("storage-image", "storage-texel-buffer")
+    """A sampled image takes any format that reads as its type."""
+    is_sampled = binding.descriptor in ("sampled-image", "combined-image-sampler")
     declared = binding.image.format if binding.image else None
-    return is_storage and declared not in (None, texture.format.name)
+    return not is_sampled and declared not in (None, texture.format.name)
+
+
+def require_declared_format(binding: Binding, texture: Texture) -> None:
+    if binding.image and declares_other_format(binding, texture):
+        raise usage_error(
+            f"'{binding.name}' has the format {binding.image.format} in the SPIR-V, "
+            f"and '{texture.name}' is {texture.format.name}",
+            hint='give the image that format, or the variable another with [format("...")]',
+        )
+
+
+def require_kind(binding: Binding, is_image: bool) -> None:
+    if is_image != bool(binding.image):
+        wanted, found = ("a buffer", "an image") if is_image else ("an image", "a buffer")
+        raise usage_error(f"'{binding.name}' takes {wanted}, and is given {found}")
+
+
+def wrong_sampler(name: str, compares: bool) -> UsageError:
+    how = "with" if compares else "without"
+    return usage_error(
+        f"'{name}' is used {how} a comparison, so it needs a sampler {how} `compare`"
+    )
 
 
 def require_fit(binding: Binding, texture: Texture) -> None:
@@ -68,6 +90,19 @@ def require_fit(binding: Binding, texture: Texture) -> None:
         raise usage_error(
             f"'{binding.name}' takes {wanted}, and '{texture.name}' is {describe(texture)}"
         )
+
+
+def not_on_cuda(name: str) -> SlangkitError:
+    return unsupported(
+        f"slangkit binds no images or samplers on CUDA, and '{name}' is one",
+        hint="test it on sim, vulkan, webgpu or slangpy",
+    )
+
+
+def without_gaps(slots: Sequence[Allocation | None]) -> Sequence[Allocation]:
+    """For an API that leaves no slot empty: an empty one repeats the last that is given."""
+    given = [one for one in slots if one is not None]
+    return [given[-1] if one is None else one for one in slots] if given else []
 
 
 def samplers_of(binding: Binding, given: Mapping[str, Sequence[Sampling]]) -> Sequence[Sampling]:

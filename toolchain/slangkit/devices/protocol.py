@@ -217,6 +217,12 @@ def require_subgroup_size(interface: Interface, least: int, most: int) -> None:
         raise unsupported(f"it requires subgroups of {wanted}, and this device's have {has}")
 
 
+def cannot_draw() -> SlangkitError:
+    return unsupported(
+        "this device runs only compute kernels", hint="draw on sim, vulkan or webgpu"
+    )
+
+
 class Stopped(SlangkitError):
     """A dispatch could not finish, so the allocations hold nothing worth reading."""
 

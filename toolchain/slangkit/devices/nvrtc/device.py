@@ -15,16 +15,19 @@ import numpy as np
 
 from slangkit.compiler import nvrtc
 from slangkit.core.findings import Finding, SlangkitError, unsupported
-from slangkit.devices import native
+from slangkit.devices import images, native
 from slangkit.devices.nvrtc.parameters import DeviceMemory, lay_out
 from slangkit.devices.protocol import (
     Buffer,
     DeviceInfo,
     Dispatch,
+    Draw,
     Limits,
     LoadOptions,
     Pipeline,
     Program,
+    Texture,
+    cannot_draw,
     require_subgroup_size,
 )
 from slangkit.interface.features import FEATURES
@@ -115,7 +118,23 @@ class Nvrtc:
     def allocate(self, buffer: Buffer) -> DeviceMemory:
         return self._upload(buffer.data)
 
+    def allocate_texture(self, texture: Texture) -> DeviceMemory:
+        raise images.not_on_cuda(texture.name)
+
+    def address(self, allocation: DeviceMemory) -> int:
+        return allocation.address
+
+    def write(self, allocation: DeviceMemory, offset: int, data: Any) -> None:
+        """A plain copy waits for the stream, and the stream waits for it."""
+        target = allocation.address + offset
+        _checked(self._driver.cuMemcpyHtoD(target, data, len(data)), "fill a buffer")
+
     def load(self, program: Program, options: LoadOptions) -> NvrtcPipeline:
+        if options.draw:
+            raise cannot_draw()
+        for binding in program.interface.bindings:
+            if binding.used and binding.kind in ("texture", "sampler"):
+                raise images.not_on_cuda(binding.name)
         require_subgroup_size(program.interface, _WARP, _WARP)
         code = prepare(program, self.info)
         module = _checked(self._driver.cuModuleLoadData(code), "load the kernel")
@@ -125,6 +144,9 @@ class Nvrtc:
 
     def dispatch(self, dispatch: NvrtcDispatch) -> None:
         self._launcher(dispatch, dispatch.pipeline.module, self._temporary)()
+
+    def draw(self, draw: Draw[DeviceMemory, NvrtcPipeline]) -> None:
+        raise cannot_draw()
 
     def wait(self, timeout: float) -> Sequence[Finding]:
         self._wait()

@@ -2,7 +2,8 @@
 
 A buffer is a pointer and a length: in elements if it is structured, else in bytes. A heap of fixed
 size is an array of those; one with no bound is a pointer to such an array, and a count. A
-`uniform` block is a pointer to its fields. Nothing here touches a GPU.
+`uniform` block is a pointer to its fields, and so is each slot of an array of constant buffers.
+Nothing here touches a GPU.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ import numpy as np
 
 from slangkit.core import dtypes
 from slangkit.core.findings import unsupported
+from slangkit.devices.images import without_gaps
 from slangkit.devices.protocol import key_of_block
 from slangkit.interface.model import Binding, ConstantBlock, Interface
 
@@ -62,7 +64,7 @@ def lay_out(
             None, constant.offset, np.array(value).astype(dtypes.to_numpy(constant.dtype)).tobytes()
         )
     for binding in interface.bindings:
-        if slots := bindings.get(binding.name):
+        if slots := without_gaps(bindings.get(binding.name, ())):
             data = _resource(binding, slots, upload)
             put(binding.block or binding.argument, binding.offset, data)
         elif binding.used and binding.kind not in ("buffer", "heap"):
@@ -85,7 +87,10 @@ def _home(block: ConstantBlock, blocks: list[ConstantBlock]) -> str | int | None
 def _resource(
     binding: Binding, slots: Sequence[DeviceMemory], upload: Callable[[bytes], DeviceMemory]
 ) -> bytes:
-    pairs = b"".join(_PAIR.pack(m.address, m.size // (binding.stride or 1)) for m in slots)
+    if binding.descriptor == "uniform-buffer":
+        items = [one.address.to_bytes(8, "little") for one in slots]
+    else:
+        items = [_PAIR.pack(one.address, one.size // (binding.stride or 1)) for one in slots]
     if binding.count == 0:
-        return _PAIR.pack(upload(pairs).address, len(slots))
-    return pairs[: _PAIR.size * (binding.count or 1)]
+        return _PAIR.pack(upload(b"".join(items)).address, len(slots))
+    return b"".join(items[: binding.count or 1])

@@ -18,6 +18,8 @@ from slangkit.devices.vulkan.slots import DescriptorSlot, VulkanAllocation
 _WHOLE_SIZE = 2**64 - 1
 #: How many combinations of resources keep their descriptor sets.
 _KEPT_SETS = 256
+#: VK_DESCRIPTOR_TYPE_MUTABLE_EXT and its structure's type. The `vulkan` package misnumbers both.
+_MUTABLE, _MUTABLE_CREATE_INFO = 1000351000, 1000351002
 
 
 class _Sets(NamedTuple):
@@ -69,7 +71,9 @@ class DescriptorLayout:
         if any(place.is_mutable for place in places):
             kinds = [[_type(kind) for kind in p.kinds] if p.is_mutable else None for p in places]
             lists = [vk.VkMutableDescriptorTypeListEXT(pDescriptorTypes=own) for own in kinds]
-            more = vk.VkMutableDescriptorTypeCreateInfoEXT(pMutableDescriptorTypeLists=lists)
+            more = vk.VkMutableDescriptorTypeCreateInfoEXT(
+                sType=_MUTABLE_CREATE_INFO, pMutableDescriptorTypeLists=lists
+            )
         # Without this flag, every slot of a heap must suit every variable that views the heap.
         partial = vk.VK_DESCRIPTOR_BINDING_PARTIALLY_BOUND_BIT
         flags = [partial if p.count > 1 and len(p.occupants) > 1 else 0 for p in places]
@@ -172,4 +176,4 @@ def _type(kind: str) -> int:
 
 
 def _type_at(place: DescriptorPlace) -> int:
-    return _type("mutable-ext" if place.is_mutable else place.kinds[0])
+    return _MUTABLE if place.is_mutable else _type(place.kinds[0])

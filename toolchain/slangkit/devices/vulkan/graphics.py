@@ -124,8 +124,10 @@ class GraphicsPipeline(StagedPipeline):
             vk.VkPipelineColorBlendAttachmentState(colorWriteMask=mask)
             for mask in self._write_masks()
         ]
+        # The `vulkan` package keeps what a structure points at only while the structure lives.
+        stages = [stage.description(device, until) for stage in self._stages]
         description = vk.VkGraphicsPipelineCreateInfo(
-            pStages=[stage.description(device, until) for stage in self._stages],
+            pStages=stages,
             pVertexInputState=self._vertex_input(),
             pInputAssemblyState=vk.VkPipelineInputAssemblyStateCreateInfo(
                 topology=vk.VK_PRIMITIVE_TOPOLOGY_TRIANGLE_LIST

@@ -97,9 +97,7 @@ class SlotFiller:
                 raise clash(first, other, f"are given different {what}")
         chosen = min(claims, key=lambda one: _unlikeliness(_binding(one), allocation))
         binding = _binding(chosen)
-        if isinstance(allocation, VulkanImage) != bool(binding.image):
-            wanted, found = ("an image", "a buffer") if binding.image else ("a buffer", "an image")
-            raise usage_error(f"'{binding.name}' takes {wanted}, and is given {found}")
+        images.require_kind(binding, isinstance(allocation, VulkanImage))
         if isinstance(allocation, VulkanImage):
             for one in claims:
                 if one is chosen or _binding(one).count is None or one.declared == binding:
@@ -111,24 +109,9 @@ class SlotFiller:
         binding, texture = _binding(occupant), image.texture
         assert binding.image
         images.require_fit(binding, texture)
-        if images.declares_other_format(binding, texture):
-            raise usage_error(
-                f"'{binding.name}' is declared as {binding.image.format}, "
-                f"and '{texture.name}' is {texture.format.name}"
-            )
+        images.require_declared_format(binding, texture)
         use = self._uses[occupant.stage].of(binding)
-        samplings: list[Sampling] = []
-        for at in use.samplers | use.comparison_samplers:
-            states, compares = self._samplings[at], at in use.comparison_samplers
-            if all((state.compare is not None) != compares for state in states):
-                how = "with" if compares else "without"
-                raise usage_error(
-                    f"'{binding.name}' is sampled {how} a comparison, "
-                    f"so it needs a sampler {how} `compare`"
-                )
-            # Which sampler of an array the kernel takes is not known before it runs.
-            if not compares and len({state.filter for state in states}) == 1:
-                samplings += states
+        samplings = use.plain_samplings(binding.name, self._samplings)
         shortfalls.refuse_any(
             formats.of_binding(binding, use, samplings, texture.format, image.features)
         )
