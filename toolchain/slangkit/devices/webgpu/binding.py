@@ -1,24 +1,30 @@
-"""A dispatch's buffers as WebGPU bindings, by the rules in docs/portability.md."""
+"""A step's resources as WebGPU bindings, by the rules in docs/portability.md."""
 
 from __future__ import annotations
 
 import struct
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from slangkit.core.findings import unsupported
-from slangkit.interface.model import Arena, Binding, Interface
+from slangkit.core.findings import unsupported, usage_error
+from slangkit.devices import images
+from slangkit.devices.protocol import Sampling, StageArguments
+from slangkit.devices.stages import Occupant, clash, shared_constants
+from slangkit.devices.webgpu.buffers import STORAGE_USAGE, WebGpuBuffer
+from slangkit.devices.webgpu.textures import TextureStore, WebGpuImage
+from slangkit.interface.model import Arena, Binding, ConstantBlock, Interface
+from slangkit.interface.types import Sampler
 from slangkit.spirv.types import round_up
 
-STORAGE_USAGE = "STORAGE|COPY_SRC|COPY_DST"
 # The layout asks for 16 bytes. This many also keeps each buffer on cache lines of its own.
 _ARENA_ALIGNMENT = 256
 _ROW = struct.Struct("<4I")
 
 #: A group and a binding.
 Slot = tuple[int, int]
+WebGpuAllocation = WebGpuBuffer | WebGpuImage
 #: wgpu's buffers, by the name of the variable that they are bound to.
 Given = Mapping[str, Sequence[Any]]
 
@@ -35,64 +41,151 @@ class Copy(NamedTuple):
 
 @dataclass
 class Entries:
-    """What one dispatch binds, and the copies around it."""
+    """What one dispatch or draw binds, and the copies around it."""
 
-    buffers: dict[Slot, Any] = field(default_factory=dict)
+    #: What a bind group's entry takes as its `resource`.
+    resources: dict[Slot, Any] = field(default_factory=dict)
+    #: The images and samplers among them, on which the layout depends.
+    images: dict[Slot, WebGpuImage] = field(default_factory=dict)
+    samplings: dict[Slot, Sampling] = field(default_factory=dict)
     before: list[Copy] = field(default_factory=list)
     after: list[Copy] = field(default_factory=list)
-    #: What was made for this dispatch alone.
+    #: What was made for this step alone.
     owned: list[Any] = field(default_factory=list)
 
 
-def layout_of(interface: Interface) -> dict[Slot, str]:
-    """The type of each binding that the pipeline has."""
-    for other in (b for b in interface.bindings if b.used and b.kind not in ("buffer", "heap")):
-        raise unsupported(f"'{other.name}' is not a buffer, and tests bind only buffers")
-    if any(block.kind != "uniform" for block in interface.constants):
-        raise unsupported("WebGPU has no push constants", hint="use var<uniform>")
-    types = {(block.set or 0, block.binding or 0): "uniform" for block in interface.constants}
-    types |= {slot: _storage_type(b.writable) for slot, b in _plain(interface).items()}
-    if arena := interface.arena:
-        types[arena.set, arena.binding] = _storage_type(any(b.writable for b in _packed(interface)))
-        types[arena.set, arena.table_binding] = "uniform"
-    return types
-
-
-def _storage_type(is_writable: bool) -> str:
-    return "storage" if is_writable else "read-only-storage"
-
-
-def _plain(interface: Interface) -> dict[Slot, Binding]:
-    """Views of one binding count once."""
-    bound = (b for b in interface.bindings if b.used and b.arena_row is None)
-    return {(binding.set or 0, binding.binding or 0): binding for binding in bound}
-
-
-def _packed(interface: Interface) -> list[Binding]:
-    return [b for b in interface.bindings if b.used and b.arena_row is not None]
+class _Claim(NamedTuple):
+    occupant: Occupant
+    binding: Binding
+    held: WebGpuAllocation | Sampling
 
 
 def bind(
-    device: Any, interface: Interface, given: Given, constants: Mapping[str, bytes]
+    device: Any,
+    store: TextureStore,
+    interfaces: Sequence[Interface],
+    arguments: Sequence[StageArguments[WebGpuAllocation]],
 ) -> Entries:
-    entries, plain, packed = Entries(), _plain(interface), _packed(interface)
-    written = [given[binding.name][0] for binding in plain.values() if binding.writable]
-    _refuse_aliases([*written, *_written(packed, given)])
-    for block in interface.constants:
-        _uniform(device, entries, (block.set or 0, block.binding or 0), constants[block.name])
-    for slot, binding in plain.items():
-        buffer = entries.buffers[slot] = given[binding.name][0]
+    entries, buffers = Entries(), {}
+    for slot, (_, binding, held) in _claims(interfaces, arguments).items():
+        if isinstance(held, Sampling):
+            _check_sampler(binding, held)
+            entries.samplings[slot], entries.resources[slot] = held, store.sampler(held)
+        elif isinstance(held, WebGpuImage) and held.texels is None:
+            _check_image(binding, held)
+            assert binding.image
+            has_all_levels = binding.descriptor != "storage-image"
+            entries.images[slot] = held
+            entries.resources[slot] = store.view(held, binding.image, has_all_levels)
+        else:
+            buffers[slot] = (binding, _buffer(binding, held))
+    _bind_constants(device, entries, interfaces, arguments)
+    written = [buffer for binding, buffer in buffers.values() if binding.writable]
+    for interface, own in zip(interfaces, arguments, strict=True):
+        packed = [b for b in interface.bindings if b.used and b.arena_row is not None]
+        given = {b.name: [one and _buffer(b, one) for one in own.bindings[b.name]] for b in packed}
+        _refuse_aliases([*written, *_written(packed, given)])
+        if interface.arena:
+            _arena(device, entries, interface.arena, packed, given)
+    for slot, (binding, buffer) in buffers.items():
+        entries.resources[slot] = {"buffer": buffer}
         if not binding.writable and buffer in written:
-            # One dispatch may not both read and write a buffer through two bindings.
-            entries.buffers[slot] = _scratch(device, entries, buffer.size)
-            entries.before.append(Copy(buffer, 0, entries.buffers[slot], 0, buffer.size))
-    if interface.arena:
-        _arena(device, entries, interface.arena, packed, given)
+            # One step may not both read and write a buffer through two bindings.
+            copy = _scratch(device, entries, buffer.size)
+            entries.resources[slot] = {"buffer": copy}
+            entries.before.append(Copy(buffer, 0, copy, 0, buffer.size))
     return entries
 
 
+def _claims(
+    interfaces: Sequence[Interface], arguments: Sequence[StageArguments[WebGpuAllocation]]
+) -> dict[Slot, _Claim]:
+    """What lies outside the arenas. An array has a binding for each element."""
+    claims: dict[Slot, _Claim] = {}
+    for stage, (interface, own) in enumerate(zip(interfaces, arguments, strict=True)):
+        for binding in interface.bindings:
+            if not binding.used or binding.arena_row is not None:
+                continue
+            for index, held in enumerate(_elements(binding, own)):
+                claim = _Claim(Occupant(stage, binding), binding, held)
+                slot = (binding.set or 0, (binding.binding or 0) + index)
+                earlier = claims.setdefault(slot, claim)
+                if earlier.held != held:
+                    raise clash(earlier.occupant, claim.occupant, "are given different resources")
+                if binding.writable:
+                    claims[slot] = claim
+    return claims
+
+
+def _elements(
+    binding: Binding, own: StageArguments[WebGpuAllocation]
+) -> list[WebGpuAllocation | Sampling]:
+    """WebGPU leaves no binding empty, so one that is given nothing repeats another."""
+    count = binding.count or 1
+    given: Sequence[WebGpuAllocation | Sampling | None] = own.bindings.get(binding.name, ())
+    if binding.kind == "sampler":
+        given = images.samplers_of(binding, own.samplers)
+    if len(given) > count:
+        raise usage_error(f"'{binding.name}' has {count} slots, and is given {len(given)}")
+    filler = next(filter(None, reversed(given)), None)
+    if filler is None:
+        raise usage_error(f"'{binding.name}' is given nothing")
+    return [one or filler for one in given] + [filler] * (count - len(given))
+
+
+def _buffer(binding: Binding, held: WebGpuAllocation) -> Any:
+    if isinstance(held, WebGpuImage):
+        _check_image(binding, held)
+        assert held.texels
+        return held.texels.handle
+    images.require_kind(binding, is_image=False)
+    return held.handle
+
+
+def _check_sampler(binding: Binding, sampling: Sampling) -> None:
+    compares = binding.type == Sampler(comparison=True)
+    if compares != (sampling.compare is not None):
+        raise images.wrong_sampler(binding.name, compares)
+
+
+def _check_image(binding: Binding, image: WebGpuImage) -> None:
+    images.require_kind(binding, is_image=True)
+    declared, texture = binding.image, image.texture
+    assert declared
+    if texture.dimension == "1d" and declared.dimension == "2d":
+        texture = replace(texture, dimension="2d")
+    images.require_fit(binding, texture)
+    if declared.format not in (None, texture.format.name):
+        raise unsupported(
+            f"the WGSL has '{binding.name}' as {declared.format}, "
+            f"and '{texture.name}' is {texture.format.name}",
+            hint='WGSL must name a format, so give the variable one with [format("...")]',
+        )
+    if declared.depth and not texture.format.is_depth:
+        raise unsupported(
+            f"the WGSL has '{binding.name}' as a depth texture, "
+            f"and '{texture.name}' is {texture.format.name}",
+            hint="give it the format depth32float or depth16unorm",
+        )
+
+
+def _bind_constants(
+    device: Any,
+    entries: Entries,
+    interfaces: Sequence[Interface],
+    arguments: Sequence[StageArguments[WebGpuAllocation]],
+) -> None:
+    blocks: dict[Slot, list[tuple[ConstantBlock, bytes]]] = defaultdict(list)
+    for interface, own in zip(interfaces, arguments, strict=True):
+        for block in interface.constants:
+            blocks[block.set or 0, block.binding or 0].append((block, own.constants[block.name]))
+    for slot, sharing in blocks.items():
+        _uniform(device, entries, slot, shared_constants(sharing))
+
+
 def _written(packed: Sequence[Binding], given: Given) -> set[Any]:
-    return {buffer for binding in packed if binding.writable for buffer in given[binding.name]}
+    written = (given[binding.name] for binding in packed if binding.writable)
+    return {buffer for slots in written for buffer in slots if buffer}
 
 
 def _refuse_aliases(written: list[Any]) -> None:
@@ -106,7 +199,7 @@ def _refuse_aliases(written: list[Any]) -> None:
 
 def _uniform(device: Any, entries: Entries, slot: Slot, data: bytes | bytearray) -> None:
     entries.owned.append(device.create_buffer_with_data(data=data, usage="UNIFORM"))
-    entries.buffers[slot] = entries.owned[-1]
+    entries.resources[slot] = {"buffer": entries.owned[-1]}
 
 
 def _scratch(device: Any, entries: Entries, size: int) -> Any:
@@ -123,6 +216,8 @@ def _arena(
         if len(buffers) > room:
             raise unsupported(f"the heap '{binding.name}' has {room} slots, not {len(buffers)}")
         for row, buffer in enumerate(buffers, binding.arena_row or 0):
+            if buffer is None:
+                continue
             if buffer not in offsets:
                 offsets[buffer], size = size, round_up(size + buffer.size, _ARENA_ALIGNMENT)
             _ROW.pack_into(table, row * _ROW.size, offsets[buffer] % 2**32, buffer.size, 0, 0)
@@ -139,5 +234,5 @@ def _arena(
         entries.before.append(Copy(buffer, 0, whole, offset, buffer.size))
         if buffer in written:
             entries.after.append(Copy(whole, offset, buffer, 0, buffer.size))
-    entries.buffers[arena.set, arena.binding] = whole
+    entries.resources[arena.set, arena.binding] = {"buffer": whole}
     _uniform(device, entries, (arena.set, arena.table_binding), table)

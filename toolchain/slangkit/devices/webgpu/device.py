@@ -6,25 +6,38 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import wgpu
 
+from slangkit.core import dtypes
 from slangkit.core.disk import digest
-from slangkit.core.findings import Finding, Location, SlangkitError, unsupported
+from slangkit.core.findings import Finding, SlangkitError, unsupported
 from slangkit.devices.protocol import (
     Buffer,
     DeviceInfo,
     Dispatch,
+    Draw,
     Limits,
     LoadOptions,
     Pipeline,
     Program,
+    Texture,
+    arguments_of,
 )
-from slangkit.devices.webgpu import naga
-from slangkit.devices.webgpu.binding import STORAGE_USAGE, Entries, bind, layout_of
+from slangkit.devices.stages import target_size
+from slangkit.devices.webgpu import naga, textures
+from slangkit.devices.webgpu.binding import Entries, WebGpuAllocation, bind
+from slangkit.devices.webgpu.buffers import WebGpuBuffer, create_buffer
+from slangkit.devices.webgpu.depth import depth_attachment
+from slangkit.devices.webgpu.pipelines import PipelineMaker
+from slangkit.devices.webgpu.textures import TextureStore, WebGpuImage
+from slangkit.interface.types import Image
 from slangkit.interface.wgsl.reflect import features_of
+
+if TYPE_CHECKING:
+    from slangkit.devices.protocol import Bytes
 
 #: slangkit's name for each feature, and wgpu's.
 _FEATURES = {
@@ -38,16 +51,15 @@ _TIMESTAMPS = "timestamp-query"
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class WebGpuPipeline(Pipeline):
-    compiled: Any
-    group_layouts: Sequence[Any]
+    maker: PipelineMaker
 
 
-#: An allocation is one of wgpu's buffers.
-WebGpuDispatch = Dispatch[Any, WebGpuPipeline]
+WebGpuStep = Dispatch[Any, WebGpuPipeline] | Draw[Any, WebGpuPipeline]
 
 
 class _Pass(NamedTuple):
-    dispatch: WebGpuDispatch
+    step: WebGpuStep
+    pipeline: Any
     bind_groups: list[Any]
     entries: Entries
 
@@ -66,7 +78,9 @@ def _open() -> Any:
     try:
         adapter = wgpu.gpu.request_adapter_sync(power_preference="high-performance")
         wanted = (*_FEATURES.values(), _TIMESTAMPS, "subgroup-barrier", "shader-float32-atomic")
-        features = [feature for feature in wanted if feature in adapter.features]
+        features = [
+            feature for feature in (*wanted, *textures.FEATURES) if feature in adapter.features
+        ]
         return adapter.request_device_sync(
             required_features=features, required_limits=adapter.limits
         )
@@ -94,7 +108,8 @@ def check_wgsl(text: str) -> list[Finding] | None:
 class WebGpu:
     def __init__(self) -> None:
         self._device = device = _open()
-        #: The buffers that queued dispatches alone use.
+        self._textures = TextureStore(device)
+        #: The buffers that queued steps alone use.
         self._temporary: list[Any] = []
         about, limits = device.adapter.info, device.limits
         self.info = DeviceInfo(
@@ -114,56 +129,38 @@ class WebGpu:
         )
 
     @_refusals()
-    def allocate(self, buffer: Buffer) -> Any:
-        data = buffer.data
-        made = self._device.create_buffer(label=buffer.name, size=data.nbytes, usage=STORAGE_USAGE)
-        if data.nbytes:
-            self._device.queue.write_buffer(made, 0, data)
-        return made
+    def allocate(self, buffer: Buffer) -> WebGpuBuffer:
+        return create_buffer(self._device, buffer.name, buffer.data, buffer.dtype)
+
+    @_refusals()
+    def allocate_texture(self, texture: Texture) -> WebGpuImage:
+        return self._textures.create(texture)
+
+    def address(self, allocation: WebGpuBuffer) -> int:
+        raise unsupported("WebGPU has no pointers, so a buffer has no address")
+
+    @_refusals()
+    def write(self, allocation: WebGpuBuffer, offset: int, data: Bytes) -> None:
+        self._device.queue.write_buffer(allocation.handle, offset, data)
 
     @_refusals()
     def load(self, program: Program, options: LoadOptions) -> WebGpuPipeline:
-        device, types = self._device, layout_of(program.interface)
-        for feature in program.interface.features:
-            if _FEATURES.get(feature, feature) not in device.features:
+        vertex_features = options.draw.vertex.interface.features if options.draw else ()
+        for feature in (*program.interface.features, *vertex_features):
+            if _FEATURES.get(feature, feature) not in self._device.features:
                 raise unsupported(f"it needs {feature}, which wgpu lacks")
-        group_layouts = [
-            device.create_bind_group_layout(
-                entries=[
-                    {"binding": binding, "visibility": "COMPUTE", "buffer": {"type": kind}}
-                    for (group, binding), kind in types.items()
-                    if group == index
-                ]
-            )
-            for index in range(max((group + 1 for group, _ in types), default=0))
-        ]
-        layout = device.create_pipeline_layout(bind_group_layouts=group_layouts)
-        text = naga.adapt(program.code.decode())
-        compiled = self._compile(program, text, layout, options)
-        pipeline = WebGpuPipeline(program=program, compiled=compiled, group_layouts=group_layouts)
-        if text.encode() == program.code:
+        maker = PipelineMaker(self._device, self._textures, program, options)
+        pipeline = WebGpuPipeline(program=program, maker=maker)
+        ran = "".join(maker.texts).encode()
+        if ran == b"".join(one.code for one in maker.programs):
             return pipeline
-        return replace(pipeline, form=naga.ADAPTED, hash=digest(text.encode()))
-
-    def _compile(self, program: Program, text: str, layout: Any, options: LoadOptions) -> Any:
-        interface, unit = program.interface, program.source.unit
-        keys = {s.name: s.name if s.id is None else str(s.id) for s in interface.specialization}
-        constants = {keys[name]: float(value) for name, value in options.specialize.items()}
-        try:
-            module = self._device.create_shader_module(code=text)
-            stage = {"module": module, "entry_point": interface.entry, "constants": constants}
-            return self._device.create_compute_pipeline(layout=layout, compute=stage)
-        except wgpu.GPUError as error:
-            found = naga.finding(str(error))
-        place = replace(found.location or Location(""), file=unit.source)
-        if not unit.is_wgsl:
-            where = f"line {place.line} of the WGSL" if place.line else "the WGSL"
-            found, place = replace(found, message=f"{where}: {found.message}"), Location(place.file)
-        raise SlangkitError(replace(found, location=place))
+        return replace(pipeline, form=naga.ADAPTED, hash=digest(ran))
 
     @_refusals()
-    def dispatch(self, dispatch: WebGpuDispatch) -> None:
-        self._submit([self._pass(dispatch)])
+    def dispatch(self, step: WebGpuStep) -> None:
+        self._submit([self._pass(step)])
+
+    draw = dispatch
 
     def wait(self, timeout: float) -> Sequence[Finding]:
         self._device.queue.on_submitted_work_done_sync()
@@ -171,12 +168,15 @@ class WebGpu:
         return ()
 
     @_refusals()
-    def read(self, allocation: Any) -> Any:
-        data = self._device.queue.read_buffer(allocation) if allocation.size else b""
+    def read(self, allocation: WebGpuAllocation) -> Bytes:
+        if isinstance(allocation, WebGpuImage):
+            return self._textures.read(allocation)
+        buffer = allocation.handle
+        data = self._device.queue.read_buffer(buffer) if buffer.size else b""
         return np.frombuffer(data, np.uint8)
 
     @_refusals()
-    def time(self, dispatches: Sequence[WebGpuDispatch], repeats: int) -> list[float]:
+    def time(self, steps: Sequence[WebGpuStep], repeats: int) -> list[float]:
         """Copies to and from an arena do not count."""
         from wgpu.backends.wgpu_native._ffi import lib
 
@@ -185,20 +185,22 @@ class WebGpu:
             raise unsupported("this adapter has no timestamp queries")
         # wgpu-py leaves timestamps in ticks, and has no call for their length.
         tick = lib.wgpuQueueGetTimestampPeriod(device.queue._internal) * 1e-9
-        passes = [self._pass(dispatch) for dispatch in dispatches]
+        passes = [self._pass(step) for step in steps]
         queries = device.create_query_set(type="timestamp", count=2 * len(passes))
         stamps = device.create_buffer(size=8 * queries.count, usage="QUERY_RESOLVE|COPY_SRC")
         seconds = []
         for repeat in range(repeats):
             # Copying before every repeat would leave the arena in the GPU's cache.
             self._submit(passes, queries, stamps, copies=not repeat or len(passes) > 1)
-            ticks = self.read(stamps).view(np.uint64)
+            ticks = np.frombuffer(device.queue.read_buffer(stamps), np.uint64)
             seconds.append(float((ticks[1::2] - ticks[::2]).sum()) * tick)
         self._destroy_temporary()
         return seconds
 
-    def free(self, allocation: Any) -> None:
-        allocation.destroy()
+    def free(self, allocation: WebGpuAllocation) -> None:
+        if isinstance(allocation, WebGpuImage) and allocation.texels:
+            allocation = allocation.texels
+        allocation.handle.destroy()
 
     def unload(self, pipeline: WebGpuPipeline) -> None:
         """wgpu lets a pipeline go with its last reference."""
@@ -207,28 +209,29 @@ class WebGpu:
         while self._temporary:
             self._temporary.pop().destroy()
 
-    def _pass(self, dispatch: WebGpuDispatch) -> _Pass:
-        interface = dispatch.pipeline.program.interface
-        entries = bind(self._device, interface, dispatch.bindings, dispatch.constants)
+    def _pass(self, step: WebGpuStep) -> _Pass:
+        maker = step.pipeline.maker
+        entries = bind(self._device, self._textures, maker.interfaces, arguments_of(step))
         self._temporary += entries.owned
+        compiled = maker.pipeline_for(entries)
         bind_groups = [
             self._device.create_bind_group(
                 layout=layout,
                 entries=[
-                    {"binding": binding, "resource": {"buffer": buffer}}
-                    for (group, binding), buffer in entries.buffers.items()
+                    {"binding": binding, "resource": resource}
+                    for (group, binding), resource in entries.resources.items()
                     if group == index
                 ],
             )
-            for index, layout in enumerate(dispatch.pipeline.group_layouts)
+            for index, layout in enumerate(compiled.group_layouts)
         ]
-        return _Pass(dispatch, bind_groups, entries)
+        return _Pass(step, compiled.handle, bind_groups, entries)
 
     def _submit(
         self, passes: Sequence[_Pass], queries: Any = None, stamps: Any = None, copies: bool = True
     ) -> None:
         encoder = self._device.create_command_encoder()
-        for number, (dispatch, bind_groups, entries) in enumerate(passes):
+        for number, (step, pipeline, bind_groups, entries) in enumerate(passes):
             for copy in entries.before if copies else ():
                 encoder.copy_buffer_to_buffer(*copy)
             writes = queries and {
@@ -236,17 +239,48 @@ class WebGpu:
                 "beginning_of_pass_write_index": 2 * number,
                 "end_of_pass_write_index": 2 * number + 1,
             }
-            compute = encoder.begin_compute_pass(timestamp_writes=writes)
-            compute.set_pipeline(dispatch.pipeline.compiled)
+            if isinstance(step, Draw):
+                recorder = encoder.begin_render_pass(**self._targets(step), timestamp_writes=writes)
+            else:
+                recorder = encoder.begin_compute_pass(timestamp_writes=writes)
+            recorder.set_pipeline(pipeline)
             for index, group in enumerate(bind_groups):
-                compute.set_bind_group(index, group)
-            compute.dispatch_workgroups(*dispatch.groups)
-            compute.end()
+                recorder.set_bind_group(index, group)
+            if isinstance(step, Draw):
+                _record_draw(recorder, step)
+            else:
+                recorder.dispatch_workgroups(*step.groups)
+            recorder.end()
             for copy in entries.after if copies else ():
                 encoder.copy_buffer_to_buffer(*copy)
         if queries:
             encoder.resolve_query_set(queries, 0, queries.count, stamps, 0)
         self._device.queue.submit([encoder.finish()])
+
+    def _targets(self, draw: Draw[Any, WebGpuPipeline]) -> dict[str, Any]:
+        target_size([image.texture for image in (*draw.targets, draw.depth) if image])
+
+        def view(image: WebGpuImage) -> Any:
+            return self._textures.view(image, Image("2d"), has_all_levels=False)
+
+        return {
+            "color_attachments": [
+                {"view": view(image), "load_op": "load", "store_op": "store"}
+                for image in draw.targets
+                if image
+            ],
+            "depth_stencil_attachment": draw.depth and depth_attachment(view(draw.depth)),
+        }
+
+
+def _record_draw(recorder: Any, draw: Draw[Any, WebGpuPipeline]) -> None:
+    for number, location in enumerate(draw.pipeline.maker.input_locations):
+        recorder.set_vertex_buffer(number, draw.inputs[location].handle)
+    if draw.indices:
+        recorder.set_index_buffer(draw.indices.handle, f"uint{8 * dtypes.size(draw.indices.dtype)}")
+        recorder.draw_indexed(draw.count, draw.instances)
+    else:
+        recorder.draw(draw.count, draw.instances)
 
 
 def _camel_case(name: str) -> str:
