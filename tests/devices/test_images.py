@@ -6,10 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from lowering.harness import Device, job, kernel, level_zero, texture, zeros
 from slangkit.core.findings import SlangkitError
+from slangkit.core.targets import DEVICE_TARGETS, DEVICES
 from slangkit.devices.protocol import Sampling
 from slangkit.interface.formats import FORMATS
 
-WITH_IMAGES = ["vulkan"]
+WITH_IMAGES = [name for name in DEVICES if DEVICE_TARGETS[name] != "cuda"]
 OUTPUT = "RWStructuredBuffer<float4> y;\n"
 SCALARS = {"f32": "float", "u32": "uint", "i32": "int"}
 
@@ -101,6 +102,10 @@ def test_a_combined_sampler_filters_and_wraps(device, sampling, expected):
         2,
     )
     resources = {"image": texture(8 * ramp(1, 4, 1), "r16float"), "y": zeros("f32", 2)}
+    if device.name == "slangpy":
+        with pytest.raises(SlangkitError, match="no way to bind the combined sampler 'image'"):
+            device.run(source, resources, samplers={"image": sampling})
+        return
     assert_allclose(device.run(source, resources, samplers={"image": sampling})["y"], expected)
 
 

@@ -172,7 +172,12 @@ def test_a_buffer_chosen_at_run_time(device):
         """,
     )
     even, odd = random("u32", 64), random("u32", 64, seed=1)
-    after = device.run(source, {"even": even, "odd": odd, "output": zeros("u32", 128)}, groups=2)
+    buffers = {"even": even, "odd": odd, "output": zeros("u32", 128)}
+    if device.name == "slangpy" and "NVIDIA" in device.info.adapter:
+        with pytest.raises(SlangkitError, match="NVIDIA's driver misreads"):
+            device.run(source, buffers, groups=2)
+        return
+    after = device.run(source, buffers, groups=2)
     assert_array_equal(after["output"], [*even, *odd])
 
 

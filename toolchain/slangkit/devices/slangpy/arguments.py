@@ -1,10 +1,11 @@
-"""A dispatch's buffers and constants, written by name into a slangpy pipeline.
+"""A dispatch's resources and constants, written by name into a slangpy pipeline.
 
 slangpy lays constants out in its own way, so they go in field by field.
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,27 +51,30 @@ class Arguments:
             place = place.member(name)
         return place
 
-    def _bind(self, cursor: Any, buffer: Any, binding: Binding) -> None:
-        cursor.write(buffer)
+    def _bind(self, cursor: Any, resource: Any, binding: Binding) -> None:
+        cursor.write(resource)
         if self._is_cuda and binding.stride:
             # slangpy gives a structured buffer its size in bytes where CUDA wants its count.
-            pair = np.array([buffer.device_address, buffer.size // binding.stride], np.uint64)
+            pair = np.array([resource.device_address, resource.size // binding.stride], np.uint64)
             cursor.set_data(pair.view(np.uint8))
 
-    def write(self, dispatch: Dispatch[Any, Any], overlay: Overlay) -> None:
+    def write(
+        self, dispatch: Dispatch[Any, Any], resources: Mapping[str, Sequence[Any]], overlay: Overlay
+    ) -> None:
+        """`resources` has slangpy's buffers, views and samplers, by variable and slot."""
         interface = dispatch.pipeline.program.interface
         for binding in interface.bindings:
-            if not (buffers := dispatch.bindings.get(binding.name)):
+            if not (given := resources.get(binding.name)):
                 continue
             cursor, layout = self._find(*binding.name.split("."))
             # Slang's code follows a layout that is spelt out, but its reflection does not.
             if binding.stride and not self._is_cuda and not overlay.std430:
                 _check_stride(binding, layout.unwrap_array().element_type_layout.stride)
             if binding.count is None:
-                self._bind(cursor, buffers[0], binding)
+                self._bind(cursor, given[0], binding)
                 continue
             for slot in range(binding.count or overlay.lengths[binding.name]):
-                self._bind(cursor[slot], buffers[min(slot, len(buffers) - 1)], binding)
+                self._bind(cursor[slot], given[min(slot, len(given) - 1)], binding)
         for block in interface.constants:
             outer = [] if block.name in _LOOSE_BLOCKS else block.name.split(".")
             for field in block.fields:

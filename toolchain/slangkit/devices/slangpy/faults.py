@@ -5,12 +5,14 @@ slangpy runs Slang's output as it is, so the repairs that the shipped files get 
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from slangkit.compiler.lexer import lex, location_at
 from slangkit.core.findings import Location, SlangkitError, unsupported
+from slangkit.devices.images import not_on_cuda
 from slangkit.devices.protocol import Program
 from slangkit.spirv.module import Module
 from slangkit.spirv.types import read_types
@@ -19,6 +21,10 @@ from slangkit.spirv.types import read_types
 _Fault = tuple[str, Location | None]
 
 _IGNORES_OFFSETS = "slangpy ignores [[vk::offset]] when it fills a block"
+_CHOSEN_BUFFER = (
+    "slangpy keeps a buffer that is chosen at run time in a variable, "
+    "which NVIDIA's driver misreads"
+)
 #: Tokens in a source that slangpy does not honour.
 _MISREAD = {
     ("vk", "::", "offset"): _IGNORES_OFFSETS,
@@ -39,9 +45,27 @@ def refusal(message: str, location: Location | None = None) -> SlangkitError:
 
 def refuse_known(program: Program, api: str, device: Any) -> None:
     faults = _on_cuda(program) if api == "cuda" else _on_graphics_apis(program, api, device)
-    for message, place in faults:
+    for message, place in itertools.chain(_of_resources(program, api), faults):
         path_of = program.source.unit.path_of
         raise refusal(message, place and Location(path_of(place.file), place.line))
+
+
+def _of_resources(program: Program, api: str) -> Iterator[_Fault]:
+    for binding in program.interface.bindings:
+        if not binding.used:
+            continue
+        if api == "cuda" and binding.kind in ("texture", "sampler"):
+            raise not_on_cuda(binding.name)
+        if binding.implicit == "heap":
+            yield "slangpy numbers descriptor handles by itself", None
+        elif binding.implicit == "counter":
+            yield f"slangpy has no way to bind the counter '{binding.name}'", None
+        elif binding.descriptor == "combined-image-sampler":
+            yield f"slangpy has no way to bind the combined sampler '{binding.name}'", None
+        elif binding.descriptor == "uniform-buffer":
+            yield f"slangpy fills only the first of the constant buffers '{binding.name}'", None
+        elif binding.kind == "other":
+            yield f"'{binding.name}' is not a buffer, an image or a sampler", None
 
 
 def _on_graphics_apis(program: Program, api: str, device: Any) -> Iterator[_Fault]:
@@ -56,6 +80,9 @@ def _on_graphics_apis(program: Program, api: str, device: Any) -> Iterator[_Faul
     if api == "vulkan" and device.supported_shader_model.name in ("sm_6_0", "sm_6_1", "sm_6_2"):
         for place in _buffer_exchanges(Module(program.code_with_lines)):
             yield "slangpy crashes on InterlockedExchange for this adapter", place
+    chooses_buffers = "VariablePointers" in program.interface.capabilities
+    if api == "vulkan" and chooses_buffers and "NVIDIA" in device.info.adapter_name:
+        yield _CHOSEN_BUFFER, None
 
 
 def _find(words: tuple[str, ...], name: str, text: str) -> Location | None:
