@@ -56,10 +56,8 @@ def what_it_takes(image: Image, texture: Texture) -> str | None:
 
 
 def declares_other_format(binding: Binding, texture: Texture) -> bool:
-    """A sampled image takes any format that reads as its type."""
-    is_sampled = binding.descriptor in ("sampled-image", "combined-image-sampler")
     declared = binding.image.format if binding.image else None
-    return not is_sampled and declared not in (None, texture.format.name)
+    return declared not in (None, texture.format.name)
 
 
 def require_declared_format(binding: Binding, texture: Texture) -> None:

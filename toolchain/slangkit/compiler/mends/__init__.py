@@ -14,6 +14,7 @@ from slangkit.compiler.mends import (
     defaults,
     precise,
     render_targets,
+    sampled_formats,
     varyings,
 )
 from slangkit.compiler.mends.editor import declarations
@@ -29,6 +30,7 @@ def mend(code: bytes, provenance: Provenance) -> bytes:
     declared = declarations(code)
     code = defaults.mend(code, declared, provenance)
     code = composites.mend(code, declared)
+    code = sampled_formats.mend(code, declared)
     code = byte_addresses.mend(code, declared, provenance)
     code = render_targets.mend(code, declared, provenance)
     if any("Location" in marks for marks in declared.decorations.values()):
