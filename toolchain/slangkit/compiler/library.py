@@ -50,6 +50,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "spGetDiagnosticOutput": (c_char_p, c_void_p),
     "spGetTargetCodeBlob": (c_int32, c_void_p, c_int32, POINTER(c_void_p)),
     "spCompileRequest_getProgramWithEntryPoints": (c_int32, c_void_p, POINTER(c_void_p)),
+    "spGetEntryPointCodeBlob": (c_int32, c_void_p, c_int32, c_int32, POINTER(c_void_p)),
+    "spReflection_ToJson": (c_int32, c_void_p, c_void_p, POINTER(c_void_p)),
     "spGetContainerCode": (c_int32, c_void_p, POINTER(c_void_p)),
     "slang_createGlobalSession2": (c_int32, c_void_p, POINTER(c_void_p)),
     "slang_createBlob": (c_void_p, c_char_p, c_size_t),
@@ -173,11 +175,23 @@ class Invocation:
         self._api.spGetTargetCodeBlob(self._handle, target, byref(blob))
         return take_blob(blob)
 
+    def entry_code(self) -> bytes:
+        """The first entry point's code for the first target, without `-whole-program`."""
+        blob = c_void_p()
+        self._api.spGetEntryPointCodeBlob(self._handle, 0, 0, byref(blob))
+        return take_blob(blob)
+
+    def reflection_json(self) -> bytes:
+        """What slangc's `-reflection-json` writes."""
+        blob = c_void_p()
+        self._api.spReflection_ToJson(self.layout(0), self._handle, byref(blob))
+        return take_blob(blob)
+
     def module(self) -> bytes:
         """The precompiled module that `-o NAME.slang-module` asks for. No file is written."""
         blob = c_void_p()
         self._api.spGetContainerCode(self._handle, byref(blob))
-        return _take(blob)
+        return take_blob(blob)
 
     def layout(self, target: int) -> int:
         """A handle for the functions in `Library.reflect`."""

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from slangkit.compiler.lexer import Token, closing, lex, outermost
 
+#: It finds the stages that a text names, in its comments too.
+STAGE_MARK = re.compile(r'\[\s*shader\s*\(\s*"(\w+)"')
 #: What ends the declaration, attribute or macro before a function's own words.
 _BOUNDARIES = (";", "{", "}", "]", ")")
 

@@ -20,9 +20,9 @@ from slangkit.core.disk import Disk
 
 
 class Standalone(NamedTuple):
-    """How to make one output file of a source, as glslc would."""
+    """How to make one output file of a source, as glslc or slangc would."""
 
-    #: `-M`, `-E`, `-S`, or "" for code.
+    #: `-M`, `-E`, `-S`, slangc's `-emit-ir`, `-no-codegen` or `-reflection-json`, or "" for code.
     mode: str = ""
     #: Each is empty where the source decides.
     language: str = ""
@@ -30,6 +30,12 @@ class Standalone(NamedTuple):
     strips_names: bool = False
     #: Whether the interface must be as full as a build's.
     reflects: bool = False
+    #: The command line names a target as slangc's does, and so has slangc's defaults.
+    as_slangc: bool = False
+    #: The entry points that `-entry` names: each one's name, stage and generic arguments.
+    entries: tuple[tuple[str, ...], ...] = ()
+    #: More sources of the same module, by the compiler's names for them.
+    linked: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from concurrent.futures import as_completed
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from slangkit.compiler.marks import STAGE_MARK
 from slangkit.compiler.products import Compiled, Entry, Product
 from slangkit.compiler.request import CompileRequest, compile_here, settle
 from slangkit.compiler.snapshot import Snapshot
@@ -33,8 +33,6 @@ _TUNABLES = {"tcache_count": 4096, "trim_threshold": 1 << 28, "top_pad": 1 << 24
 _ALLOCATOR = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{k}={v}" for k, v in _TUNABLES.items())}
 #: Targets that come from the same output of Slang's. The second of each is written from the first.
 _FAMILIES = [("spirv", "wgsl"), ("cuda", "ptx"), ("metal",), ("hlsl",), ("glsl",)]
-
-_STAGE_MARK = re.compile(r'\[\s*shader\s*\(\s*"(\w+)"')
 
 
 class Compiler:
@@ -135,7 +133,7 @@ class _Attempts:
 
         This only picks the cheaper way to start. A wrong guess costs a compile, or a worker.
         """
-        stages = _STAGE_MARK.findall(decode(self._disk.read(self._unit.source) or b""))
+        stages = STAGE_MARK.findall(decode(self._disk.read(self._unit.source) or b""))
         return len(stages) < 2 and all(has_stage(t, s) for t in targets for s in stages)
 
     def _build_entry(self, entry: Entry, targets: tuple[str, ...], was_tried: bool) -> None:

@@ -95,7 +95,7 @@ class Translation:
 
     def call(self, *arguments: str) -> AbstractContextManager[Invocation]:
         """Call Slang on the source with these arguments, and then the unit's flags."""
-        start = self.sources.arguments(self._options.language)
+        start = [*self.sources.arguments(self._options.language), *self._options.linked]
         return imports.request([*start, *arguments, *self.sources.unit.flags], self.sources)
 
     def parse(self) -> AbstractContextManager[Invocation]:
@@ -103,6 +103,15 @@ class Translation:
 
     def generate(self, chosen: Chosen) -> AbstractContextManager[Invocation]:
         arguments = self._arguments(chosen, self._made, self.sources.unit.flags)
+        return imports.request(arguments, self.sources)
+
+    def generate_plain(
+        self, chosen: Chosen, target: str, generates: bool
+    ) -> AbstractContextManager[Invocation]:
+        """As slangc would: with Slang's own backend, and with no lines added for our mends."""
+        whole = [] if len(chosen) == 1 else ["-whole-program"]
+        arguments = [*self._inputs(chosen), "-target", target, *whole, *self.sources.unit.flags]
+        arguments += [] if generates else ["-no-codegen"]
         return imports.request(arguments, self.sources)
 
     def _arguments(self, chosen: Chosen, made: Sequence[str], flags: tuple[str, ...]) -> list[str]:
@@ -118,14 +127,17 @@ class Translation:
     def _inputs(self, chosen: Chosen) -> list[str]:
         """The source and its entry points, specialized as the unit says."""
         sources, unit = self.sources, self.sources.unit
-        arguments = sources.arguments(self._options.language)
+        arguments = [*sources.arguments(self._options.language), *self._options.linked]
+        spelt = {entry[0]: list(entry[2:]) for entry in self._options.entries}
         if (unit.generics or unit.externs) and not sources.texts:
             with self.parse() as invocation:  # It reads every source, and so every declaration.
                 _heard(invocation, sources)
         for name, stage in chosen:
             arguments += ["-entry", name, *(["-stage", stage] if stage else [])]
             given = (
-                specializing.generic_arguments(unit, name, sources.texts) if unit.generics else []
+                specializing.generic_arguments(unit, name, sources.texts)
+                if unit.generics
+                else spelt.get(name, [])
             )
             arguments += [word for argument in given for word in ("-specialize", argument)]
         if unit.generics and not chosen:

@@ -6,7 +6,7 @@ from slangkit.cli.slangkitc.arguments import Refusal
 from slangkit.core.version import __version__
 
 HELP = """\
-slangkitc: compile Slang and HLSL, with glslc's command line
+slangkitc: compile Slang and HLSL, with glslc's command line or slangc's
 
 Usage: slangkitc [options] file...
 
@@ -44,12 +44,17 @@ Compiling:
   -Xslang ARGUMENT      Pass one argument on to Slang.
   --timeout=SECONDS     For one input. Default: 300.
 
+slangc's flags:
+  -target, -entry, -stage, -profile, -capability, -depfile, -reflection-json and the rest
+  mean what they mean to slangc. So do -O and -g, where -target is given.
+
   -h, --help, --version
 
 Examples:
   slangkitc -O -MD -o blur.spv blur.slang
   slangkitc --target=wgsl -o - blur.slang
   slangkitc -c -fshader-stage=frag -fentry-point=shade sky.hlsl
+  slangkitc sky.slang -target spirv -entry shade -stage fragment -o sky.frag.spv
 """
 
 

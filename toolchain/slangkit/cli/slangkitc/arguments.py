@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from slangkit.core.stages import STAGE_NAMES
-from slangkit.core.targets import TARGETS
+from slangkit.core.targets import EXTENSIONS, TARGETS
 
 _ENVIRONMENTS = {"vulkan": "1.0", "vulkan1.0": "1.0", "vulkan1.1": "1.3", "vulkan1.2": "1.5"}
 _ENVIRONMENTS |= {"vulkan1.3": "1.6", "vulkan1.4": "1.6"}
@@ -21,11 +21,14 @@ _SWITCHES = {"-c", "-S", "-E", "-M", "-MD", "-MP", "-g", "-w", "-Werror", "--ref
 _SWITCHES |= {"--help", "--version"}
 _SYNONYMS = {"-MM": "-M", "-MMD": "-MD", "-h": "--help"}
 _WITH_EQUALS = {*_CHOICES, "-fentry-point", "--reflect", "--timeout", "-Xslang"}
-_WITH_ARGUMENT = ("-MF", "-MT", "-Xslang", "-o", "-I", "-D", "-x")
+WITH_ARGUMENT = ("-MF", "-MT", "-Xslang", "-o", "-I", "-D", "-x")
 #: Slang's flags that would bypass the cache or undo ours, and what to use for each.
 _OURS = {"-o": "-o", "-target": "--target=", "-entry": "-fentry-point=", "-E": "-E"}
 _OURS |= {"-stage": "-fshader-stage=", "-reflection-json": "--reflect", "-depfile": "-MD"}
 _GLSL_ONLY = ("-std=", "-f", "--show-limits")
+#: slangc's flags that glslc would take for `-o` with an attached name.
+_NOT_OUTPUTS = ("-obfuscate", "-output-includes", "-output-preprocessor")
+_FOR_LATER_INPUTS = ("-fshader-stage", "-fentry-point", "-x")
 _RESPONSE_DEPTH = 16
 
 
@@ -42,17 +45,25 @@ class Input:
         self.stage = flags.get("-fshader-stage", "")
         self.entry = flags.get("-fentry-point", "")
         self.language = flags.get("-x", "")
+        #: From slangc's `-entry`: each one's name, stage and generic arguments.
+        self.entries: list[tuple[str, ...]] = []
+        #: The other files of its module, as slangc takes them.
+        self.linked: list[str] = []
 
 
 class Options:
-    def __init__(self, arguments: list[str]) -> None:
+    """One job: what to make of each input, and where to write it."""
+
+    def __init__(self, words: list[str]) -> None:
         self.inputs: list[Input] = []
         self.include: list[str] = []
         self.defines: dict[str, str] = {}
         self.slang_flags: list[str] = []
         #: The last value of every other flag that was given; empty for a switch.
         self.flags: dict[str, str] = {}
-        pending = _expanded(arguments)[::-1]
+        #: The flags for later inputs that no input follows, as they were spelt.
+        self._trailing: list[str] = []
+        pending = words[::-1]
         while pending:
             self._take(pending.pop(), pending)
         flags = self.flags
@@ -65,6 +76,7 @@ class Options:
         flag, equals, value = word.partition("=")
         if word == "-" or not word.startswith("-"):
             self.inputs.append(Input(word, self.flags))
+            self._trailing.clear()
         elif (switch := _SYNONYMS.get(word, word)) in _SWITCHES:
             self.flags[switch] = ""
         elif word in ("-O", "-Os", "-O0"):
@@ -73,10 +85,10 @@ class Options:
             raise Refusal(f"invalid value '{word[2:]}' in '{word}'; choose from -O, -Os, -O0")
         elif equals and flag in _WITH_EQUALS:
             self._set(flag, value, word)
-        elif word in _WITH_ARGUMENT:
+        elif word in WITH_ARGUMENT:
             value = pending.pop() if pending else ""
             self._set(word, value, f"{word} {value}")
-        elif word[:2] in _WITH_ARGUMENT:
+        elif word[:2] in WITH_ARGUMENT and word not in _NOT_OUTPUTS:
             self._set(word[:2], word[2:], word)
         elif word in _WITH_EQUALS:
             raise Refusal(f"'{word}' takes its value after '=', as in {word}=VALUE")
@@ -90,6 +102,8 @@ class Options:
             raise Refusal(f"argument to '{flag}' is missing")
         if (choices := _CHOICES.get(flag)) and value not in choices:
             raise Refusal(f"invalid value '{value}' in '{spelt}'; choose from {', '.join(choices)}")
+        if flag in _FOR_LATER_INPUTS:
+            self._trailing.append(spelt)
         if flag == "-I":
             self.include.append(value)
         elif flag == "-D":
@@ -100,11 +114,30 @@ class Options:
         elif flag == "-Xslang":
             if value in _OURS:
                 raise Refusal(f"'{spelt}' is not supported; use {_OURS[value]}")
+            from slangkit.cli.slangkitc.slangc_flags import SIDE_EFFECTS
+
+            if value.startswith(SIDE_EFFECTS):
+                raise Refusal(f"'{spelt}' is not supported, as no cache can keep what it does")
             self.slang_flags.append(value)
         elif flag == "--timeout" and not (value.replace(".", "", 1).isdecimal() and float(value)):
             raise Refusal(f"invalid value '{value}' in '{spelt}'; give a number of seconds")
         else:
             self.flags[flag] = choices[value] if choices else value
+
+    def doubts(self) -> list[str]:
+        """What is legal on this command line, and is hardly what its author meant."""
+        found = [
+            f"'{flag}' has no effect, as it applies to the inputs that follow it"
+            for flag in self._trailing
+        ]
+        output = self.flags.get("-o", "")
+        if not self.mode and self.target == "spirv" and "-target" not in self.flags:
+            found += [
+                f"'{output}' gets SPIR-V; for {target}, give --target={target} or -target {target}"
+                for target, extension in EXTENSIONS.items()
+                if target != "spirv" and output.endswith(extension)
+            ]
+        return found
 
     def check(self) -> None:
         """Refuse flags that contradict each other."""
@@ -122,8 +155,12 @@ class Options:
                 raise Refusal(f"{flag} needs -M (or -MM) or -MD")
         if "-mfmt" in flags and mode in ("-M", "-E", "-S"):
             raise Refusal(f"-mfmt cannot apply with {mode}, which writes text")
-        if "--reflect" in flags and mode in ("-M", "-E"):
+        if "--reflect" in flags and mode not in ("", "-c", "-S"):
             raise Refusal(f"--reflect cannot apply with {mode}, which compiles nothing")
+        if "--reflect" in flags and self.target not in TARGETS:
+            raise Refusal(f"--reflect cannot apply to {self.target}; use -reflection-json")
+        if "-mfmt" in flags and "-source-embed-style" in flags:
+            raise Refusal("-mfmt and -source-embed-style cannot be given together")
         if flags.get("-mfmt", self.target) not in (self.target, "bin", "num", "c"):
             raise Refusal(f"-mfmt=wgsl cannot apply to --target={self.target}")
         for flag in ("-S", "-g", "-mfmt", "--target-env", "--target-spv"):
@@ -140,7 +177,7 @@ class Options:
                 raise Refusal(f"{flag} names one file, so it takes only one input")
 
 
-def _expanded(arguments: list[str], depth: int = 0) -> list[str]:
+def expanded(arguments: list[str], depth: int = 0) -> list[str]:
     """Each `@file` gives way to its words, which are quoted as for a shell."""
     words = []
     for word in arguments:
@@ -160,5 +197,5 @@ def _expanded(arguments: list[str], depth: int = 0) -> list[str]:
         except (OSError, ValueError) as error:
             why = getattr(error, "strerror", error)
             raise Refusal(f"cannot read response file: '{word[1:]}': {why}") from None
-        words += _expanded(inner, depth + 1)
+        words += expanded(inner, depth + 1)
     return words

@@ -7,7 +7,7 @@ import sys
 import time
 
 from slangkit.cli.slangkitc import outputs
-from slangkit.cli.slangkitc.arguments import Input, Options, Refusal
+from slangkit.cli.slangkitc.arguments import Input, Options, Refusal, expanded
 from slangkit.core.replay import Replay
 
 TYPE_CHECKING = False
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 #: These decide only where and how a result is written, so runs that differ in them share it.
 _PRESENTATION = {"-o", "-c", "-MD", "-MF", "-MT", "-MP", "-mfmt", "-w", "-Werror", "--timeout"}
+_PRESENTATION |= {"-depfile", "-source-embed-style", "-source-embed-name"}
 
 
 def main() -> None:
@@ -30,18 +31,36 @@ def main() -> None:
 def run(arguments: list[str]) -> int:
     """The exit code: 0 if every input compiled, with or without warnings, and else 1."""
     try:
-        options = Options(arguments)
+        jobs = _jobs(expanded(arguments))
+        options = jobs[0]
         if "--help" in options.flags or "--version" in options.flags:
             from slangkit.cli.slangkitc import about
 
             text = about.HELP if "--help" in options.flags else about.version()
             outputs.write("-", text.encode())
             return 0
-        options.check()
+        for job in jobs:
+            job.check()
     except Refusal as refusal:
         _refuse(refusal)
         return 1
-    return 0 if _Run(options).all() else 1
+    if "-w" not in options.flags:
+        for doubt in options.doubts():
+            print(f"slangkitc: warning: {doubt}", file=sys.stderr)
+    return 0 if _Run(jobs).all() else 1
+
+
+def _jobs(words: list[str]) -> list[Options]:
+    """A command line that is not glslc's is read as slangc's, which refuses what neither has."""
+    try:
+        options = Options(words)
+        if not options.flags.get("-o", "").endswith(".slang-module"):
+            return [options]
+    except Refusal:
+        pass
+    from slangkit.cli.slangkitc.slangc import CommandLine
+
+    return CommandLine(words).jobs()
 
 
 def _refuse(refusal: Refusal) -> None:
@@ -49,26 +68,36 @@ def _refuse(refusal: Refusal) -> None:
 
 
 class _Run:
-    def __init__(self, options: Options) -> None:
-        self._options, self._started_ns = options, time.time_ns()
+    def __init__(self, jobs: list[Options]) -> None:
+        self._jobs, self._started_ns = jobs, time.time_ns()
+        #: The job in hand.
+        self._options = jobs[0]
         self._results: Results | None = None
         self._counts = {"warning": 0, "error": 0}
         self._written: set[str] = set()
+        #: What earlier jobs have said, and the rules that they have for slangc's depfile.
+        self._said: list[Message] = []
+        self._rules: list[bytes] = []
 
     def all(self) -> bool:
-        ok = True
         try:
-            for source in self._options.inputs:
-                try:
-                    ok &= self._deliver(source, self._result(source))
-                except Refusal as refusal:
-                    _refuse(refusal)
-                    ok = False
+            # The jobs are of one source, so what fails one would fail the rest.
+            ok = all(self._job(options) for options in self._jobs)
         finally:
             if self._results:
                 self._results.close()
         if counts := [f"{n} {word}{'s' * (n > 1)}" for word, n in self._counts.items() if n]:
             print(" and ".join(counts), "generated.", file=sys.stderr)
+        return ok
+
+    def _job(self, options: Options) -> bool:
+        self._options, ok = options, True
+        for source in options.inputs:
+            try:
+                ok &= self._deliver(source, self._result(source))
+            except Refusal as refusal:
+                _refuse(refusal)
+                ok = False
         return ok
 
     def _result(self, source: Input) -> Result:
@@ -83,8 +112,8 @@ class _Run:
         if self._results is None:
             from slangkit.cli.slangkitc.results import Results
 
-            self._results = Results(options)
-        result, read = self._results.of(source)
+            self._results = Results(options.flags.get("--timeout"))
+        result, read = self._results.of(options, source)
         if replay and read:
             replay.record(self._started_ns, read, {}, *result)
         return result
@@ -106,10 +135,30 @@ class _Run:
                 self._write(flags.get("-MF", name + ".d"), text, dependencies)
         if ok and "--reflect" in flags:
             self._write(flags["--reflect"] or name + ".json", reflection.encode(), dependencies)
-        if ok:
-            code = outputs.formatted(code, flags.get("-mfmt"))
-            self._write(outputs.output_name(options, source), code, dependencies)
-        return ok
+        if not ok:
+            return False
+        code, output = (
+            outputs.formatted(code, flags.get("-mfmt")),
+            outputs.output_name(options, source),
+        )
+        if flags.get("-source-embed-style", "none") != "none":
+            from slangkit.cli.slangkitc.embedding import embedded
+
+            code, output = embedded(code, output, flags)
+        self._write(output, code, dependencies)
+        if "-depfile" in flags:
+            self._add_rule(output, dependencies)
+        return True
+
+    def _add_rule(self, output: str, dependencies: list[str]) -> None:
+        """slangc's depfile has a rule for each output, with absolute paths."""
+        from slangkit.build.depfile import rule
+
+        path = self._options.flags["-depfile"]
+        if self._rules:
+            self._written.discard(path)
+        self._rules.append(os.fsencode(rule(output, map(os.path.abspath, dependencies))))
+        self._write(path, b"".join(self._rules), dependencies)
 
     def _write(self, path: str, data: bytes, dependencies: list[str]) -> None:
         if path != "-":
@@ -126,6 +175,9 @@ class _Run:
     def _report(self, messages: list[Message]) -> bool:
         """Print the diagnostics. True if none is an error."""
         flags, errors = self._options.flags, self._counts["error"]
+        if len(self._jobs) > 1:
+            messages = [message for message in messages if message not in self._said]
+            self._said += messages
         for severity, place, text, notes in messages:
             if severity != "error" and ("-w" in flags or "-M" in flags):
                 continue

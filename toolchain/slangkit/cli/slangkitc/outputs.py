@@ -16,7 +16,7 @@ def object_name(options: Options, source: Input) -> str:
         return options.flags["-o"]
     name = os.path.basename(source.name)
     stem, extension = os.path.splitext(name)
-    ending = ".spvasm" if options.mode == "-S" else EXTENSIONS[options.target]
+    ending = ".spvasm" if options.mode == "-S" else _extension(options)
     return (name if extension[1:] in STAGES else stem) + ending
 
 
@@ -27,7 +27,11 @@ def output_name(options: Options, source: Input) -> str:
         return options.flags["-o"]
     if options.mode in ("-c", "-S"):
         return object_name(options, source)
-    return "-" if options.mode else "a" + EXTENSIONS[options.target]
+    return "-" if options.mode else "a" + _extension(options)
+
+
+def _extension(options: Options) -> str:
+    return EXTENSIONS.get(options.target, f".{options.target}")
 
 
 def formatted(code: bytes, form: str | None) -> bytes:

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 from slangkit.cli.slangkitc.arguments import Input, Options, Refusal
@@ -34,63 +35,66 @@ _LEVELS = {"-O": "-O2", "-Os": "-O1", "-O0": "-O0"}
 
 
 class Results:
-    def __init__(self, options: Options) -> None:
-        self._options = options
-        timeout = float(options.flags.get("--timeout", _TIME_LIMIT))
-        self._compiler = CachedCompiler(timeout, _validators)
+    def __init__(self, timeout: str | None) -> None:
+        self._compiler = CachedCompiler(float(timeout or _TIME_LIMIT), _validators)
 
-    def of(self, source: Input) -> tuple[Result, dict[str, Signature] | None]:
+    def of(self, options: Options, source: Input) -> tuple[Result, dict[str, Signature] | None]:
         """The result, and every path that it depends on; None for those if it may not recur."""
-        unit, disk, before = self._unit(source), Disk(), signature(source.name)
+        unit, disk, before = _unit(options, source), Disk(), signature(source.name)
         disk.assume(unit.source, _read(source), before)
         own_code(disk, "cli/slangkitc")  # A recorded result is of this code too.
         try:
-            compiled, verdict = self._compiler.compile(self._request(source, unit, disk), disk)
+            compiled, verdict = self._compiler.compile(_request(options, source, unit, disk), disk)
         except SlangkitError as error:
             raise Refusal(error) from None
         product = next(iter(compiled.products()), Product())
         findings = [*compiled.findings, *product.findings, *verdict]
-        names = _Names(unit, source, self._options.include)
+        names = _Names(unit, source, options.include)
         read = dict.fromkeys([names.main, *files_in(compiled.inputs)])
         messages = [names.message(finding) for finding in dict.fromkeys(findings)]
         result = (
             product.code,
-            _reflection(self._options, compiled, product),
+            _reflection(options, compiled, product),
             [names.spelt(name) for name in read if name != names.main or source.name != "-"],
-            messages + _wave_size_note(self._options, compiled, product, names),
+            messages + _wave_size_note(options, compiled, product, names),
         )
         is_lost = any(finding.kind in ("crash", "timeout") for finding in findings)
         return result, disk.seen if compiled.inputs and not is_lost else None
 
-    def _unit(self, source: Input) -> Unit:
-        options, flags = self._options, self._options.flags
-        folder, name = os.path.split(source.shown)
-        level = [_LEVELS[flags["-O"]]] if "-O" in flags else []
-        return Unit(
-            os.path.join(os.path.realpath(folder), name),
-            tuple(map(os.path.realpath, options.include)),
-            tuple(options.defines.items()),
-            (*level, *["-g2"] * ("-g" in flags), *options.slang_flags),
-        )
-
-    def _request(self, source: Input, unit: Unit, disk: Disk) -> CompileRequest:
-        options, flags = self._options, self._options.flags
-        standalone = Standalone(
-            mode="" if options.mode == "-c" else options.mode,
-            language=source.language,
-            spirv_version=options.spirv_version,
-            strips_names=flags.get("-O") in ("-O", "-Os") and "-g" not in flags,
-            reflects="--reflect" in flags,
-        )
-        targets: tuple[str, ...] = () if options.mode in ("-M", "-E") else (options.target,)
-        if standalone.reflects and options.target != "spirv":
-            targets = ("spirv", *targets)  # Every target's interface draws on the SPIR-V.
-        main = {os.path.basename(unit.source): disk.digest(unit.source)}
-        snapshot = Snapshot.take(unit, source.entry, main, disk)
-        return CompileRequest(snapshot, targets, source.stage, Tree(), standalone=standalone)
-
     def close(self) -> None:
         self._compiler.close()
+
+
+def _unit(options: Options, source: Input) -> Unit:
+    flags = options.flags
+    folder, name = os.path.split(source.shown)
+    level = [_LEVELS[flags["-O"]]] if "-O" in flags else []
+    return Unit(
+        os.path.join(os.path.realpath(folder), name),
+        tuple(map(os.path.realpath, options.include)),
+        tuple(options.defines.items()),
+        (*level, *["-g2"] * ("-g" in flags), *options.slang_flags),
+    )
+
+
+def _request(options: Options, source: Input, unit: Unit, disk: Disk) -> CompileRequest:
+    flags = options.flags
+    standalone = Standalone(
+        mode="" if options.mode == "-c" else options.mode,
+        language=source.language,
+        spirv_version=options.spirv_version,
+        strips_names=flags.get("-O") in ("-O", "-Os") and "-g" not in flags,
+        reflects="--reflect" in flags,
+        as_slangc="-target" in flags,
+        entries=tuple(source.entries),
+        linked=tuple(unit.name_of(os.path.realpath(name)) for name in source.linked),
+    )
+    targets: tuple[str, ...] = () if options.mode in ("-M", "-E") else (options.target,)
+    if standalone.reflects and options.target != "spirv":
+        targets = ("spirv", *targets)  # Every target's interface draws on the SPIR-V.
+    main = {os.path.basename(unit.source): disk.digest(unit.source)}
+    snapshot = Snapshot.take(unit, source.entry, main, disk)
+    return CompileRequest(snapshot, targets, source.stage, Tree(), standalone=standalone)
 
 
 def _validators(disk: Disk) -> Validators:
@@ -100,10 +104,15 @@ def _validators(disk: Disk) -> Validators:
     return Validators(naga(disk), (), disk)
 
 
+@cache
+def _standard_input() -> bytes:
+    return sys.stdin.buffer.read()
+
+
 def _read(source: Input) -> bytes:
     try:
         if source.name == "-":
-            return sys.stdin.buffer.read()
+            return _standard_input()
         with open(source.name, "rb") as file:
             return file.read()
     except OSError as error:

@@ -1,4 +1,4 @@
-"""What glslc's modes make of a source. Every outcome is an entry with one product."""
+"""What `slangkitc`'s modes make of a source. Every outcome is an entry with one product."""
 
 from __future__ import annotations
 
@@ -14,12 +14,14 @@ from itertools import chain
 from slangkit.compiler import spirv_tools
 from slangkit.compiler.lexer import lex, location_at
 from slangkit.compiler.library import Invocation
+from slangkit.compiler.marks import STAGE_MARK
 from slangkit.compiler.products import Entry, Product
 from slangkit.compiler.request import Standalone
 from slangkit.compiler.translate import Chosen, Translation
 from slangkit.core.disk import digest
 from slangkit.core.findings import SlangkitError, compile_error, errors
 from slangkit.core.stages import STAGE_NAMES, stage_in_name
+from slangkit.core.targets import TARGETS, has_stage
 from slangkit.spirv.module import HEADER_WORDS, spans, to_words
 
 #: The targets whose one file can hold several entry points.
@@ -37,7 +39,41 @@ def make(translation: Translation, options: Standalone) -> Entry:
         return _scan(translation)
     if options.mode == "-E":
         return _preprocess(translation)
-    return _build(translation, options)
+    chosen = [(name, stage) for name, stage, *_ in options.entries]
+    target = translation.request.targets[-1]
+    if options.mode not in ("", "-S") or target not in TARGETS:
+        from slangkit.compiler.standalone import plain
+
+        stage = translation.request.stage
+        return plain.make(translation, options.mode, chosen or [("main", stage)] * bool(stage))
+    stages = [*(stage for _, stage in chosen if stage), *_stages_named(translation)]
+    if not all(has_stage(target, stage) for stage in stages):
+        _refuse_lacking_stages(translation, chosen)
+    if not chosen:
+        return _build(translation, options)
+    with translation.generate(chosen) as invocation:
+        return _finish(translation, options, invocation, chosen)
+
+
+def _stages_named(translation: Translation) -> list[str]:
+    """The stages that the request or the source's text names, which is cheaper than parsing."""
+    sources = translation.sources
+    sources.read(sources.main)
+    stages = [_stage(translation), *STAGE_MARK.findall(sources.texts[sources.main])]
+    return [stage for stage in stages if stage]
+
+
+def _refuse_lacking_stages(translation: Translation, chosen: Chosen) -> None:
+    """Slang's CUDA backend dies of a stage that it lacks, so Slang is first only asked for them."""
+    request, target = translation.request, translation.request.targets[-1]
+    with translation.parse() as invocation:
+        marked = translation.entries(invocation) if invocation.ok else []
+    stages = {entry.name: entry.stage for entry in marked}
+    name, stage = request.snapshot.entry, _stage(translation)
+    for one, given in chosen or ([(name, stage)] if name or stage else stages.items()):
+        its_stage = given or stages.get(one, "compute")
+        if not has_stage(target, its_stage):
+            raise compile_error(f"{target} has no {its_stage} stage")
 
 
 def _scan(translation: Translation) -> Entry:
@@ -95,12 +131,16 @@ def _stage(translation: Translation) -> str:
                 raise compile_error(f"invalid stage name: '{word}'", place)
             from_pragma = STAGE_NAMES[word]
             break
-    return translation.request.stage or from_pragma or stage_in_name(sources.main)
+    options = translation.request.standalone
+    from_name = "" if options and options.as_slangc else stage_in_name(sources.main)
+    return translation.request.stage or from_pragma or from_name
 
 
 def _hear(translation: Translation, invocation: Invocation) -> None:
     sources = translation.sources
-    if sources.needs and _GLSL_VERSION.search(sources.texts[sources.main]):
+    options = translation.request.standalone
+    is_allowed = options and (options.as_slangc or options.language == "glsl")
+    if sources.needs and not is_allowed and _GLSL_VERSION.search(sources.texts[sources.main]):
         raise compile_error("this is GLSL", hint="slangkitc compiles Slang and HLSL; use glslc")
     # Slang does not know the pragma that names a stage, and would warn of it.
     translation.hear(invocation, expected="'#pragma shader_stage'")
@@ -114,10 +154,16 @@ def _finish(
         raise _no_entry_point()
     _hear(translation, invocation)
     found = translation.reflected(invocation)
+    if options.as_slangc and target == "wgsl" and len(found[0]) > 1 and not options.reflects:
+        from slangkit.compiler.standalone import plain
+
+        return plain.several_in_wgsl(translation, chosen)
     _check_count([one.interface.entry for one in found[0]], target, options)
     entry = translation.finish(invocation, chosen, found)
     product = entry.products[target]
-    if failures := errors(chain(product.findings, *product.checks.values())):
+    is_checked = "-skip-spirv-validation" not in translation.sources.unit.flags
+    verdicts = product.checks.values() if is_checked else ()
+    if failures := errors(chain(product.findings, *verdicts)):
         place = entry.location()
         raise SlangkitError(*(replace(f, location=f.location or place) for f in failures))
     entry.products = {target: _spirv(product, options) if target == "spirv" else product}
