@@ -97,6 +97,8 @@ def _explained(finding: Finding, code: int, ambiguous: Mapping[str, list[str]]) 
         )
     if code in _MISSING_FILE and finding.location:
         return replace(finding, hint="add its folder to `include` in the manifest, or pass -I")
+    if finding.message == "undefined identifier 'assert'":
+        return replace(finding, hint="Slang has none; add `import assertions;` for slangkit's")
     if code == _UNKNOWN_ATTRIBUTE:
         # Reflection drops it, so the kernel would quietly get another id.
         if name in _OUR_ATTRIBUTES:

@@ -16,6 +16,7 @@ Kind = Literal[
     "undefined",
     "misaligned",
     "divergent-barrier",
+    "assertion",
     "compile",
     "unsupported",
     "timeout",

@@ -42,7 +42,9 @@ from slangkit.simulator.events import Observer
 from slangkit.simulator.images.memory import ImageMemory, ImageShape, SamplerState
 from slangkit.simulator.machine import Clock, Stalled
 from slangkit.simulator.memory import BufferMemory, Memory
+from slangkit.simulator.observations import ObservationRequest, Observations
 from slangkit.simulator.program import DecodedKernel
+from slangkit.simulator.recorders.recording import Recording
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -95,6 +97,8 @@ class Simulator:
         self._queue: list[_Queued] = []
         #: The region of each buffer whose address has been taken.
         self._regions: dict[SimAllocation, int] = {}
+        self._request = ObservationRequest()
+        self._observations = Observations()
 
     def allocate(self, buffer: Buffer) -> SimAllocation:
         return SimAllocation(buffer)
@@ -125,11 +129,21 @@ class Simulator:
 
     def wait(self, timeout: float) -> Sequence[Finding]:
         queue, self._queue = self._queue, []
-        clock = Clock(timeout)
+        request, self._request = self._request, ObservationRequest()
+        clock, recording = Clock(timeout), Recording(request)
         try:
-            return _simulate(queue, self._regions, clock, apart=False)
+            return _simulate(queue, self._regions, recording, clock, apart=False)
         except Stalled:
-            return _simulate(queue, self._regions, clock, apart=True)
+            recording = Recording(request)
+            return _simulate(queue, self._regions, recording, clock, apart=True)
+        finally:
+            self._observations = recording.observations()
+
+    def observe(self, request: ObservationRequest) -> None:
+        self._request = request
+
+    def observations(self) -> Observations:
+        return self._observations
 
     def read(self, allocation: SimAllocation) -> Bytes:
         return allocation.buffer.data
@@ -183,23 +197,29 @@ def _allocations(queued: _Queued) -> list[SimAllocation]:
 
 
 def _simulate(
-    queue: Sequence[_Queued], regions: Mapping[SimAllocation, int], clock: Clock, apart: bool
+    queue: Sequence[_Queued],
+    regions: Mapping[SimAllocation, int],
+    recording: Recording,
+    clock: Clock,
+    apart: bool,
 ) -> tuple[Finding, ...]:
     used = dict.fromkeys(itertools.chain(*map(_allocations, queue), regions))
     memories = {allocation: _memory(allocation) for allocation in used}
     reachable = {region: memories[allocation] for allocation, region in regions.items()}
     log = checkers.Log()
-    observers = checkers.all_checkers(log)
+    observers = [*checkers.all_checkers(log), *recording.observers]
     for queued in queue:
         if isinstance(queued, _Upload):
             _upload(queued, memories[queued.allocation], observers)
             continue
         try:
             if isinstance(queued, Draw):
-                draw.run(_draw_call(queued, memories, reachable), observers, clock, apart)
+                call = _draw_call(queued, memories, reachable)
+                vertex, fragment = recording.shader(call.vertex), recording.shader(call.fragment)
+                draw.run(replace(call, vertex=vertex, fragment=fragment), observers, clock, apart)
             else:
                 program, kernel = queued.pipeline.program, queued.pipeline.kernel
-                shader = _shader(program, kernel, queued, memories, reachable)
+                shader = recording.shader(_shader(program, kernel, queued, memories, reachable))
                 runner.run(replace(shader, groups=queued.groups), observers, clock, apart)
         except SlangkitError as error:
             raise Stopped(*log.findings(), *error.findings) from None

@@ -140,7 +140,7 @@ def _printed(result: Result) -> Iterator[str]:
 
 
 def printed_text(result: Result) -> str:
-    """What the user's Python printed, made safe for a terminal and for XML."""
+    """What the kernel and the user's Python printed, made safe for a terminal and for XML."""
     return printable(result.printed.replace("\r\n", "\n")).rstrip("\n")
 
 
@@ -169,7 +169,8 @@ def other_forms(results: Sequence[Result]) -> Iterator[str]:
 
 
 def result_data(result: Result) -> dict[str, Any]:
-    data = to_data(replace(result, maps=tuple(replace(m, pictures=None) for m in result.maps)))
+    maps = tuple(replace(one, pictures=None) for one in result.maps)
+    data = to_data(replace(result, maps=maps, observations=None))
     # JSON has no word for infinity or NaN.
     case = {
         k: str(v) if isinstance(v, float) and not math.isfinite(v) else v

@@ -31,6 +31,12 @@ class DebugInfo:
                 self._drop_copies(function.blocks)
                 self._locate(function.blocks)
 
+    def states_line(self, instruction: Instruction) -> bool:
+        """Whether its location is surely its own, and has not run on from an earlier block."""
+        return not self.is_present or (
+            self._is_record(instruction) and instruction.args[1] == _LINE
+        )
+
     def _is_record(self, instruction: Instruction) -> bool:
         return instruction.op.startswith("ExtInst") and instruction.args[0] in self._families
 

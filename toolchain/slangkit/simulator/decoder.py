@@ -22,6 +22,7 @@ from slangkit.simulator.debug_info import DebugInfo
 from slangkit.simulator.drawing import ports
 from slangkit.simulator.events import CALLED, INLINED
 from slangkit.simulator.program import Block, DecodedKernel, Registers
+from slangkit.simulator.source_map import SourceMap
 from slangkit.simulator.values import dtype_of
 from slangkit.spirv.module import Function, Instruction, Module, distrusting, malformed
 
@@ -33,7 +34,7 @@ _LANES = 16384
 #: Each turn of a contended compare-and-swap loop lets one lane through and costs all of them.
 _CONTENDED_LANES = 2048
 _BATCH_BYTES = 256 << 20
-_ENDS = ("Return", "ReturnValue", "Kill", "TerminateInvocation", "Unreachable")
+_ENDS = ("Return", "ReturnValue", "Kill", "TerminateInvocation", "Unreachable", "AbortKHR")
 
 
 def decode(
@@ -63,7 +64,8 @@ def decode(
         builder = Builder(module, subgroup_size, library, byte_addressed, stage, rename)
     try:
         with np.errstate(all="ignore"):
-            return _decode(builder, debug_info, specialize or {})
+            source_map = SourceMap(module, debug_info, library, rename)
+            return _decode(builder, debug_info, source_map, specialize or {})
     except gaps.UNFORESEEN as error:
         with distrusting():
             site = builder.site()
@@ -71,7 +73,10 @@ def decode(
 
 
 def _decode(
-    builder: Builder, debug_info: DebugInfo, specialize: Mapping[int, int | float]
+    builder: Builder,
+    debug_info: DebugInfo,
+    source_map: SourceMap,
+    specialize: Mapping[int, int | float],
 ) -> DecodedKernel:
     module, subgroup_size = builder.module, builder.subgroup_size
     is_drawn = builder.stage in ("vertex", "fragment")
@@ -118,6 +123,7 @@ def _decode(
         lanes,
         builder.causes,
         builder.sources,
+        source_map,
         stage_ports,
     )
 
@@ -160,7 +166,7 @@ class _Inliner:
             raise self._builder.lacks("recursion")
         self._open.append(function)
         order = self._structured_order(function)
-        call = _Call(function, after, result, {label: Block() for label in order})
+        call = _Call(function, after, result, {label: Block(stretches=[label]) for label in order})
         call.start = call.own = function.header.location
         self._builder.block.targets = [call.blocks[order[0]]]
         for label in order:
@@ -250,7 +256,7 @@ class _Inliner:
         builder = self._builder
         callee = builder.module.functions[instruction.args[0]]
         outer = builder.ids, builder.location, builder.calls
-        result, after = builder.register(instruction.id), Block()
+        result, after = builder.register(instruction.id), Block(stretches=[instruction.id])
         passed = zip(callee.parameters, instruction.args[1:], strict=True)
         builder.ids = builder.ids | {p.id: builder.register(argument) for p, argument in passed}
         builder.calls = (*builder.calls, Note(CALLED, builder.location))
@@ -260,7 +266,9 @@ class _Inliner:
 
     def _end_block(self, call: _Call, label: int, last: Instruction) -> None:
         builder, block = self._builder, self._builder.block
-        block.site = builder.site()
+        block.site, block.label = builder.site(), label
+        if last.op == "AbortKHR":
+            instructions.translate(builder, last)
         if last.op in _ENDS:
             if last.op == "ReturnValue":
                 builder.copy(call.result, builder.use(last.args[0]))

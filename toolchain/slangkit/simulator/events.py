@@ -16,6 +16,7 @@ from slangkit.simulator.values import Mask, Unset, Value, spread
 
 if TYPE_CHECKING:
     from slangkit.simulator.images.memory import ImageMemory, TexelIndex
+    from slangkit.simulator.messages import Message
 
 #: The notes of a `Site`.
 CALLED = "called from here"
@@ -197,3 +198,9 @@ class Observer:
 
     def decides(self, site: Site, what: str, value: Unset, mask: Mask) -> None:
         """A value with unset bits picks `what`: a branch or an address."""
+
+    def prints(self, site: Site, message: Message, lanes: Value) -> None:
+        """These lanes call `printf`."""
+
+    def fails(self, site: Site, message: Message, lanes: Value) -> None:
+        """An assertion does not hold in these lanes."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from slangkit.simulator.causes import Cause
 from slangkit.simulator.events import Site
 from slangkit.simulator.memory import Layout
+from slangkit.simulator.source_map import SourceMap
 from slangkit.simulator.values import Value
 
 if TYPE_CHECKING:
@@ -39,6 +40,12 @@ class Block:
     #: need, and those that the block overwrites.
     needs: int = 0
     clobbers: int = 0
+    #: As `source_map` names them: the stretches of the module that it holds, and by target, those
+    #: with no steps that a jump there passes over.
+    stretches: list[int] = field(default_factory=list)
+    skipped: list[list[int]] = field(default_factory=list)
+    #: The label of the module's block whose branch ends it.
+    label: int = 0
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ class Variable:
     place: tuple[int, int] | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DecodedKernel:
     blocks: list[Block]
     #: What the registers hold at the start.
@@ -69,5 +76,6 @@ class DecodedKernel:
     causes: list[Cause]
     #: The instruction that each step carries out, and its place.
     sources: dict[Step, tuple[str, Site]]
+    source_map: SourceMap
     #: The inputs and outputs of a vertex or a fragment shader.
     ports: Ports | None = None

@@ -10,8 +10,12 @@ from slangkit.simulator.program import Block
 def tidy(blocks: list[Block]) -> list[Block]:
     """Skip empty blocks and join straight runs. Slang emits many, and each costs a dispatch."""
     _number(blocks)
+    for block in blocks:
+        block.skipped = [[] for _ in block.targets]
     for block in reversed(blocks):
-        block.targets = [_beyond(target) for target in block.targets]
+        onward = [_beyond(target) for target in block.targets]
+        block.targets = [target for target, _ in onward]
+        block.skipped = [skipped for _, skipped in onward]
     reached, entries = {blocks[0]}, Counter[Block]()
     for block in blocks:
         if block in reached:
@@ -26,6 +30,8 @@ def tidy(blocks: list[Block]) -> list[Block]:
             last.writes |= block.writes
             last.targets, last.selector = block.targets, block.selector
             last.cases, last.site = block.cases, block.site
+            last.stretches += last.skipped[0] + block.stretches
+            last.skipped, last.label = block.skipped, block.label
         elif block in reached:
             kept.append(block)
     _number(kept)
@@ -37,13 +43,16 @@ def _number(blocks: list[Block]) -> None:
         block.index = index
 
 
-def _beyond(block: Block) -> Block:
+def _beyond(block: Block) -> tuple[Block, list[int]]:
+    """The first block from here on that has work to do, and the stretches on the way to it."""
+    skipped: list[int] = []
     # A block that jumps back stays: it is where the lanes of an iteration wait for each other.
     while not block.steps and not block.loop and len(block.targets) == 1:
         if block.targets[0].index <= block.index:
             break
+        skipped += block.stretches + block.skipped[0]
         block = block.targets[0]
-    return block
+    return block, skipped
 
 
 def mark_liveness(blocks: list[Block]) -> list[int]:

@@ -199,3 +199,13 @@ def distinct(value: Value, mask: Mask) -> list[int]:
         value = spread(value, shape)[spread(mask, shape)]
     found: list[int] = np.unique(value).tolist()
     return found
+
+
+def in_lane(value: Value, lane: int, shape: tuple[int, ...]) -> Value:
+    """What one lane of a batch holds: the same composite, of NumPy scalars."""
+    place = divmod(lane, shape[1])
+
+    def pick(part: Value) -> Value:
+        return np.broadcast_to(part, shape)[place] if part.ndim else part
+
+    return each(lambda scalar: moved(pick, scalar))(value)

@@ -8,6 +8,7 @@ from typing import Literal
 from slangkit.core.findings import Finding, Location, errors
 from slangkit.core.records import OMIT_DEFAULT
 from slangkit.manifest.model import Values
+from slangkit.simulator.observations import Observations
 
 Verdict = Literal["pass", "skip", "fail", "error"]
 #: The `form` of a result for which the shipped bytes ran as they are.
@@ -59,12 +60,14 @@ class Result:
     maps: tuple[WrongMap, ...] = ()
     #: For a case that exploring drew: which draw, and how to keep and replay it.
     explored: dict[str, str | int] = field(default_factory=dict)
-    #: What the user's Python printed.
+    #: What the kernel and the user's Python printed.
     printed: str = ""
     #: How many elements were compared with a reference, or shown to a `check`. None if not counted.
     compared: int | None = None
     #: For a known failure, the reason that its test's `xfail` gives.
     xfail: str = ""
+    #: What the simulator recorded. It has reports of its own, and is not part of the JSON.
+    observations: Observations | None = field(default=None, compare=False, repr=False)
 
     @property
     def verdict(self) -> Verdict:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from slangkit.simulator.checkers.assertions import Assertions
 from slangkit.simulator.checkers.barriers import Barriers
 from slangkit.simulator.checkers.bounds import Bounds
 from slangkit.simulator.checkers.log import Log
@@ -13,4 +14,4 @@ __all__ = ["Log", "all_checkers"]
 
 
 def all_checkers(log: Log) -> list[Observer]:
-    return [Bounds(log), Barriers(log), Races(log), Uninitialized(log)]
+    return [Bounds(log), Barriers(log), Races(log), Uninitialized(log), Assertions(log)]

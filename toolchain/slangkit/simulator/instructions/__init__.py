@@ -16,6 +16,7 @@ from slangkit.simulator.instructions import (  # noqa: F401 (each registers its 
     cooperative,
     glsl,
     pointers,
+    printing,
     subgroups,
 )
 from slangkit.simulator.instructions.composites import literal
@@ -36,9 +37,12 @@ def translate(builder: Builder, instruction: Instruction) -> None:
     op, args = instruction.op, instruction.args
     if op.startswith("ExtInst"):
         family = builder.module.imports[args[0]]
-        if family.startswith("NonSemantic."):
+        if family == printing.PRINTF:
+            op = family
+        elif family.startswith("NonSemantic."):
             return
-        op = f"{family} {names.GLSL_STD_450.get(args[1], args[1])}"
+        else:
+            op = f"{family} {names.GLSL_STD_450.get(args[1], args[1])}"
         instruction = instruction._replace(op=op, args=args[2:])
     if op not in HANDLERS:
         raise builder.lacks(op if " " in op else f"opcode {op}" if op.isdigit() else f"Op{op}")

@@ -18,6 +18,7 @@ from slangkit.core.findings import Finding, errors
 from slangkit.core.workers import announce
 from slangkit.devices.catalog import open_device
 from slangkit.devices.protocol import Buffer
+from slangkit.simulator.observations import Observations
 from slangkit.verify.cases import inputs, records
 from slangkit.verify.cases.reserved import subgroup_size_of
 from slangkit.verify.judging import judge
@@ -44,6 +45,7 @@ class DeviceRun:
     findings: tuple[Finding, ...]
     form: str
     hash: str
+    observations: Observations
 
     @cached_property
     def arrays(self) -> dict[str, Array]:
@@ -118,11 +120,12 @@ def run_on_device(trial: Trial, buffers: Mapping[str, Buffer]) -> DeviceRun:
         if left and plan.is_list and plan.spec.role != "in":
             count = int(inputs.elements(left[plan.counter]))
             left[plan.spec.name] = records.first(left[plan.spec.name], count)
-    return DeviceRun(trial, kept, left, tuple(findings), outcome.form, outcome.hash)
+    form, hashed = outcome.form, outcome.hash
+    return DeviceRun(trial, kept, left, tuple(findings), form, hashed, outcome.observations)
 
 
 def _dispatch(trial: Trial, buffers: Mapping[str, Buffer]) -> Outcome:
     announce(f"running the kernel on {trial.device}")
     subgroup_size = subgroup_size_of(trial.bound.values, trial.subgroup_size, trial.test.location)
-    job = Job(buffers, trial.bound.launches, trial.timeout, subgroup_size)
+    job = Job(buffers, trial.bound.launches, trial.timeout, subgroup_size, observe=trial.observe)
     return run_with_images(job, partial(run_with_exact_calls, open_device(trial.device)))

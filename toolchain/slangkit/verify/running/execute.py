@@ -46,7 +46,7 @@ def execute(trial: Trial) -> Evidence:
     return replace(
         evidence,
         findings=tuple(dict.fromkeys(explain_strides(evidence.findings, trial.bound))),
-        printed="".join(transcript.printed),
+        printed=evidence.observations.printed + "".join(transcript.printed),
         seconds=time.monotonic() - started,
     )
 
@@ -54,6 +54,11 @@ def execute(trial: Trial) -> Evidence:
 def _execute(trial: Trial, transcript: Transcript) -> Evidence:
     memory.require_room(trial)
     run, expected = _run_and_ask(trial, transcript)
+    return replace(_weigh(run, expected, transcript), observations=run.observations)
+
+
+def _weigh(run: DeviceRun, expected: Expected, transcript: Transcript) -> Evidence:
+    trial = run.trial
     findings = [*run.findings, *expected.warnings]
     if not run.after:
         return Evidence(tuple(findings), form=run.form, hash=run.hash)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from slangkit.core.disk import digest
 from slangkit.core.findings import Finding
+from slangkit.devices.observing import ObservingDevice
 from slangkit.devices.protocol import (
     Buffer,
     Device,
@@ -23,6 +24,7 @@ from slangkit.devices.protocol import (
     Texture,
     key_of_block,
 )
+from slangkit.simulator.observations import ObservationRequest, Observations
 from slangkit.verify.cases.launch import Launch
 
 if TYPE_CHECKING:
@@ -43,6 +45,7 @@ class Job:
     subgroup_size: int = 32
     #: No image has the name of a buffer.
     textures: Mapping[str, Texture] = field(default_factory=dict)
+    observe: ObservationRequest = field(default_factory=ObservationRequest)
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Outcome:
     #: Empty if the shipped artifacts ran as they are; else the form that ran, and its hash.
     form: str = ""
     hash: str = ""
+    observations: Observations = field(default_factory=Observations)
 
 
 def run(device: Device[Any, Any], job: Job) -> Outcome:
@@ -64,14 +68,20 @@ def run(device: Device[Any, Any], job: Job) -> Outcome:
             else:
                 device.dispatch(step)
         form, hashed = _what_ran([step.pipeline for step in steps])
+        if isinstance(device, ObservingDevice):
+            device.observe(job.observe)
         try:
             findings = tuple(device.wait(job.timeout))
         except Stopped as stopped:
-            return Outcome({}, stopped.findings, form, hashed)
+            return Outcome({}, stopped.findings, form, hashed, _observations(device))
         after = {name: device.read(allocation) for name, allocation in allocations.items()}
     for among in pointers:
         among.restore(after)
-    return Outcome(after, findings, form, hashed)
+    return Outcome(after, findings, form, hashed, _observations(device))
+
+
+def _observations(device: Device[Any, Any]) -> Observations:
+    return device.observations() if isinstance(device, ObservingDevice) else Observations()
 
 
 def time(device: Device[Any, Any], job: Job, repeats: int) -> list[float]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from slangkit.build.artifacts import Artifact, build_pairs
@@ -16,6 +16,7 @@ from slangkit.devices.protocol import DeviceInfo
 from slangkit.manifest.model import Values
 from slangkit.registry.kernel import Kernel
 from slangkit.registry.project import Project
+from slangkit.simulator.observations import ObservationRequest
 from slangkit.verify.cases.binding import bind, broken_condition, clash, program_of, with_let
 from slangkit.verify.cases.functions import without_caller
 from slangkit.verify.cases.reserved import HARD, HARD_KINDS, SEED
@@ -42,6 +43,8 @@ class Options:
     strict: bool = False
     #: The user chose `subgroup_size`, so exploring draws no other.
     subgroup_pinned: bool = False
+    #: What the simulator is to record of every case.
+    observe: ObservationRequest = field(default_factory=ObservationRequest)
 
 
 @dataclass(frozen=True)
@@ -153,6 +156,7 @@ class Runner:
             timeout=self.options.timeout,
             subgroup_size=self.options.subgroup_size,
             simulated=bind(test, kernel, simulated, case) if simulated else None,
+            observe=self.options.observe,
         )
         return Prepared(replace(result, findings=tuple(objections), hash=shipped), trial)
 
@@ -251,4 +255,5 @@ def conclude(result: Result, evidence: Evidence) -> Result:
         maps=evidence.maps,
         printed=evidence.printed,
         compared=evidence.compared,
+        observations=evidence.observations,
     )

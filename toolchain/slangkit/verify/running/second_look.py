@@ -15,6 +15,7 @@ from slangkit.compiler.request import CompileRequest, compile_here
 from slangkit.compiler.unit import with_flags
 from slangkit.core.findings import SlangkitError
 from slangkit.devices.protocol import Device, Program
+from slangkit.simulator.observations import ObservationRequest
 from slangkit.verify.running.job import Job, Outcome, run
 
 #: A run that took more than this share of its time limit is not made twice.
@@ -27,6 +28,7 @@ _CHECKED = (
     "uninitialized",
     "undefined",
     "divergent-barrier",
+    "assertion",
 )
 
 
@@ -39,7 +41,8 @@ def run_with_exact_calls(device: Device[Any, Any], job: Job) -> Outcome:
         return outcome
     try:
         launches = tuple(replace(one, program=_unoptimised(one.program)) for one in job.launches)
-        exact = run(device, replace(job, launches=launches, timeout=job.timeout - spent)).findings
+        again = replace(job, launches=launches, observe=ObservationRequest())
+        exact = run(device, replace(again, timeout=job.timeout - spent)).findings
     except SlangkitError:
         return outcome
     if {finding.kind for finding in exact} != {finding.kind for finding in outcome.findings}:

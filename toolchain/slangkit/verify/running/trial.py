@@ -7,6 +7,7 @@ from typing import Any
 
 from slangkit.core.findings import Finding, Location
 from slangkit.manifest.model import Test
+from slangkit.simulator.observations import ObservationRequest, Observations
 from slangkit.verify.cases.binding import Bound
 from slangkit.verify.results import WrongMap
 
@@ -26,6 +27,7 @@ class Trial:
     simulated: Bound | None = None
     #: Whether the evidence is to hold the case's arrays.
     dump: bool = False
+    observe: ObservationRequest = field(default_factory=ObservationRequest)
 
 
 @dataclass(frozen=True)
@@ -45,3 +47,4 @@ class Evidence:
     asked: frozenset[str] | None = None
     #: With `Trial.dump`: each input `x` as it started, and `y.got` and `y.expected` for outputs.
     arrays: dict[str, Any] = field(default_factory=dict)
+    observations: Observations = field(default_factory=Observations)

@@ -1,0 +1,65 @@
+"""What a run can ask the simulator to record, and what comes back.
+
+These are plain records. They cross from a worker to its sender, which never imports NumPy.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+@dataclass(frozen=True)
+class ObservationRequest:
+    """A device that is not simulated passes over it."""
+
+    coverage: bool = False
+
+
+class Line(NamedTuple):
+    #: Absolute.
+    file: str
+    number: int
+
+
+class Way(NamedTuple):
+    """One way out of a branch in the source."""
+
+    line: Line
+    column: int
+    #: Tells apart the branches that Slang gives one column, as it does those of `a && b ? c : d`.
+    ordinal: int
+    #: Of a condition, 0 is true and 1 is false. Of a switch, the default follows the cases.
+    choice: int
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How many threads came to each line that has code, and took each way. Many are zero."""
+
+    lines: Mapping[Line, int] = field(default_factory=dict)
+    ways: Mapping[Way, int] = field(default_factory=dict)
+
+    def reached(self) -> frozenset[Line | Way]:
+        lines = frozenset(line for line, count in self.lines.items() if count)
+        return lines | {way for way, count in self.ways.items() if count}
+
+    @staticmethod
+    def merged(parts: Iterable[Coverage]) -> Coverage:
+        lines: Counter[Line] = Counter()
+        ways: Counter[Way] = Counter()
+        for part in parts:
+            lines.update(part.lines)
+            ways.update(part.ways)
+        return Coverage(dict(lines), dict(ways))
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Of a run that was cut short too, as far as it came."""
+
+    #: What the kernels' `printf` wrote, which nobody needs to ask for.
+    printed: str = ""
+    coverage: Coverage | None = None

@@ -1,0 +1,42 @@
+"""The recorders of one run, from its request to its observations."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from slangkit.simulator.events import Observer
+from slangkit.simulator.observations import ObservationRequest, Observations
+from slangkit.simulator.program import DecodedKernel
+from slangkit.simulator.recorders.coverage import CoverageRecorder
+from slangkit.simulator.recorders.printing import Printer
+from slangkit.simulator.recorders.recorder import Recorder
+from slangkit.simulator.runner import Dispatch
+
+
+class Recording:
+    def __init__(self, request: ObservationRequest) -> None:
+        self._printer = Printer()
+        self._recorders: list[Recorder] = []
+        if request.coverage:
+            self._recorders.append(CoverageRecorder())
+        self.observers: list[Observer] = [self._printer, *self._recorders]
+
+    def shader(self, dispatch: Dispatch) -> Dispatch:
+        """What is to run in its place."""
+        if not self._recorders:
+            return dispatch
+        return replace(dispatch, kernel=self._instrumented(dispatch.kernel))
+
+    def observations(self) -> Observations:
+        observations = Observations(self._printer.text())
+        for recorder in self._recorders:
+            observations = recorder.report(observations)
+        return observations
+
+    def _instrumented(self, kernel: DecodedKernel) -> DecodedKernel:
+        copies = [replace(block) for block in kernel.blocks]
+        for block in copies:
+            block.targets = [copies[target.index] for target in block.targets]
+            for recorder in self._recorders:
+                block.steps = recorder.steps(kernel, block)
+        return replace(kernel, blocks=copies)
