@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    from slangkit.simulator.exact import ExactFloats
+
     Bytes = NDArray[np.uint8]
 
 
@@ -109,6 +111,8 @@ class LoadOptions:
     subgroup_size: int = 32
     #: For a fragment program. `specialize` then serves both stages.
     draw: DrawState | None = None
+    #: For the simulator: compute in double precision, with these stand-ins, and check nothing.
+    exact_floats: ExactFloats | None = None
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,7 @@ class SimPipeline(Pipeline):
     #: For drawing.
     state: DrawState | None
     vertex: DecodedKernel | None
+    is_checked: bool
 
 
 SimDispatch = Dispatch[SimAllocation, SimPipeline]
@@ -119,7 +120,13 @@ class Simulator:
     def load(self, program: Program, options: LoadOptions) -> SimPipeline:
         kernel = _decoded(program, options)
         vertex = _decoded(options.draw.vertex, options) if options.draw else None
-        return SimPipeline(program=program, kernel=kernel, state=options.draw, vertex=vertex)
+        return SimPipeline(
+            program=program,
+            kernel=kernel,
+            state=options.draw,
+            vertex=vertex,
+            is_checked=options.exact_floats is None,
+        )
 
     def dispatch(self, dispatch: SimDispatch) -> None:
         self._queue.append(dispatch)
@@ -172,7 +179,8 @@ def _decoded(program: Program, options: LoadOptions) -> DecodedKernel:
     if options.draw:
         subgroup_size = stages.SUBGROUP_SIZE
     by_bytes, rename = _byte_addressed(program), program.source.unit.path_of
-    return decode(code, values, subgroup_size, SHIPPED + "/", by_bytes, interface.stage, rename)
+    library, exact = SHIPPED + "/", options.exact_floats
+    return decode(code, values, subgroup_size, library, by_bytes, interface.stage, rename, exact)
 
 
 def _byte_addressed(program: Program) -> set[tuple[int, int]]:
@@ -207,7 +215,8 @@ def _simulate(
     memories = {allocation: _memory(allocation) for allocation in used}
     reachable = {region: memories[allocation] for allocation, region in regions.items()}
     log = checkers.Log()
-    observers = [*checkers.all_checkers(log), *recording.observers]
+    is_checked = all(step.pipeline.is_checked for step in queue if not isinstance(step, _Upload))
+    observers = [*(checkers.all_checkers(log) if is_checked else ()), *recording.observers]
     for queued in queue:
         if isinstance(queued, _Upload):
             _upload(queued, memories[queued.allocation], observers)

@@ -15,12 +15,14 @@ from slangkit.simulator import addresses
 from slangkit.simulator.causes import Cause
 from slangkit.simulator.coherence import Coherence
 from slangkit.simulator.events import IN_MODULE, Site, Verb
+from slangkit.simulator.exact import ExactFloats
 from slangkit.simulator.gaps import lacking
 from slangkit.simulator.idioms import NarrowElements, awaited_atomics, lenient_results
 from slangkit.simulator.memory import DESCRIPTORS, Layout, lay_out
 from slangkit.simulator.program import Block, Registers, Step, Variable
 from slangkit.simulator.propagation import Rule, guarded, mixing
 from slangkit.simulator.values import Function, Unset, Value, dtype_of, each, plain
+from slangkit.simulator.wide_types import widened
 from slangkit.spirv.module import Instruction, Module
 from slangkit.spirv.names import LOCAL_SIZE, LOCAL_SIZE_ID
 from slangkit.spirv.types import Type, read_types
@@ -65,6 +67,7 @@ class Builder:
         byte_addressed: Collection[tuple[int, int]],
         stage: str,
         rename: Callable[[str], str],
+        exact_floats: ExactFloats | None,
     ) -> None:
         self.stage, self._rename = stage, cache(rename)
         self.module, self.subgroup_size, self._library = module, subgroup_size, library
@@ -73,7 +76,8 @@ class Builder:
         self.byte_arrays: set[Layout] = set()
         #: For a register that holds a quotient by a constant: its dividend's, and that constant.
         self.quotients: dict[int, tuple[int, int]] = {}
-        self.types = read_types(module)
+        self.exact_floats, self.declared_types = exact_floats, read_types(module)
+        self.types = widened(self.declared_types) if exact_floats else self.declared_types
         body = list(module.instructions())
         parameters = [p for function in module.functions.values() for p in function.parameters]
         typed = (i for i in (*module.globals.values(), *parameters, *body) if i.type)

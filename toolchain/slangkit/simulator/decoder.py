@@ -21,6 +21,7 @@ from slangkit.simulator.builder import Builder
 from slangkit.simulator.debug_info import DebugInfo
 from slangkit.simulator.drawing import ports
 from slangkit.simulator.events import CALLED, INLINED
+from slangkit.simulator.exact import ExactFloats
 from slangkit.simulator.program import Block, DecodedKernel, Registers
 from slangkit.simulator.source_map import SourceMap
 from slangkit.simulator.values import dtype_of
@@ -45,13 +46,15 @@ def decode(
     byte_addressed: Collection[tuple[int, int]] = (),
     stage: str = "compute",
     rename: Callable[[str], str] = str,
+    exact_floats: ExactFloats | None = None,
 ) -> DecodedKernel:
     """Raises `unsupported` for the first instruction that the simulator lacks.
 
     `specialize` goes by constant id. Findings in files whose names start with `library` are
     shown at the line that called into them. `byte_addressed` holds the set and binding of each
     byte-address buffer, which SPIR-V alone does not tell from a structured one. `rename` turns the
-    compiler's name for a file into the one that findings give.
+    compiler's name for a file into the one that findings give. With `exact_floats` the kernel
+    computes in double precision.
     """
     if subgroup_size not in SUBGROUP_SIZES:
         choices = ", ".join(map(str, SUBGROUP_SIZES))
@@ -61,7 +64,9 @@ def decode(
         raise malformed("it has no entry point")
     with distrusting():
         debug_info = DebugInfo(module)
-        builder = Builder(module, subgroup_size, library, byte_addressed, stage, rename)
+        builder = Builder(
+            module, subgroup_size, library, byte_addressed, stage, rename, exact_floats
+        )
     try:
         with np.errstate(all="ignore"):
             source_map = SourceMap(module, debug_info, library, rename)

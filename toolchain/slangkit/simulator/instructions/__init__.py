@@ -18,6 +18,7 @@ from slangkit.simulator.instructions import (  # noqa: F401 (each registers its 
     pointers,
     printing,
     subgroups,
+    widened,
 )
 from slangkit.simulator.instructions.composites import literal
 from slangkit.simulator.memory import DESCRIPTORS
@@ -49,7 +50,10 @@ def translate(builder: Builder, instruction: Instruction) -> None:
     if instruction.type and (kind := builder.type_of[instruction.id].kind) not in _KINDS:
         raise builder.lacks("one of the types used here" if kind == "Opaque" else f"OpType{kind}")
     builder.instruction = instruction
-    HANDLERS[op](builder, instruction)
+    if builder.exact_floats:
+        widened.translate(builder, instruction, builder.exact_floats)
+    else:
+        HANDLERS[op](builder, instruction)
     atomics.announce_part(builder, instruction)
 
 

@@ -124,8 +124,12 @@ def run_on_device(trial: Trial, buffers: Mapping[str, Buffer]) -> DeviceRun:
     return DeviceRun(trial, kept, left, tuple(findings), form, hashed, outcome.observations)
 
 
+def job_for(trial: Trial, buffers: Mapping[str, Buffer]) -> Job:
+    subgroup_size = subgroup_size_of(trial.bound.values, trial.subgroup_size, trial.test.location)
+    return Job(buffers, trial.bound.launches, trial.timeout, subgroup_size, observe=trial.observe)
+
+
 def _dispatch(trial: Trial, buffers: Mapping[str, Buffer]) -> Outcome:
     announce(f"running the kernel on {trial.device}")
-    subgroup_size = subgroup_size_of(trial.bound.values, trial.subgroup_size, trial.test.location)
-    job = Job(buffers, trial.bound.launches, trial.timeout, subgroup_size, observe=trial.observe)
+    job = job_for(trial, buffers)
     return run_with_images(job, partial(run_with_exact_calls, open_device(trial.device)))

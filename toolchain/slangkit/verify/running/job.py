@@ -29,6 +29,7 @@ from slangkit.verify.cases.launch import Launch
 
 if TYPE_CHECKING:
     from slangkit.devices.protocol import Bytes
+    from slangkit.simulator.exact import ExactFloats
     from slangkit.verify.running.pointers import Pointers
 
 _KEPT_PIPELINES = 64
@@ -46,6 +47,7 @@ class Job:
     #: No image has the name of a buffer.
     textures: Mapping[str, Texture] = field(default_factory=dict)
     observe: ObservationRequest = field(default_factory=ObservationRequest)
+    exact_floats: ExactFloats | None = None
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,7 @@ def _with_pointers(
 def _options(launch: Launch, job: Job) -> LoadOptions:
     drawing = launch.draw
     if drawing is None:
-        return LoadOptions(launch.specialize, job.subgroup_size)
+        return LoadOptions(launch.specialize, job.subgroup_size, exact_floats=job.exact_floats)
     state = DrawState(
         drawing.vertex.program,
         {location: layout for location, (_, layout) in drawing.inputs.items()},
