@@ -15,7 +15,7 @@ def test_numbers_come_back_exactly_however_close_they_lie(dtype):
     for numbers, narrow in zip(batches, stand_ins, strict=True):
         assert narrow.dtype == dtype
         assert np.array_equal(floats.widen(narrow), numbers)
-        assert np.array_equal(floats.narrow(numbers, dtype), narrow)
+        assert floats.narrow(numbers, dtype).tobytes() == narrow.tobytes()
 
 
 def test_round_numbers_and_those_that_are_not_finite_stand_for_themselves():

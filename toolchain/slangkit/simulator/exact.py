@@ -46,7 +46,8 @@ class ExactFloats:
     def widen(self, values: Value) -> Value:
         """The inverse of `narrow`. A value that is no stand-in is itself."""
         values = np.asarray(values)
-        wide = values.astype(np.float64)
+        with np.errstate(invalid="ignore"):  # a crowded table hands out the bits of NaNs too
+            wide = values.astype(np.float64)
         if table := self._tables.get(values.dtype):
             is_known, exact = table.look_up(values.view(UNSIGNED[values.dtype.itemsize]))
             wide = np.where(is_known, exact, wide)
