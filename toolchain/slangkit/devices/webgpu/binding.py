@@ -88,7 +88,8 @@ def bind(
         if interface.arena:
             _arena(device, entries, interface.arena, packed, given)
     for slot, (binding, buffer) in buffers.items():
-        entries.resources[slot] = {"buffer": buffer}
+        # wgpu pads a buffer that can hold vertices, and `arrayLength` would count the padding.
+        entries.resources[slot] = {"buffer": buffer, "size": buffer.size}
         if not binding.writable and buffer in written:
             # One step may not both read and write a buffer through two bindings.
             copy = _scratch(device, entries, buffer.size)

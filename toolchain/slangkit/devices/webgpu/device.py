@@ -46,6 +46,10 @@ _FEATURES = {
     "i64": "shader-int64",
     "subgroups": "subgroup",
 }
+#: wgpu has no tiers of formats. It offers what the adapter has, and refuses a format that it lacks.
+_TIERS = dict.fromkeys(
+    ("texture-formats-tier1", "texture-formats-tier2"), "texture-adapter-specific-format-features"
+)
 _TIMESTAMPS = "timestamp-query"
 
 
@@ -147,7 +151,7 @@ class WebGpu:
     def load(self, program: Program, options: LoadOptions) -> WebGpuPipeline:
         vertex_features = options.draw.vertex.interface.features if options.draw else ()
         for feature in (*program.interface.features, *vertex_features):
-            if _FEATURES.get(feature, feature) not in self._device.features:
+            if (_FEATURES | _TIERS).get(feature, feature) not in self._device.features:
                 raise unsupported(f"it needs {feature}, which wgpu lacks")
         maker = PipelineMaker(self._device, self._textures, program, options)
         pipeline = WebGpuPipeline(program=program, maker=maker)
