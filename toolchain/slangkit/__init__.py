@@ -6,7 +6,18 @@ They load on first use, since the command line and each worker pass through this
 
 TYPE_CHECKING = False  # type checkers read it as true, and importing `typing` takes time
 if TYPE_CHECKING:
-    from slangkit.api.records import Artifact, Error, Finding, In, InOut, Note, Out, address
+    from slangkit.api.records import (
+        Artifact,
+        Error,
+        Finding,
+        Image,
+        In,
+        InOut,
+        Note,
+        Out,
+        Sampler,
+        address,
+    )
     from slangkit.api.registry import Kernel, Registry, load
     from slangkit.core.version import __version__
 else:
@@ -27,12 +38,14 @@ __all__ = [
     "Artifact",
     "Error",
     "Finding",
+    "Image",
     "In",
     "InOut",
     "Kernel",
     "Note",
     "Out",
     "Registry",
+    "Sampler",
     "__version__",
     "address",
     "load",

@@ -9,7 +9,8 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from slangkit.api.records import In, InOut, Out
+from slangkit.api.images import describe_image, describe_sampler
+from slangkit.api.records import Image, In, InOut, Out, Sampler
 from slangkit.core import addresses, dtypes
 from slangkit.core.findings import Location, SlangkitError, errors, suggest, usage_error
 from slangkit.core.workers import Worker
@@ -33,8 +34,8 @@ Arrays = dict[str, NDArray[Any]]
 @dataclass(frozen=True)
 class Call:
     subject: Subject
-    #: The contents of the buffers that have any.
-    arrays: Arrays
+    #: The contents of the buffers that have any. An image's are a list of its levels.
+    arrays: dict[str, Any]
 
 
 def describe(
@@ -45,6 +46,7 @@ def describe(
     constants: Mapping[str, Any] | None,
     specialize: Mapping[str, float] | None,
     bindings: Mapping[str, str | Sequence[str]] | None = None,
+    samplers: Mapping[str, Sampler] | None = None,
 ) -> Call:
     place = kernel.location
     size = _expressions(groups if threads is None else threads, "the dispatch", place)
@@ -58,14 +60,23 @@ def describe(
     case = {n: fields.pop(n)[0].evaluate({}) for n in asked if len(fields.get(n, ())) == 1}
     chosen = {n: one for n, of in (specialize or {}).items() for one in _expressions(of, n, place)}
     step = Step(place, size, threads is not None, constants=fields, specialize=chosen)
-    step = replace(step, bindings=_bindings(bindings or {}, buffers))
-    specs, arrays = [], {}
+    step = replace(step, bindings=_bindings(bindings or {}, [*buffers, *(samplers or {})]))
+    specs: list[BufferSpec] = []
+    arrays: dict[str, Any] = {}
     for name, given in buffers.items():
+        if isinstance(given, Image):
+            spec, levels = describe_image(name, given, kernel, step.bindings)
+            specs.append(spec)
+            if levels:
+                arrays[name] = levels
+            continue
         given = given if isinstance(given, (In, Out, InOut)) else In(given)
         if not isinstance(given, Out):
             arrays[name] = np.asarray(given.array)
         specs.append(_spec(name, given, arrays.get(name), kernel))
     test = Test(kernel.id, place, (case,), tuple(specs), (step,))
+    states = (describe_sampler(name, one, place) for name, one in (samplers or {}).items())
+    test = replace(test, samplers=tuple(states))
     check_names(test, [[kernel]])
     return Call(Subject(test, kernel, (kernel,)), arrays)
 
@@ -74,6 +85,9 @@ def _spec(
     name: str, given: In | Out | InOut, array: NDArray[Any] | None, kernel: Kernel
 ) -> BufferSpec:
     place = kernel.location
+    if any(b.image and b.name == name for b in kernel.interface.bindings):
+        hint = 'give it as slangkit.Image(contents, "rgba32float"), or with another format'
+        raise usage_error(f"'{name}' is an image, so it needs a format", place, hint)
     role: Role = "out" if isinstance(given, Out) else "inout" if isinstance(given, InOut) else "in"
     like: Any
     dtype: Any
@@ -165,7 +179,7 @@ def run(runner: Runner, call: Call, device: str, timeout: float) -> Arrays:
     return runner.pools[device].run(job).result()
 
 
-def _dispatch(trial: Trial, arrays: Arrays) -> Arrays:
+def _dispatch(trial: Trial, arrays: Mapping[str, Any]) -> Arrays:
     """The worker's task."""
     memory.require_room(trial)
     try:

@@ -95,6 +95,32 @@ class InOut:
     order: Literal["any", "fixed"] | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Image:
+    """An image. Its axes are `[y, x, channel]`, after any layer or depth axis.
+
+    Its values are those that the shader sees, so a unorm format takes and gives 0 to 1.
+    """
+
+    contents: NDArray[Any] | Out | InOut
+    #: By WebGPU's name, such as "rgba8unorm".
+    format: str
+    _: KW_ONLY
+    #: How many levels a box filter makes it up to, or the values of those after the first.
+    mips: int | Literal["all"] | Sequence[NDArray[Any]] = 1
+    #: Whether the first axis counts layers. By default the shader's variable decides.
+    layered: bool | None = None
+    stray_writes: Literal["error", "dropped"] = "error"
+
+
+@dataclass(frozen=True)
+class Sampler:
+    filter: Literal["nearest", "linear"] = "nearest"
+    address: Literal["clamp", "repeat", "mirror"] = "clamp"
+    #: For a comparison sampler: "less", "less-equal" and so on.
+    compare: str | None = None
+
+
 def address(buffer: str, index: ArrayLike = 0) -> NDArray[Any]:
     """Pointers to those elements of the buffer of that name, as int64. They suit every device."""
     import numpy as np

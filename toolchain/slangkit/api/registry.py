@@ -8,7 +8,17 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from slangkit.api.records import Artifact, Finding, In, InOut, Out, public, public_errors
+from slangkit.api.records import (
+    Artifact,
+    Finding,
+    Image,
+    In,
+    InOut,
+    Out,
+    Sampler,
+    public,
+    public_errors,
+)
 from slangkit.build import artifacts
 from slangkit.build.publish import Scope, publish
 from slangkit.compiler.validators import Validators
@@ -123,27 +133,28 @@ class Kernel:
 
     def run(
         self,
-        buffers: Mapping[str, NDArray[Any] | In | Out | InOut],
+        buffers: Mapping[str, NDArray[Any] | In | Out | InOut | Image],
         *,
         threads: int | Sequence[int] | None = None,
         groups: int | Sequence[int] | None = None,
         constants: Mapping[str, ArrayLike] | None = None,
         specialize: Mapping[str, float] | None = None,
         bindings: Mapping[str, str | Sequence[str]] | None = None,
+        samplers: Mapping[str, Sampler] | None = None,
         device: str = SIMULATOR,
         timeout: float = 60.0,
     ) -> dict[str, NDArray[Any]]:
         """Dispatch it once in a worker, and return a new array for each `Out` and `InOut`.
 
         A hidden counter comes back as `X.counter`.
-        Buffers and constants are bound as a manifest's are. Any finding raises `Error`.
+        Everything is bound as in a manifest. Any finding raises `Error`.
         """
         from slangkit.api import launch  # NumPy is imported only by those who run something
 
         with public_errors():
             runner, _ = self._session.runner, self._session.project
             call = launch.describe(
-                self._kernel, buffers, threads, groups, constants, specialize, bindings
+                self._kernel, buffers, threads, groups, constants, specialize, bindings, samplers
             )
             if _known(device, DEVICES, "device") not in runner.devices:
                 runner.open([device], required=False)

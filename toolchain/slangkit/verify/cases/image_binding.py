@@ -22,7 +22,8 @@ from slangkit.registry.kernel import Kernel
 from slangkit.verify.cases.constants import spellings
 from slangkit.verify.cases.image_layout import ImageLayout, layout_of
 
-_AXES = {"1d": 1, "buffer": 1, "2d": 2, "cube": 2, "3d": 3}
+#: How many numbers an image of each dimension has in its `size`.
+AXES = {"1d": 1, "buffer": 1, "2d": 2, "cube": 2, "3d": 3}
 _SIZES = {1: "[width]", 2: "[width, height]", 3: "[width, height, depth]"}
 _FACES = 6
 #: How the name of a blank buffer or image begins.
@@ -192,7 +193,7 @@ def _blank(binding: Binding, place: Location) -> BufferSpec:
     if binding.descriptor in ("sampled-image", "combined-image-sampler") and "float" in format:
         format = "depth16unorm" if image.depth else "rgba8unorm"  # Every device can filter these.
     layers = faces if image.dimension == "cube" else None
-    spec = ImageSpec((one,) * _AXES[image.dimension], place, layers)
+    spec = ImageSpec((one,) * AXES[image.dimension], place, layers)
     name = f"{_EMPTY} of {binding.name})"
     return BufferSpec(name, place, spec.shape, format, fill=Fill("constant", (zero,)), image=spec)
 
@@ -213,7 +214,7 @@ def _misfit(binding: Binding, layout: ImageLayout) -> tuple[str, str] | None:
     """Why the variable cannot take such an image, and what to do about it."""
     image, format, layers = binding.image, layout.format, layout.layers or 1
     assert image
-    axes, is_cube = _AXES[image.dimension], image.dimension == "cube"
+    axes, is_cube = AXES[image.dimension], image.dimension == "cube"
     if len(layout.size) != axes:
         why = f"its size is {list(layout.size)}, and the shader's image is {image.dimension}"
         return why, f"give it `size: {_SIZES[axes]}`"

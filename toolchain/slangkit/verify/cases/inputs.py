@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import zlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -90,7 +90,7 @@ def make_buffers(
     given: Mapping[str, Any] | None = None,
     alike: Mapping[str, Buffer] | None = None,
 ) -> dict[str, Buffer]:
-    """Fill the inputs, or copy those that are `given`.
+    """Fill the inputs, or copy those that are `given`, where an image is a list of its levels.
 
     `alike` are the same case's buffers on another target. They serve again, except for
     records that lie differently here, which are copied.
@@ -108,6 +108,8 @@ def make_buffers(
         if plan.copy_of:
             start = plan.copy_of[1] * plan.size
             buffer.data[: plan.size] = buffers[plan.copy_of[0]].data[start : start + plan.size]
+        elif given is not None and spec.name in given and plan.image:
+            elements(buffer)[...], *levels = _given_levels(plan, given[spec.name])
         elif given is not None and spec.name in given:
             _copy_in(buffer, plan, Given(given[spec.name], "the array", spec.location))
         elif spec.role in ("in", "inout") and other:
@@ -123,6 +125,16 @@ def load(stored: Stored, plan: BufferPlan) -> Given:
         values = image_files.read_picture(stored, plan.spec.name, plan.image).values
         return Given(values, "the picture", stored.location)
     return Given(user_code.load(stored), "the stored array", stored.location)
+
+
+def _given_levels(plan: BufferPlan, arrays: Sequence[Any]) -> list[Array]:
+    assert plan.image
+    levels, name, place = [], plan.spec.name, plan.spec.location
+    for number, array in enumerate(arrays):
+        level = replace(plan, shape=plan.image.level(number).shape)
+        levels.append(Given(array, f"the array for level {number}", place).whole(level))
+        images.require_in_range(levels[-1], name, plan.image.format, place)
+    return levels
 
 
 def _copy_in(buffer: Buffer, plan: BufferPlan, given: Given) -> None:
