@@ -206,3 +206,16 @@ def test_its_spirv_is_mended_as_a_builds_is(slangkitc, tmp_path):
         """
     text = slangkitc("-S", "-o-", write(tmp_path, {"k.comp": source}) / "k.comp").text
     assert "%B = OpSpecConstant %uint 36" in text and "ArrayStride 12" in text
+
+
+def test_glsl_answers_to_glslang_unless_that_is_skipped(slangkitc, tmp_path, need):
+    need("glslang")
+    source = """
+        __target_intrinsic(glsl, "nowhere()") float f() { return 1; }
+        [shader("fragment")] float4 shade() : SV_Target { return f(); }
+        """
+    write(tmp_path, {"k.slang": source})
+    done = slangkitc("--target=glsl", "k.slang")
+    assert done.returncode == 1
+    assert done.stderr.startswith("k.slang:2: error: glslang refuses the glsl: 'nowhere'")
+    assert slangkitc("--target=glsl", "--skip-validator=glslang", "k.slang").returncode == 0

@@ -97,7 +97,7 @@ def _artifact(
         for finding in (*product.findings, *product.checks.get(validator or "", ()))
     ]
     if strict and product.sha256 and not validator:
-        hint = HOW_TO_GET.get(target, f"slangkit has no validator for {target}; drop --strict")
+        hint = HOW_TO_GET.get(target, "")
         findings.append(Finding("compile", f"no validator checked the {target}", hint=hint))
     located = tuple(f if f.location else replace(f, location=kernel.location) for f in findings)
     return Artifact(kernel, target, product, compiled, located, validator, project.disk)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from slangkit.core.targets import VALIDATOR_PROGRAMS
+
 TYPE_CHECKING = False  # `slangkitc` imports this on its fast path, which `typing` would slow
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
@@ -35,7 +37,7 @@ def dependencies(
     found = {
         path if signature else _nearest_folder(path)
         for path, signature in seen.items()
-        if signature or _TOOL_FOLDERS.isdisjoint(path.split(os.sep))
+        if signature or not _is_for_a_validator(path)
     }
     inside_output = os.path.join(os.path.abspath(output), "")
     return sorted(
@@ -44,6 +46,12 @@ def dependencies(
         if not (os.path.join(path, "").startswith(inside_output) and os.path.isdir(path))
         and not os.path.exists(os.path.join(path, "CMakeCache.txt"))
     )
+
+
+def _is_for_a_validator(path: str) -> bool:
+    name = os.path.basename(path).removesuffix(".exe")
+    is_program = any(name in names for names in VALIDATOR_PROGRAMS.values())
+    return is_program or not _TOOL_FOLDERS.isdisjoint(path.split(os.sep))
 
 
 def _nearest_folder(path: str) -> str:

@@ -1,4 +1,4 @@
-"""Find the Slang libraries without loading them, and without the cost of importing slangpy."""
+"""Find the Slang libraries and the validators without loading them, or importing slangpy."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from functools import cache
 from importlib.util import find_spec
 from typing import NamedTuple
 
+from slangkit.core.disk import Disk
 from slangkit.core.findings import usage_error
 from slangkit.core.package import PACKAGE_FOLDER
+from slangkit.core.targets import VALIDATOR_PROGRAMS
 
 PIN_VARIABLE = "SLANGKIT_SLANG_DIR"
 
@@ -38,6 +40,16 @@ def _library(folders: list[str], *stems: str) -> str | None:
 def find() -> Installation:
     """The release that the user pinned, else the one in slangpy's wheel."""
     return _find(os.environ.get(PIN_VARIABLE, ""))
+
+
+def validator_program(target: str, disk: Disk) -> str | None:
+    """The target's validator on the PATH. The run depends on each place where it was sought."""
+    for name in VALIDATOR_PROGRAMS.get(target, ()):
+        for folder in filter(os.path.isabs, os.get_exec_path()):
+            path = os.path.join(folder, name + (".exe" if os.name == "nt" else ""))
+            if disk.watch(path) and os.path.isfile(path) and os.access(path, os.X_OK):
+                return path
+    return None
 
 
 @cache

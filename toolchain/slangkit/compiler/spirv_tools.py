@@ -38,11 +38,15 @@ def validate(code: bytes, with_lines: Module | None = None) -> tuple[Finding, ..
             os.dup2(saved, 2)
             os.close(saved)
         log.seek(0)
-        reason = " ".join(log.read().decode(errors="replace").split())
-    if valid:
-        return ()
+        said = log.read().decode(errors="replace")
+    return () if valid else (objection(said, with_lines),)
+
+
+def objection(said: str, with_lines: Module | None) -> Finding:
+    """What spirv-val printed, as a finding."""
+    reason = " ".join(said.split())
     place = _place(reason, with_lines) if with_lines else None
-    return (Finding("compile", f"invalid SPIR-V: {reason.split(': ', 2)[-1][:600]}", place),)
+    return Finding("compile", f"invalid SPIR-V: {reason.split(': ', 2)[-1][:600]}", place)
 
 
 def _place(reason: str, module: Module) -> Location | None:

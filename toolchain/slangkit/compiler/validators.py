@@ -2,7 +2,8 @@
 
 SPIR-V is validated as it is built. WGSL answers to Tint, since browsers use it, and to naga
 where Tint is missing or the code needs a native-only feature. Both make a compute kernel's
-pipeline. CUDA answers to NVRTC.
+pipeline. CUDA answers to NVRTC. GLSL, HLSL and Metal answer to their own compilers where those are
+on the PATH, and SPIR-V that Slang's validator has passed answers to a newer spirv-val there.
 
 A verdict is kept under its validator's version, so a new version checks again and compiles nothing.
 """
@@ -17,19 +18,26 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from slangkit.compiler.installation import validator_program
 from slangkit.compiler.products import Compiled, Entry, Product
+from slangkit.compiler.sources import files_in
 from slangkit.compiler.unit import Unit
 from slangkit.core.disk import Disk
 from slangkit.core.findings import Finding, Location, SlangkitError
+from slangkit.core.targets import FROM_PATH, VALIDATOR_PROGRAMS
 from slangkit.core.workers import Worker, WorkerLost
 
 if TYPE_CHECKING:
+    from slangkit.compiler.programs import Program
     from slangkit.compiler.tint import Tint
 
 HOW_TO_GET = {
     "spirv": "unset SLANGKIT_SLANG_DIR, or name a whole Slang release",
     "wgsl": "run `npm install webgpu` for Tint, or install a Vulkan driver for naga",
     "cuda": "install the extra `slangkit[cuda]` for NVRTC",
+    "glsl": "put a recent glslang on the PATH",
+    "hlsl": "put dxc on the PATH",
+    "metal": "build on macOS, with Xcode's Metal toolchain",
 }
 _TIME_LIMIT = 300.0
 _NATIVE_ONLY = {"f64", "i64"}
@@ -52,6 +60,7 @@ class Validators:
         self._disk = disk or Disk()
         self._naga, self._skip = (None if "naga" in skip else naga), skip
         self._tint: Tint | None = None
+        self._programs: dict[str, Program | None] = {}
         self._lock = threading.Lock()
 
     @cached_property
@@ -70,10 +79,27 @@ class Validators:
         version = None if "nvrtc" in self._skip else nvrtc.version()
         return version and f"nvrtc {version}"
 
+    def _program(self, target: str) -> Program | None:
+        """It is sought, and asked for its version, only once a product of its target is here."""
+        with self._lock:
+            if target not in self._programs:
+                self._programs[target] = None
+                if path := validator_program(target, self._disk):
+                    from slangkit.compiler.programs import BY_TARGET
+
+                    if BY_TARGET[target].name not in self._skip:
+                        self._programs[target] = BY_TARGET[target](path)
+            return self._programs[target]
+
     def judge(self, target: str, product: Product) -> str | None:
         """The name and version of the validator whose word counts for this product here."""
         if target == "cuda":
             return self._nvrtc_name
+        if target == "spirv":
+            return self._spirv_judge(product)
+        if target in VALIDATOR_PROGRAMS:
+            program = self._program(target)
+            return program.label() if program else None
         if target != "wgsl":
             return next(iter(product.checks), None)
         interface = product.interface_data or {}
@@ -82,6 +108,14 @@ class Validators:
                 return f"{self._tint_name} {NO_PIPELINE}"
             return self._tint_name
         return f"naga {self._naga.version}" if self._naga else None
+
+    def _spirv_judge(self, product: Product) -> str | None:
+        own = next((name for name in product.checks if not name.endswith(FROM_PATH)), None)
+        if own and product.checks[own]:
+            return own
+        program = self._program("spirv")
+        newer = program.label((own or "").partition(" ")[2]) if program else None
+        return newer or own
 
     def pending(self, compiled: Compiled, targets: Sequence[str]) -> list[tuple[Entry, str, str]]:
         """The entry, target and validator of every check that has not been made."""
@@ -107,7 +141,10 @@ class Validators:
         for entry, target, judge in self.pending(compiled, targets):
             product = entry.products[target]
             try:
-                found = self._run(judge, product, entry, worker)
+                if program := self._programs.get(target):
+                    found = _among(program.check(product, entry), compiled, entry)
+                else:
+                    found = self._run(judge, product, entry, worker)
             except WorkerLost as lost:
                 product.findings += tuple(
                     replace(f, location=entry.location()) for f in lost.findings
@@ -140,6 +177,17 @@ def _check_cuda(text: str, attributes: dict[str, Any]) -> Sequence[Finding]:
     except SlangkitError as error:
         return error.findings
     return ()
+
+
+def _among(
+    findings: Sequence[Finding] | None, compiled: Compiled, entry: Entry
+) -> Sequence[Finding] | None:
+    """A finding outside the user's files, as in Slang's own library, moves to the entry point."""
+    files = files_in(compiled.inputs)
+    return findings and [
+        f if f.location and f.location.file in files else replace(f, location=entry.location())
+        for f in findings
+    ]
 
 
 def _located(finding: Finding, unit: Unit, entry: Entry, product: Product) -> Finding:

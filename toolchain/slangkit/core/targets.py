@@ -21,8 +21,17 @@ DEVICE_TARGETS = {
     "nvrtc": "cuda",
 }
 DEVICES = tuple(DEVICE_TARGETS)
-#: The validators that a user may do without. SPIR-V's always runs.
-OPTIONAL_VALIDATORS = ("tint", "naga", "nvrtc")
+#: The validators that a user may do without. `spirv-val` is the PATH's: Slang's own always runs.
+OPTIONAL_VALIDATORS = ("tint", "naga", "nvrtc", "glslang", "dxc", "metal", "spirv-val")
+#: The programs that can validate each target, by their names on the PATH.
+VALIDATOR_PROGRAMS = {
+    "spirv": ("spirv-val",),
+    "glsl": ("glslang", "glslangValidator"),
+    "hlsl": ("dxc",),
+    "metal": ("xcrun",),
+}
+#: Follows the version of a spirv-val that is not Slang's own.
+FROM_PATH = "(on the PATH)"
 
 RAY_STAGES = ("raygeneration", "intersection", "anyhit", "closesthit", "miss", "callable")
 #: The stages of each target that does not have them all. CUDA's ray stages are OptiX programs.

@@ -42,6 +42,7 @@ Compiling:
   --target-spv=VERSION  spv1.0 to spv1.6; overrides the environment's version.
   -w, -Werror           Hide warnings; make them errors.
   -Xslang ARGUMENT      Pass one argument on to Slang.
+  --skip-validator=NAME Do without tint, naga, glslang, dxc, metal or the PATH's spirv-val.
   --timeout=SECONDS     For one input. Default: 300.
 
 slangc's flags:

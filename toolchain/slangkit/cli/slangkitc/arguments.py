@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 
 from slangkit.core.stages import STAGE_NAMES
-from slangkit.core.targets import EXTENSIONS, TARGETS
+from slangkit.core.targets import EXTENSIONS, OPTIONAL_VALIDATORS, TARGETS
 
 _ENVIRONMENTS = {"vulkan": "1.0", "vulkan1.0": "1.0", "vulkan1.1": "1.3", "vulkan1.2": "1.5"}
 _ENVIRONMENTS |= {"vulkan1.3": "1.6", "vulkan1.4": "1.6"}
 _CHOICES = {
+    "--skip-validator": {name: name for name in OPTIONAL_VALIDATORS},
     "--target-env": _ENVIRONMENTS,
     "--target-spv": {f"spv1.{minor}": f"1.{minor}" for minor in range(7)},
     "--target": {name: name for name in TARGETS},
@@ -111,6 +112,8 @@ class Options:
             if not name.isidentifier():
                 raise Refusal(f"'{name}' in '{spelt}' is not a macro's name")
             self.defines[name] = text
+        elif flag == "--skip-validator":
+            self.flags[flag] = f"{self.flags.get(flag, '')} {value}"
         elif flag == "-Xslang":
             if value in _OURS:
                 raise Refusal(f"'{spelt}' is not supported; use {_OURS[value]}")

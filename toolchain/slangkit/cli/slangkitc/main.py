@@ -112,7 +112,7 @@ class _Run:
         if self._results is None:
             from slangkit.cli.slangkitc.results import Results
 
-            self._results = Results(options.flags.get("--timeout"))
+            self._results = Results(options.flags)
         result, read = self._results.of(options, source)
         if replay and read:
             replay.record(self._started_ns, read, {}, *result)

@@ -6,7 +6,7 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from slangkit.cli.slangkitc.arguments import Input, Options, Refusal
@@ -35,8 +35,9 @@ _LEVELS = {"-O": "-O2", "-Os": "-O1", "-O0": "-O0"}
 
 
 class Results:
-    def __init__(self, timeout: str | None) -> None:
-        self._compiler = CachedCompiler(float(timeout or _TIME_LIMIT), _validators)
+    def __init__(self, flags: dict[str, str]) -> None:
+        validators = partial(_validators, flags.get("--skip-validator", "").split())
+        self._compiler = CachedCompiler(float(flags.get("--timeout", _TIME_LIMIT)), validators)
 
     def of(self, options: Options, source: Input) -> tuple[Result, dict[str, Signature] | None]:
         """The result, and every path that it depends on; None for those if it may not recur."""
@@ -97,11 +98,14 @@ def _request(options: Options, source: Input, unit: Unit, disk: Disk) -> Compile
     return CompileRequest(snapshot, targets, source.stage, Tree(), standalone=standalone)
 
 
-def _validators(disk: Disk) -> Validators:
+def _validators(skip: list[str], disk: Disk, target: str) -> Validators:
     from slangkit.compiler.validators import Validators
+
+    if target != "wgsl":
+        return Validators(None, skip, disk)
     from slangkit.devices.catalog import naga
 
-    return Validators(naga(disk), (), disk)
+    return Validators(naga(disk), skip, disk)
 
 
 @cache

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from slangkit.compiler.installation import validator_program
 from slangkit.compiler.products import Compiled
 from slangkit.compiler.request import CompileRequest, settle
 from slangkit.compiler.sources import Tree
@@ -23,16 +24,16 @@ if TYPE_CHECKING:
 class CachedCompiler:
     """No process starts until the cache misses."""
 
-    def __init__(self, timeout: float, validators: Callable[[Disk], Validators]) -> None:
-        """`validators` is called for WGSL alone, since making them costs imports."""
+    def __init__(self, timeout: float, validators: Callable[[Disk, str], Validators]) -> None:
+        """`validators` is called only for a target that may have one, since it costs imports."""
         self._timeout, self._validators = timeout, validators
         self._child: Child | None = None
 
     def compile(self, request: CompileRequest, disk: Disk) -> tuple[Compiled, Sequence[Finding]]:
-        """The request's outcome, and what WGSL's validator says of it."""
+        """The request's outcome, and what its target's validator says of it."""
         store, key = Store(Cache(), Tree(), disk), _keyed(request)
         known = store.load(key)
-        if "wgsl" in request.targets:
+        if _may_have_validator(request, disk):
             return self._validated(request, disk, store, known)
         if known is None:
             known = self._run(request, disk)
@@ -44,17 +45,18 @@ class CachedCompiler:
     ) -> tuple[Compiled, Sequence[Finding]]:
         from slangkit.core.workers import Worker
 
-        validators, worker = self._validators(disk), Worker("validator")
+        target = request.targets[-1]
+        validators, worker = self._validators(disk, target), Worker("validator")
         try:
-            if known is None or validators.pending(known, ["wgsl"]):
-                validators.prepare(["wgsl"])
+            if known is None or validators.pending(known, [target]):
+                validators.prepare([target])
                 known = known or self._run(request, disk)
-                validators.check(request.snapshot.unit, known, ["wgsl"], worker)
+                validators.check(request.snapshot.unit, known, [target], worker)
                 store.save(_keyed(request), known)
         finally:
             validators.close()
             worker.close()
-        judged = [p.checks.get(validators.judge("wgsl", p) or "", ()) for p in known.products()]
+        judged = [p.checks.get(validators.judge(target, p) or "", ()) for p in known.products()]
         return known, judged[0] if judged else ()
 
     def _run(self, request: CompileRequest, disk: Disk) -> Compiled:
@@ -66,6 +68,16 @@ class CachedCompiler:
     def close(self) -> None:
         if self._child:
             self._child.close()
+
+
+def _may_have_validator(request: CompileRequest, disk: Disk) -> bool:
+    """Whether the output is code that a validator other than Slang's own could judge."""
+    if not request.targets or (request.standalone and request.standalone.mode):
+        return False
+    target = request.targets[-1]
+    if target == "spirv" and "-skip-spirv-validation" in request.snapshot.unit.flags:
+        return False
+    return target == "wgsl" or validator_program(target, disk) is not None
 
 
 def _keyed(request: CompileRequest) -> Unit:

@@ -187,7 +187,7 @@ def _spirv(product: Product, options: Standalone) -> Product:
         raise compile_error(message, hint="raise --target-env= or --target-spv=")
     code = _without_names(code) if options.strips_names else code
     code = spirv_tools.disassemble(code).encode() if options.mode == "-S" else code
-    return replace(product, sha256=digest(code), body=code, lines=b"")
+    return replace(product, sha256=digest(code), body=code)
 
 
 def _no_entry_point(
