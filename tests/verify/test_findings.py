@@ -103,6 +103,8 @@ def test_storage_carries_every_dtype_through_a_heap(tmp_path, device):
     reference = "def triple(**given):\n    return 3 * given['from'][::-1]\n"
     write(tmp_path, {"k.slang": source, "m.yaml": manifest, "ref.py": reference})
     done, results = results_of(tmp_path, "-d", device)
+    if "runtimeDescriptorArray" in str(results[0]["findings"]) and not os.environ.get("CI"):
+        pytest.skip(f"{device} has no heaps without a bound")
     verdicts = {result["kernel"].rpartition(".")[2]: result["verdict"] for result in results}
     # The module holds every other dtype in 32-bit words, on a device that lacks it.
     lacking = {"f16", "f64"}.difference(features_of(device))
