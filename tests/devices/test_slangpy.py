@@ -1,5 +1,7 @@
 """slangpy's devices compile the build's sources with the build's flags, or say why they cannot."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -107,6 +109,21 @@ def test_cuda_that_needs_a_repair_is_a_named_skip(store, fault):
             faults.refuse_known(built, "cuda", None)
     else:
         assert faults.refuse_known(built, "cuda", None) is None
+
+
+def test_a_buffer_chosen_at_run_time_is_a_named_skip_on_nvidia_alone():
+    def adapter(name):
+        model, info = SimpleNamespace(name="sm_6_7"), SimpleNamespace(adapter_name=name)
+        return SimpleNamespace(supported_shader_model=model, info=info)
+
+    head = "RWStructuredBuffer<uint> a, b, heap[2];"
+    chosen = program(kernel(head, "var x = a; if (group == 1) x = b; x[i] = 1;"), "spirv")
+    with pytest.raises(SlangkitError, match="NVIDIA's driver misreads") as raised:
+        faults.refuse_known(chosen, "vulkan", adapter("NVIDIA H200"))
+    assert raised.value.findings[0].kind == "unsupported"
+    assert faults.refuse_known(chosen, "vulkan", adapter("llvmpipe")) is None
+    indexed = program(kernel(head, "heap[group][i] = 1;"), "spirv")
+    assert faults.refuse_known(indexed, "vulkan", adapter("NVIDIA H200")) is None
 
 
 def test_it_is_timed_only_when_asked():
