@@ -30,6 +30,8 @@ TYPES = """
 struct Light { float3 colour; int power; };
 struct Mote { float3 at; bool alive; uint age; Light lights[2]; float2x3 turn; row_major float2x3 by_row; };
 struct Node { float3 value; Node* next; };
+struct Pose { Light lights[2]; float2x3 turn; row_major float2x3 by_row; };
+struct Material { Texture2D<float>.Handle map; StructuredBuffer<float>.Handle gains; };
 struct Row { float* data; uint count; };
 """
 MOTES = "StructuredBuffer<Mote> x; RWStructuredBuffer<Mote> y;"
@@ -60,6 +62,14 @@ KERNELS = {
         f"uniform {HANDLE % ('', 'float')} x; uniform {HANDLE % ('RW', 'float')} y;",
         "y[i] = 2 * x[i];",
     ),
+    "posed": (
+        f"uniform {HANDLE % ('', 'Pose')} x; uniform {HANDLE % ('RW', 'float3')} y;",
+        "y[i] = x[i].turn[1] + 2 * x[i].by_row[0] + x[i].lights[1].colour;",
+    ),
+    "material": (
+        "StructuredBuffer<Material> materials; uniform SamplerState.Handle near; uniform RWStructuredBuffer<float>.Handle y;",
+        "let m = materials[0]; y[i] = m.gains[i] * m.map.SampleLevel(near, float2((i + 0.5) / n, 0.5), 0);",
+    ),
     "walk": ("uniform Node* head; uniform float3* y;", WALK + "y[i] = sum;"),
     "link": ("uniform Node* y;", "y[i].next = nullptr; if (i > 0) y[i].next = y + (i - 1);"),
     "rows": ("StructuredBuffer<Row> rows; RWStructuredBuffer<float> y;", "y[i] = rows[1].data[i];"),
@@ -89,6 +99,8 @@ def one_off(x): return all_kept(x + (np.arange(len(x)) == 4))
 def drained(x, n): return {"y": x[:n], "x.counter": 0}
 def third(x, n): return np.tile(x["colour"][2], (n, 1))
 def colour(x): return x["colour"]
+def posed(x): return x["turn"][:, 1] + 2 * x["by_row"][:, 0] + x["lights"]["colour"][:, 1]
+def shaded(x, picture): return x * picture.ravel()
 def chain(n): return np.where(np.arange(n) == 0, 0, slangkit.address("x", np.arange(n) - 1))
 def astray(n): return slangkit.address("z", np.arange(n))
 def sums(x): return np.cumsum(x["value"], 0)
@@ -110,6 +122,8 @@ def ref(name, more=""):
 
 
 NODES = having(X, "fill: {next: {python: 'r.py:chain'}}")
+MATERIALS = f"{FLAT_X}, {FLAT_Y}, materials: {{shape: [1], dtype: record, fill: {{values: [slot(picture), 0, slot(x), 0]}}}}"
+PICTURE = "images: {picture: {size: [n, 1], format: r16float}}, samplers: {near: {}}"
 LINKS = "y: {shape: [n], dtype: record, role: inout}"
 #: By name: the kernel, the buffers, and the test's other keys.
 RIGHT = {
@@ -122,6 +136,8 @@ RIGHT = {
     "blocks": ("blocks", f"x: {{shape: [3], dtype: record}}, {Y}", ref("third")),
     "heaps": ("heaps", f"{X}, {Y}, z: {{shape: [1]}}", ref("colour", "bindings: {ls: [x], ys: [z, y]}")),
     "handles": ("handles", f"{FLAT_X}, {FLAT_Y}", ref("twice")),
+    "handled_records": ("posed", f"{having(X, 'type: Pose')}, {having(Y, 'type: f32x3')}", ref("posed")),
+    "stored_handles": ("material", MATERIALS, ref("shaded", PICTURE)),
     "list": ("walk", f"{NODES}, {Y}", ref("sums", "constants: {head: address(x)}")),
     "list_as_on_sim": ("walk", f"{NODES}, {Y}", "reference: sim, constants: {head: address(x)}"),
     "linked": ("link", LINKS, ref("linked")),
@@ -145,6 +161,7 @@ OTHERS = {
     "before": ("shifted", f"{FLAT_X}, {FLAT_Y}", ref("same", "constants: {from: address(x) + 1}")),
     "short": ("shifted", f"{FLAT_X}, y: {{shape: [n + 1], role: out}}", "reference: sim, constants: {from: address(x) + 2}"),
     "astray": ("walk", f"{NODES.replace('chain', 'astray')}, {Y}", ref("sums", "constants: {head: address(x)}")),
+    "wrong_handle": ("material", MATERIALS.replace("slot(x)", "slot(picture)"), ref("shaded", PICTURE)),
     "fill_slip": ("copy", f"{having(X, 'fill: {color: normal}')}, {Y}", ref("same")),
     "tolerance_slip": ("copy", f"{X}, {having(Y, 'tolerance: {pover: exact}')}", ref("same")),
     "type_slip": ("copy", f"{having(X, 'type: Lihgt')}, {Y}", ref("same")),
@@ -196,9 +213,9 @@ def scenes(tmp_path_factory):
 
 #: What a device's own API lacks.
 LACKS = {
-    "webgpu": {"list", "list_as_on_sim", "linked", "stored", "table", "offset"},
+    "webgpu": {"list", "list_as_on_sim", "linked", "stored", "table", "offset", "stored_handles"},
     # Slang cannot write CUDA for a struct that points at its own kind.
-    "nvrtc": {"list", "list_as_on_sim", "linked"},
+    "nvrtc": {"list", "list_as_on_sim", "linked", "stored_handles"},
 }
 
 
@@ -206,6 +223,11 @@ LACKS = {
 @pytest.mark.parametrize("name", RIGHT)
 def test_a_right_kernel_passes(scenes, need, name, device):
     need(device)
+    if (name, device) == ("handled_records", "webgpu"):
+        with pytest.raises(UsageError, match="only SPIR-V tells") as raised:
+            scenes.prepared(name, device)
+        assert raised.value.findings[0].kind == "unsupported"
+        return
     prepared = scenes.prepared(name, device)
     result = scenes.runner.submit(prepared).result()
     if name in LACKS.get(device, ()):
@@ -233,6 +255,7 @@ def test_a_right_kernel_passes(scenes, need, name, device):
         ("before", {"out-of-bounds": ["x[-1]"], "mismatch": []}),
         ("short", {"unwritten": ["the first is y[6]"]}),
         ("astray", {"usage": ["the pointers 'x.next' hold"]}),
+        ("wrong_handle", {"out-of-bounds": ["where nothing of its kind is bound"], "mismatch": []}),
         ("fill_slip", {"usage": ["'x' lacks a field 'color'"]}),
         ("tolerance_slip", {"usage": ["'y' lacks a field 'pover'"]}),
         ("type_slip", {"usage": ["elements are of type 'Lihgt'"]}),

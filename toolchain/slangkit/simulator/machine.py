@@ -49,7 +49,7 @@ class Machine:
         self,
         kernel: DecodedKernel,
         batch: Batch,
-        spaces: Mapping[int, Memory],
+        spaces: Mapping[int, Memory | None],
         samplers: Mapping[int, SamplerState],
         observers: Sequence[Observer],
         clock: Clock,

@@ -11,7 +11,7 @@ from slangkit.core.findings import Finding, SlangkitError
 from slangkit.simulator.addresses import NULL_SPACE
 from slangkit.simulator.events import Observer
 from slangkit.simulator.grid import Batch, Grid
-from slangkit.simulator.images.memory import SamplerState
+from slangkit.simulator.images.memory import ImageMemory, SamplerState
 from slangkit.simulator.machine import Clock, Machine
 from slangkit.simulator.memory import Memory, SharedMemory
 from slangkit.simulator.program import DecodedKernel
@@ -22,7 +22,7 @@ class Dispatch:
     kernel: DecodedKernel
     groups: tuple[int, ...]
     #: What is bound, slot by slot, at each descriptor set and binding. None is the push constants.
-    bound: Mapping[tuple[int, int] | None, Sequence[Memory]]
+    bound: Mapping[tuple[int, int] | None, Sequence[Memory | None]]
     samplers: Mapping[tuple[int, int] | None, Sequence[SamplerState]] = field(default_factory=dict)
     #: What pointers can reach, by the region that holds its addresses.
     regions: Mapping[int, Memory] = field(default_factory=dict)
@@ -63,11 +63,14 @@ def _samplers(dispatch: Dispatch) -> dict[int, SamplerState]:
     return samplers
 
 
-def _spaces(dispatch: Dispatch, batch: Batch) -> dict[int, Memory]:
-    spaces = {NULL_SPACE + region: memory for region, memory in dispatch.regions.items()}
+def _spaces(dispatch: Dispatch, batch: Batch) -> dict[int, Memory | None]:
+    """None stands for a slot that holds nothing of use to its variable."""
+    spaces: dict[int, Memory | None] = {NULL_SPACE + n: one for n, one in dispatch.regions.items()}
     for number, variable in enumerate(dispatch.kernel.variables):
         if variable.storage == "Workgroup":
             spaces[number << 32] = SharedMemory(variable.name, variable.layout, batch.shape[0])
-        else:
-            spaces.update(enumerate(dispatch.bound.get(variable.place, ()), number << 32))
+            continue
+        takes_images = variable.storage == "UniformConstant"
+        for space, memory in enumerate(dispatch.bound.get(variable.place, ()), number << 32):
+            spaces[space] = memory if takes_images or not isinstance(memory, ImageMemory) else None
     return spaces

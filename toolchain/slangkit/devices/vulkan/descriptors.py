@@ -12,7 +12,7 @@ from slangkit.devices.vulkan.api import Handle, call, create, ffi, vk
 from slangkit.devices.vulkan.context import DeviceContext
 from slangkit.devices.vulkan.images import LAYOUT, VulkanImage
 from slangkit.devices.vulkan.memory import VulkanBuffer
-from slangkit.devices.vulkan.places import DescriptorPlace
+from slangkit.devices.vulkan.places import MUTABLE_KINDS, DescriptorPlace
 from slangkit.devices.vulkan.slots import DescriptorSlot, VulkanAllocation
 
 _WHOLE_SIZE = 2**64 - 1
@@ -69,7 +69,9 @@ class DescriptorLayout:
         ]
         more = None
         if any(place.is_mutable for place in places):
-            kinds = [[_type(kind) for kind in p.kinds] if p.is_mutable else None for p in places]
+            # The validation layer takes two layouts for one if only these lists tell them apart.
+            every_kind = [_type(kind) for kind in MUTABLE_KINDS]
+            kinds = [every_kind if place.is_mutable else None for place in places]
             lists = [vk.VkMutableDescriptorTypeListEXT(pDescriptorTypes=own) for own in kinds]
             more = vk.VkMutableDescriptorTypeCreateInfoEXT(
                 sType=_MUTABLE_CREATE_INFO, pMutableDescriptorTypeLists=lists

@@ -11,10 +11,10 @@ from slangkit.devices.stages import Occupant, clash
 from slangkit.interface.model import Binding, ConstantBlock, Descriptor, Interface
 
 #: The kinds that a mutable descriptor holds on every adapter that has such descriptors.
-_MUTABLE_KINDS = {
+MUTABLE_KINDS = (
     *("sampled-image", "storage-image", "uniform-texel-buffer", "storage-texel-buffer"),
     *("uniform-buffer", "storage-buffer"),
-}
+)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def _place(set_number: int, binding: int, occupants: Sequence[Occupant]) -> Desc
     if set(kinds) <= {"combined-image-sampler", "sampled-image", "sampler"} and len(kinds) > 1:
         # An image and a sampler may each read their half of one combined descriptor.
         kinds = ("combined-image-sampler",)
-    can_mutate = None not in counts and _MUTABLE_KINDS.issuperset(kinds)
+    can_mutate = None not in counts and set(kinds).issubset(MUTABLE_KINDS)
     for other in occupants:
         mine, theirs = kind_of(first.declared), kind_of(other.declared)
         is_alike = type(first.declared) is type(other.declared)

@@ -125,6 +125,8 @@ class Bounds(Checker):
         repeats, thread, number, length = self.sample(lanes, index, count)
         number -= (_HUGE <= number < 1 << 32) << 32
         valid = f"only 0 to {length - 1} exist" if length else "nothing is bound"
+        if 0 <= number < length:
+            valid = "nothing of its kind is bound"
         what = f"{name if ' ' in name else repr(name)} at index {number}, where {valid}"
         self._report(site, name, repeats, thread, what, "")
 

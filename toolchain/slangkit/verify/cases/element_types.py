@@ -1,7 +1,8 @@
 """The shader's element type for each buffer of `dtype: record`, in the artifacts' own layout.
 
-It is the type through which a kernel reaches the buffer: a variable's, a heap's, or the target
-of a pointer that holds the buffer's address. The manifest's `type` chooses where there are several.
+It is the type through which a kernel reaches the buffer: a variable's, a heap's, a handle's, or
+the target of a pointer that holds the buffer's address. The manifest's `type` chooses where there
+are several.
 """
 
 from __future__ import annotations
@@ -9,11 +10,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from slangkit.core import addresses
-from slangkit.core.findings import UsageError, suggest, usage_error
+from slangkit.core.findings import Finding, UsageError, suggest, usage_error
+from slangkit.interface.handles import elements_behind
 from slangkit.interface.model import Binding
 from slangkit.interface.packing import Packing, pointers_in
 from slangkit.interface.types import DataType, Image, Matrix, Pointer, Record, Sampler, Vector
 from slangkit.manifest.model import RECORD, BufferSpec, Test
+from slangkit.spirv.module import Module
 from slangkit.verify.cases.launch import Launch
 
 
@@ -38,7 +41,11 @@ def reaching(buffer: str, launch: Launch) -> Iterator[Packing]:
     """The types of the variables that are bound to it, and of the constants that point into it."""
     interface = launch.program.interface
     for binding in interface.bindings:
-        if buffer in launch.bindings.get(binding.name, ()) and (packing := _element(binding)):
+        if buffer not in launch.bindings.get(binding.name, ()):
+            continue
+        if binding.implicit == "heap" and binding.kind == "heap":
+            yield from _behind_handles(binding, launch)
+        elif packing := _element(binding):
             yield packing
     for block in interface.constants:
         for name, pointer in pointers_in(block.type):
@@ -46,6 +53,14 @@ def reaching(buffer: str, launch: Launch) -> Iterator[Packing]:
             is_reached = any(addresses.locate(address, [buffer]) for address in held)
             if is_reached and (packing := _target(pointer)):
                 yield packing
+
+
+def _behind_handles(heap: Binding, launch: Launch) -> Iterator[Packing]:
+    if launch.program.interface.arena:
+        message = "only SPIR-V tells the type of records behind a descriptor handle"
+        hint = "test it on sim or vulkan, or give the buffer a plain dtype"
+        raise UsageError(Finding("unsupported", message, hint=hint))
+    return elements_behind(heap, Module(launch.program.code))
 
 
 def name_of(packing: Packing) -> str:
