@@ -10,7 +10,7 @@ import pytest
 from slangkit.core import dtypes
 from slangkit.core.findings import UsageError
 from slangkit.core.targets import DEVICES, TARGETS
-from slangkit.manifest import document, limits, model, read, read_functions, read_tests
+from slangkit.manifest import document, limits, model, read, read_draws, read_functions, read_tests
 from slangkit.manifest.paths import TEMPLATE
 from support import slangkit
 
@@ -59,6 +59,7 @@ def test_the_command_prints_a_valid_schema(tmp_path):
         (PARTS["test"], read_tests.TEST_KEYS),
         (PARTS["step"], read_tests.STEP_KEYS),
         (PARTS["buffer"], read_tests.BUFFER_KEYS),
+        (PARTS["draw"], read_draws.DRAW_KEYS),
         (PARTS["xfail"], read_tests.XFAIL_KEYS),
         (PARTS["bench"], read_tests.BENCH_KEYS),
         (PARTS["bound"]["anyOf"][1], read_tests.TOLERANCE_KEYS),
@@ -66,7 +67,7 @@ def test_the_command_prints_a_valid_schema(tmp_path):
     ],
 )
 def test_it_describes_exactly_the_keys_that_are_read(part, keys):
-    manual = (ROOT / "docs/manifest.md").read_text()
+    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("manifest", "drawing"))
     assert set(part["properties"]) == set(keys), "bring manifest/schema.json up to date"
     for key, entry in part["properties"].items():
         assert PARTS.get(entry.get("$ref", "").split("/")[-1], entry)["description"]

@@ -223,10 +223,14 @@ class DrawSpec:
     depth_compare: str = "less"
     cull: str = "none"
 
+    @property
+    def expressions(self) -> tuple[Expression, ...]:
+        return tuple(filter(None, (self.vertices, self.instances)))
+
 
 @dataclass(frozen=True)
 class Step:
-    """One dispatch."""
+    """One dispatch, or one shader of a draw."""
 
     location: Location
     size: tuple[Expression, ...]
@@ -296,6 +300,15 @@ class Test:
     @property
     def images(self) -> list[BufferSpec]:
         return [spec for spec in self.buffers if spec.image]
+
+    @property
+    def has_draws(self) -> bool:
+        return any(step.draw for step in self.steps)
+
+    @property
+    def has_triangles(self) -> bool:
+        """Whether a vertex shader of the user's decides which pixels are drawn."""
+        return any(step.draw and step.draw.vertex for step in self.steps)
 
     @property
     def fills(self) -> list[Fill]:

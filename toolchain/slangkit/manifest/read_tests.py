@@ -32,10 +32,12 @@ from slangkit.manifest.model import (
     Tolerances,
     Values,
 )
+from slangkit.manifest.read_draws import default_role, read_draw, with_clear
 from slangkit.manifest.read_images import IMAGE_KEYS, read_image, read_sampler, read_slots
 from slangkit.manifest.values import ABSENT
 
-STEP_KEYS = ("kernel", "bindings", "constants", "specialize", "threads", "groups")
+_WORK_KEYS = ("threads", "groups", "draw")
+STEP_KEYS = ("kernel", "bindings", "constants", "specialize", *_WORK_KEYS)
 TEST_KEYS = (
     *STEP_KEYS,
     *("cases", "buffers", "steps", "reference", "tolerance", "ranges", "where", "hard", "bench"),
@@ -61,7 +63,7 @@ FAILURE_KINDS = tuple(
 def read_test(node: Node, parameters: Collection[str] = ()) -> Test:
     """`parameters` are those of the manifest's rows, any of which may hold a buffer's dtype."""
     keys = node.mapping(TEST_KEYS, required=["kernel"])
-    if "images" not in keys:
+    if "images" not in keys and "draw" not in keys:
         node.mapping(required=["buffers"])
     cases = _cases(keys.get("cases", ABSENT)) or ({},)
     names = {name for case in cases for name in case}
@@ -71,15 +73,14 @@ def read_test(node: Node, parameters: Collection[str] = ()) -> Test:
         _buffer(name, spec, {*names, *parameters, *let})
         for name, spec in keys.get("buffers", ABSENT).mapping().items()
     ]
+    listed = keys.get("steps", ABSENT).items()
+    steps = [step for item in listed for step in _steps(item, item.mapping(STEP_KEYS), keys)]
+    steps = steps or _steps(node, keys, keys)
     for name, spec in keys.get("images", ABSENT).mapping().items():
         if any(buffer.name == name for buffer in buffers):
             raise spec.error(f"'{name}' is both a buffer and an image", "rename one of them")
-        buffers.append(_image(name, spec))
+        buffers.append(_image(name, spec, steps))
     samplers = keys.get("samplers", ABSENT).mapping()
-    steps = [
-        _step(step, {**keys, **step.mapping(STEP_KEYS)}, keys)
-        for step in keys.get("steps", ABSENT).items()
-    ]
     check = _function(keys["check"]) if "check" in keys else None
     reference = _reference(node, keys.get("reference"), buffers, check is not None)
     return Test(
@@ -87,7 +88,7 @@ def read_test(node: Node, parameters: Collection[str] = ()) -> Test:
         node.location,
         cases,
         tuple(buffers),
-        tuple(steps or [_step(node, keys, keys)]),
+        tuple(steps),
         reference,
         _tolerances(keys.get("tolerance", ABSENT), any(b.dtype == RECORD for b in buffers)),
         _ranges(keys.get("ranges", ABSENT), names),
@@ -154,16 +155,28 @@ def _cases(node: Node) -> tuple[Values, ...]:
     return tuple(cases)
 
 
-def _step(node: Node, keys: dict[str, Node], shared: dict[str, Node]) -> Step:
-    """A step takes what it does not say from its test."""
-    own = node.mapping()
-    sizes = [key for key in ("threads", "groups") if key in own]
-    sizes = sizes or [key for key in ("threads", "groups") if key in shared]
-    if len(sizes) != 1:
+def _steps(node: Node, own: dict[str, Node], shared: dict[str, Node]) -> list[Step]:
+    """One for a dispatch, and two for a draw. Each takes what it does not say from its test."""
+    work = {key: own[key] for key in _WORK_KEYS if key in own}
+    work = work or {key: shared[key] for key in _WORK_KEYS if key in shared}
+    if "draw" in work and len(work) > 1:
+        raise node.error("a draw takes no `threads` or `groups`", "its triangles decide what runs")
+    if len(work) != 1:
         raise node.error("a dispatch needs exactly one of `threads` and `groups`")
-    size = values.expressions(keys[sizes[0]])
+    ((key, given),) = work.items()
+    if key == "draw":
+        buffers, images = (shared.get(kind, ABSENT).mapping() for kind in ("buffers", "images"))
+        draw = read_draw(given, buffers, images)
+        fragment = replace(_step(node, own, shared), draw=draw, stage="fragment")
+        return [replace(fragment, kernel=draw.vertex, stage="vertex"), fragment]
+    size = values.expressions(given)
     if not 1 <= len(size) <= 3:
-        raise keys[sizes[0]].error(f"`{sizes[0]}` has {len(size)} axes; it takes one to three")
+        raise given.error(f"`{key}` has {len(size)} axes; it takes one to three")
+    return [replace(_step(node, own, shared), size=size, in_threads=key == "threads")]
+
+
+def _step(node: Node, own: dict[str, Node], shared: dict[str, Node]) -> Step:
+    """Its kernel and what that is given, with no size yet."""
 
     def merged(key: str) -> dict[str, Node]:
         return {**shared.get(key, ABSENT).mapping(), **own.get(key, ABSENT).mapping()}
@@ -175,8 +188,8 @@ def _step(node: Node, keys: dict[str, Node], shared: dict[str, Node]) -> Step:
             raise item.error(f"there is no buffer '{item.text()}'", suggest(item.text(), buffers))
     return Step(
         node.location,
-        size,
-        sizes[0] == "threads",
+        (),
+        False,
         own["kernel"].text() if "kernel" in own and own is not shared else "",
         {name: tuple(i.text() for i in of.items()) for name, of in merged("bindings").items()},
         {name: values.expressions(of) for name, of in merged("constants").items()},
@@ -184,11 +197,12 @@ def _step(node: Node, keys: dict[str, Node], shared: dict[str, Node]) -> Step:
     )
 
 
-def _role(name: str, keys: dict[str, Node]) -> Role:
-    role = cast(Role, keys["role"].choice(get_args(Role)) if "role" in keys else "in")
+def _role(name: str, keys: dict[str, Node], default: Role = "in") -> Role:
+    role = cast(Role, keys["role"].choice(get_args(Role)) if "role" in keys else default)
     if "fill" in keys and role in ("out", "scratch"):
         hint = "give it `role: inout` to start from chosen values"
-        raise keys["fill"].error(f"'{name}' starts as poison, so it takes no `fill`", hint)
+        start = "as poison" if default == "in" else "at its `clear` value"
+        raise keys["fill"].error(f"'{name}' starts {start}, so it takes no `fill`", hint)
     for key in ("reference", "tolerance", "order") if role in ("in", "scratch") else ():
         if key in keys:
             message = f"'{name}' is never compared, so it takes no `{key}`"
@@ -196,13 +210,13 @@ def _role(name: str, keys: dict[str, Node]) -> Role:
     return role
 
 
-def _image(name: str, node: Node) -> BufferSpec:
+def _image(name: str, node: Node, steps: list[Step]) -> BufferSpec:
     keys = node.mapping(IMAGE_KEYS, required=["size", "format"])
     image = read_image(keys, _fill)
-    role = _role(name, keys)
+    role = _role(name, keys, default_role(name, steps))
     if image.levels and role in ("out", "scratch"):
         raise keys["mips"].error(f"'{name}' starts as poison, so its levels take no fills")
-    return BufferSpec(
+    spec = BufferSpec(
         name,
         node.location,
         image.shape,
@@ -214,6 +228,7 @@ def _image(name: str, node: Node) -> BufferSpec:
         read_slots(keys.get("slot", ABSENT)),
         image=image,
     )
+    return with_clear(spec, keys, steps)
 
 
 def _buffer(name: str, node: Node, case_names: set[str]) -> BufferSpec:

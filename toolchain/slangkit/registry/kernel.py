@@ -21,6 +21,8 @@ from slangkit.registry.recipes import Recipe, id_part, spelled
 
 if TYPE_CHECKING:
     from slangkit.interface.model import Interface
+    from slangkit.interface.stage_parameters import StageParameters
+    from slangkit.spirv.module import Module
 
 DEFAULTS = {"domain": "default", "variant": "generic", "dtype": "f32", "status": "experimental"}
 #: The attribute of a kernel that tuning made: the id of the one whose parameters it changes.
@@ -86,6 +88,31 @@ class Kernel:
         from slangkit.interface.model import Interface
 
         return from_data(Interface, self.interface_data)
+
+    @property
+    def has_code(self) -> bool:
+        """Whether it has SPIR-V, or is WGSL."""
+        return bool(self.scanned.products["wgsl" if self.unit.is_wgsl else "spirv"].sha256)
+
+    @cached_property
+    def module(self) -> Module | None:
+        """Its SPIR-V, if it has any."""
+        from slangkit.spirv.module import Module
+
+        has_spirv = self.has_code and not self.unit.is_wgsl
+        return Module(self.scanned.products["spirv"].code) if has_spirv else None
+
+    @cached_property
+    def stage_parameters(self) -> StageParameters:
+        """A vertex or a fragment shader's inputs and outputs. Every target has the same."""
+        from slangkit.interface import stage_parameters
+
+        if self.unit.is_wgsl:
+            text = self.scanned.products["wgsl"].code.decode()
+            return stage_parameters.read_wgsl(text, self.entry)
+        if self.module is None:
+            return stage_parameters.StageParameters()
+        return stage_parameters.read_spirv(self.module)
 
     @property
     def targets(self) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from slangkit.verify.running.runner import Runner
 
 
 def must_be_tested(kernel: Kernel) -> bool:
-    """Only compute kernels can have a test."""
+    """For a shader of any other stage, it is enough that it builds."""
     return kernel.status == "stable" and kernel.stage == "compute"
 
 
@@ -31,7 +31,7 @@ def never_ran(
         for kernel in dict.fromkeys(subject.steps):
             users.setdefault(kernel, []).append(subject)
     for kernel, own in users.items():
-        if not must_be_tested(kernel) or kernel.recipe.row.untested:
+        if kernel.status != "stable" or kernel.recipe.row.untested:
             continue
         meant = [
             (subject, device, [r for r in by_test.get(subject.key, ()) if r.device == device])
@@ -49,9 +49,9 @@ def never_ran(
 def _is_meant_for(runner: Runner, subject: Subject, device: str) -> bool:
     """Whether the device is of the kind that the kernels require, and has their features."""
     info = runner.devices[device]
-    for kernel in subject.steps:
+    for kernel, step in zip(subject.steps, subject.test.steps, strict=True):
         lacked = set(kernel.interface.features).intersection(FEATURES).difference(info.features)
-        if lacked or fit.kernel_misfit(kernel, device, info):
+        if lacked or fit.stage_misfit(kernel, step) or fit.kernel_misfit(kernel, device, info):
             return False
     return True
 

@@ -20,7 +20,7 @@ from slangkit.manifest import limits
 from slangkit.manifest.expressions import slot_name
 from slangkit.manifest.model import BufferSpec, Step, Test, Values
 from slangkit.registry.kernel import Kernel
-from slangkit.verify.cases import hidden, reach
+from slangkit.verify.cases import geometry, hidden, reach
 from slangkit.verify.cases.built import disagreements
 from slangkit.verify.cases.constants import constants_for, specialization_for, spellings
 from slangkit.verify.cases.element_types import packings_for
@@ -37,7 +37,13 @@ class Bound:
     #: The case's values, with those of `let` and the kernel's parameters and dtype.
     values: Values
     buffers: tuple[BufferPlan, ...]
+    #: One for each dispatch and each draw.
     launches: tuple[Launch, ...]
+
+    @property
+    def stages(self) -> list[Launch]:
+        """One for each of the test's steps."""
+        return [stage for launch in self.launches for stage in launch.stages]
 
     @property
     def outputs(self) -> list[BufferPlan]:
@@ -100,6 +106,8 @@ def bind(test: Test, kernel: Kernel, artifacts: Sequence[Artifact], case: Values
     values |= reach.stored_slots(test, slots)
     plans = _plans(test, specs, launches, values)
     launches = [hidden.with_single_blocks(plans, launch) for launch in launches]
+    kernels = [artifact.kernel for artifact in artifacts]
+    launches = geometry.with_draws(test, kernels, launches, plans, values)
     if addressed := reach.addressed(test, artifacts):
         launches = [replace(launch, addressed=addressed) for launch in launches]
     buffers = tuple(plans.values())
@@ -272,6 +280,8 @@ def check_names(test: Test, users: Sequence[Sequence[Kernel]]) -> None:
     """
     faces = [kernel.interface for kernels in users for kernel in kernels]
     variables = {part for face in faces for b in face.bindings for part in spellings(b.name)}
+    fed = [one for kernels in users for one in geometry.fed_inputs(test, kernels)]
+    variables.update(part for one in fed for part in spellings(one.name))
     blocks = [block for face in faces for block in face.constants]
     fields = {
         s for block in blocks for f in block.fields for s in spellings(f"{block.name}.{f.name}")
@@ -293,8 +303,14 @@ def check_names(test: Test, users: Sequence[Sequence[Kernel]]) -> None:
     arrays = {b.kind for b in bindings if b.count is not None or b.implicit == "heap"}
     mapped = {name for step in test.steps for names in step.bindings.values() for name in names}
     reached = variables | mapped | reach.by_pointer(test, faces)
+    draws = [step.draw for step in test.steps if step.draw]
+    reached.update(filter(None, (n for d in draws for n in (*d.targets, d.depth, d.indices))))
     for spec in (spec for spec in test.buffers if spec.name not in reached):
         what, array = ("image", "texture") if spec.image else ("buffer", "heap")
         if array not in arrays:
             message = f"the kernel has no {what} variable '{spec.name}'"
-            raise usage_error(message, spec.location, suggest(spec.name, variables))
+            hint = suggest(spec.name, (name for name in variables if not draws or "." not in name))
+            if draws and not spec.image:
+                message = f"the draw's shaders have no input or buffer variable '{spec.name}'"
+                hint += "; an input that a shader never reads takes no buffer"
+            raise usage_error(message, spec.location, hint)

@@ -10,6 +10,7 @@ from slangkit.core.findings import suggest, usage_error
 from slangkit.interface.formats import FORMATS, Format
 from slangkit.manifest.expressions import Expression
 from slangkit.manifest.model import BufferSpec, Fill, Values
+from slangkit.verify.cases.constants import fitted
 from slangkit.verify.cases.launch import Launch
 
 #: What a shader can read from a channel, for the encodings that hold only part of the numbers.
@@ -26,6 +27,8 @@ class ImageLayout:
     mips: int = 1
     is_texel_buffer: bool = False
     drops_stray_writes: bool = False
+    #: What each channel of a draw's target starts with. None where that is poison or a fill.
+    clear: tuple[float, ...] | None = None
 
     @property
     def dimension(self) -> Literal["1d", "2d", "3d", "buffer"]:
@@ -76,7 +79,21 @@ def layout_of(spec: BufferSpec, values: Values, launches: Sequence[Launch] = ())
     )
     layers = at_least_one(image.layers) if image.layers else None
     format = format_of(spec, values)
-    return ImageLayout(format, size, layers, mips, is_texel_buffer, image.drops_stray_writes)
+    drops, clear = image.drops_stray_writes, _clear(spec.name, image.clear, format, values)
+    return ImageLayout(format, size, layers, mips, is_texel_buffer, drops, clear)
+
+
+def _clear(
+    name: str, given: Sequence[Expression], format: Format, values: Values
+) -> tuple[float, ...] | None:
+    if not given:
+        return None
+    place = given[0].location
+    if len(given) not in (1, format.channels):
+        message = f"`clear` has {len(given)} values, but {format.name} takes {format.channels}"
+        raise usage_error(message, place, "give one value, or one for each channel")
+    numbers = tuple(fitted(one.evaluate(values), format.dtype, name, place) for one in given)
+    return numbers * (format.channels // len(numbers))
 
 
 def fill_for(fill: Fill, spec: BufferSpec, format: Format) -> Fill:

@@ -21,7 +21,7 @@ from slangkit.interface.packing import Packing
 from slangkit.interface.types import dotted
 from slangkit.manifest.model import Fill, Function, Stored, Values
 from slangkit.spirv.types import round_up
-from slangkit.verify.cases import hard_inputs, image_files, images, records, user_code
+from slangkit.verify.cases import hard_inputs, image_files, images, records, streams, user_code
 from slangkit.verify.cases.binding import Bound
 from slangkit.verify.cases.constants import fitted
 from slangkit.verify.cases.given import Given
@@ -108,6 +108,9 @@ def make_buffers(
         if plan.copy_of:
             start = plan.copy_of[1] * plan.size
             buffer.data[: plan.size] = buffers[plan.copy_of[0]].data[start : start + plan.size]
+        elif plan.stream:
+            source = elements(buffers[plan.stream.source]) if plan.stream.source else None
+            elements(buffer)[...] = streams.contents(plan.stream, source)
         elif given is not None and spec.name in given and plan.image:
             elements(buffer)[...], *levels = _given_levels(plan, given[spec.name])
         elif given is not None and spec.name in given:
@@ -117,6 +120,12 @@ def make_buffers(
         elif spec.role in ("in", "inout"):
             levels = filler.fill(buffer, plan)
         buffers[spec.name] = images.as_image(buffer, plan.image, levels) if plan.image else buffer
+        if plan.image and plan.image.clear:
+            clear = np.array([plan.image.clear])
+            images.require_in_range(clear, spec.name, plan.image.format, spec.location)
+    for draw in (launch.draw for launch in bound.launches):
+        if draw and draw.indices and buffers[draw.indices].role == "in":
+            streams.check_indices(draw, elements(buffers[draw.indices]), bound.buffers)
     return buffers
 
 

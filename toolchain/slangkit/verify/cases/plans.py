@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from slangkit.core import dtypes
 from slangkit.core.findings import Location, suggest, usage_error
 from slangkit.interface.packing import Packing
+from slangkit.interface.stage_parameters import StageParameter
 from slangkit.interface.types import Field, Pointer, dotted
 from slangkit.manifest.expressions import Expression
 from slangkit.manifest.model import (
@@ -47,6 +48,7 @@ class BufferPlan:
     #: For one of an array of constant buffers: the buffer whose record it copies, and the index.
     copy_of: tuple[str, int] | None = None
     image: ImageLayout | None = None
+    stream: VertexStream | None = None
 
     @property
     def size(self) -> int:
@@ -66,6 +68,21 @@ class BufferPlan:
     def is_list(self) -> bool:
         """Whether it holds only as many elements as its counter says."""
         return bool(self.counter) and self.is_unordered
+
+
+@dataclass(frozen=True)
+class VertexStream:
+    """How a hidden buffer that feeds one location of a vertex shader is made."""
+
+    #: The test's buffer with the values. Empty for the corners of a grid's triangles.
+    source: str
+    parameter: StageParameter
+    #: A grid's width and height. Each pixel's value then goes to the corners of its triangle.
+    grid: tuple[int, int] | None = None
+    #: Whether those corners differ as neighbouring pixels do, which derivatives need.
+    has_slopes: bool = False
+    #: Which of the parameter's locations it feeds.
+    part: int = 0
 
 
 @dataclass(frozen=True)

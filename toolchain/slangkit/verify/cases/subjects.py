@@ -13,7 +13,7 @@ from slangkit.registry.callers import callers_of
 from slangkit.registry.kernel import TUNED_FROM, Kernel
 from slangkit.registry.project import Project
 from slangkit.registry.query import Selection
-from slangkit.verify.cases import unused
+from slangkit.verify.cases import pairs, unused
 from slangkit.verify.cases.binding import check_names, with_let
 from slangkit.verify.cases.built import disagreements
 from slangkit.verify.cases.functions import caller_test
@@ -103,17 +103,22 @@ def _subjects(project: Project, every: Sequence[Kernel], test: Test) -> list[Sub
     if project.problems and not all(query.matching(pattern, kernels) for pattern in patterns):
         return []
     subjects = [
-        Subject(test, kernel, tuple(_step_kernel(step, kernel, kernels) for step in test.steps))
+        Subject(test, kernel, _step_kernels(project, test, kernel, kernels))
         for kernel in _tested(test, kernels, is_complete=not project.problems)
     ]
     users = [subject.steps for subject in subjects]
     read, warnings = frozenset(unused.names_read(test, users)), tuple(unused.idle_keys(test, users))
-    if not project.problems:
+    crossed = [tuple(pairs.check_varyings(test, steps)) for steps in users]
+    subjects = [
+        replace(subject, read=read, warnings=warnings + own)
+        for subject, own in zip(subjects, crossed, strict=True)
+    ]
+    if not project.problems and not any(pairs.lacks_code(test, steps) for steps in users):
         check_names(test, users)
     if not _may_be_broken(project, subjects):
         for case in (*test.cases, *(test.bench.cases if test.bench else ())):
             _demand_build(subjects, case)
-    subjects = [replace(_with_own_cases(one), read=read, warnings=warnings) for one in subjects]
+    subjects = [_with_own_cases(subject) for subject in subjects]
     by_id = {subject.kernel.id: subject for subject in subjects}
     made = ((by_id.get(kernel.attributes.get(TUNED_FROM, "")), kernel) for kernel in every)
     return subjects + [origin.with_kernel(kernel) for origin, kernel in made if origin]
@@ -122,6 +127,8 @@ def _subjects(project: Project, every: Sequence[Kernel], test: Test) -> list[Sub
 def _tested(test: Test, kernels: Sequence[Kernel], is_complete: bool) -> list[Kernel]:
     """The kernels that the test names, less those that it excludes."""
     named = query.require(test.kernel, kernels, test.location)
+    for step in (step for step in test.steps if step.stage == "fragment" and not step.kernel):
+        named = pairs.of_stage(step, test.kernel, named)
     excluded: set[Kernel] = set()
     for pattern in test.exclude:
         if is_complete:
@@ -134,12 +141,28 @@ def _tested(test: Test, kernels: Sequence[Kernel], is_complete: bool) -> list[Ke
     return []
 
 
+def _step_kernels(
+    project: Project, test: Test, tested: Kernel, kernels: Sequence[Kernel]
+) -> tuple[Kernel, ...]:
+    """From the last step to the first, since a vertex shader goes with its fragment shader."""
+    found: list[Kernel] = []
+    for step in reversed(test.steps):
+        if step.stage != "vertex":
+            found.append(_step_kernel(step, tested, kernels))
+        elif step.kernel:
+            found.append(_step_kernel(step, found[-1], kernels))
+        else:
+            found.append(pairs.grid_shader(project, found[-1]))
+    return tuple(reversed(found))
+
+
 def _step_kernel(step: Step, tested: Kernel, kernels: Sequence[Kernel]) -> Kernel:
     """Of the step's matches, the one that is most like the kernel under test."""
     if not step.kernel:
         return tested
-    found = query.require(step.kernel, kernels, step.location)
-    for key in ("id", "dtype", "variant", "domain"):
+    found = pairs.of_stage(step, step.kernel, query.require(step.kernel, kernels, step.location))
+    is_vertex = step.stage == "vertex"
+    for key in ("source" if is_vertex else "id", "dtype", "variant", "domain"):
         found = [k for k in found if getattr(k, key) == getattr(tested, key)] or found
     if len(found) > 1:
         ids = ", ".join(kernel.id for kernel in found[:4])

@@ -48,6 +48,7 @@ def _expressions(test: Test) -> Iterator[Expression]:
                 yield from tolerance.numbers.values()
     for step in test.steps:
         yield from (*step.size, *step.specialize.values())
+        yield from step.draw.expressions if step.draw else ()
         yield from (item for items in step.constants.values() for item in items)
     if test.bench:
         yield from filter(None, (test.bench.bytes, test.bench.flops))

@@ -112,7 +112,7 @@ def _tight_over_padded(bound: Bound) -> Iterator[Finding]:
     fits only elements with no padding."""
     for plan in (plan for plan in bound.buffers if not plan.packing and plan.size):
         name, width = plan.spec.name, dtypes.size(plan.dtype)
-        packings = {packing for launch in bound.launches for packing in reaching(name, launch)}
+        packings = {packing for launch in bound.stages for packing in reaching(name, launch)}
         if len(packings) != 1:
             continue
         (packing,) = packings

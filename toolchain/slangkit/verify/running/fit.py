@@ -10,6 +10,7 @@ from slangkit.core.findings import Finding
 from slangkit.core.targets import DEVICE_TARGETS
 from slangkit.devices.protocol import DeviceInfo
 from slangkit.interface.features import FEATURES
+from slangkit.manifest.model import Step
 from slangkit.registry.kernel import Kernel
 from slangkit.verify.cases.binding import Bound
 from slangkit.verify.cases.hidden import is_block_array
@@ -20,13 +21,19 @@ def _refusal(reasons: Iterator[str], kernel: Kernel) -> Finding | None:
     return Finding("unsupported", reason, kernel.location) if reason else None
 
 
+def stage_misfit(kernel: Kernel, step: Step) -> Finding | None:
+    if kernel.stage == step.stage:
+        return None
+    message = f"only compute kernels are dispatched, and this is a {kernel.stage} shader"
+    hint = "a `draw` runs a vertex and a fragment shader"
+    return Finding("unsupported", message, kernel.location, hint)
+
+
 def kernel_misfit(kernel: Kernel, device: str, info: DeviceInfo) -> Finding | None:
     """From what the kernel declares, before it is built for the device."""
 
     def reasons() -> Iterator[str]:
         target, needs = DEVICE_TARGETS[device], kernel.needs
-        if kernel.stage != "compute":
-            yield f"only compute kernels are run, and this is a {kernel.stage} shader"
         if why := kernel.why_not(target):
             yield f"it is not built for {target}: {why}"
         if target not in kernel.targets and not (target == "cuda" and "ptx" in kernel.targets):

@@ -122,8 +122,8 @@ class Runner:
         def ended(*findings: Finding) -> Prepared:
             return Prepared(replace(result, findings=tuple(dict.fromkeys(findings))))
 
-        for step in subject.steps:
-            if why := fit.kernel_misfit(step, device, info):
+        for step, written in zip(subject.steps, test.steps, strict=True):
+            if why := fit.stage_misfit(step, written) or fit.kernel_misfit(step, device, info):
                 return ended(why)
         whole_case = with_let(test, kernel, case)
         for step in subject.steps:
@@ -140,7 +140,7 @@ class Runner:
             if why := fit.artifact_misfit(artifact, device, info):
                 return ended(*objections, why)
         bound = bind(test, kernel, artifacts, case)
-        for step, launch in zip(subject.steps, bound.launches, strict=True):
+        for step, launch in zip(subject.steps, bound.stages, strict=True):
             if why := clash(launch) if DEVICE_TARGETS[device] == "spirv" else None:
                 return ended(replace(why, location=step.location))
         if why := fit.dispatch_misfit(bound, kernel, device, info):

@@ -16,6 +16,7 @@ from slangkit.compiler.unit import with_flags
 from slangkit.core.findings import SlangkitError
 from slangkit.devices.protocol import Device, Program
 from slangkit.simulator.observations import ObservationRequest
+from slangkit.verify.cases.launch import Launch
 from slangkit.verify.running.job import Job, Outcome, run
 
 #: A run that took more than this share of its time limit is not made twice.
@@ -40,7 +41,7 @@ def run_with_exact_calls(device: Device[Any, Any], job: Job) -> Outcome:
     if not (is_faulty and outcome.buffers and spent < _AFFORDABLE * job.timeout):
         return outcome
     try:
-        launches = tuple(replace(one, program=_unoptimised(one.program)) for one in job.launches)
+        launches = tuple(map(_with_calls, job.launches))
         again = replace(job, launches=launches, observe=ObservationRequest())
         exact = run(device, replace(again, timeout=job.timeout - spent)).findings
     except SlangkitError:
@@ -50,11 +51,18 @@ def run_with_exact_calls(device: Device[Any, Any], job: Job) -> Outcome:
     return replace(outcome, findings=exact)
 
 
+def _with_calls(launch: Launch) -> Launch:
+    draw = launch.draw and replace(launch.draw, vertex=_with_calls(launch.draw.vertex))
+    return replace(launch, program=_unoptimised(launch.program), draw=draw)
+
+
 def _unoptimised(program: Program) -> Program:
     """The kernel compiled again from its snapshot, with no look at the disk."""
     unit = program.source.unit
     unit = replace(unit, flags=with_flags(unit.flags, "-O0", "-g2"))
-    request = CompileRequest(replace(program.source, unit=unit), ("spirv",), "compute")
+    request = CompileRequest(
+        replace(program.source, unit=unit), ("spirv",), program.interface.stage
+    )
     for entry in compile_here(request).entries:
         if (product := entry.products["spirv"]).sha256:
             return replace(program, code=product.code, code_with_lines=product.lines)

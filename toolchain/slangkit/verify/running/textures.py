@@ -2,7 +2,8 @@
 
 A format such as rgba8unorm has no bit pattern to spare for poison. So where a texel of an output
 still holds the bytes that it started with, the job runs again from other bytes. A texel that keeps
-those too was never written, and comes back as the buffer's own poison.
+those too was never written, and comes back as the buffer's own poison. A draw's target has no
+poison, since it starts at its `clear` value.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ def run_with_images(job: Job, run: Callable[[Job], Outcome]) -> Outcome:
     outcome = run(encoded)
     if not (images and outcome.buffers):
         return outcome
-    outputs = [name for name, image in images.items() if image.role == "out"]
+    outputs = [name for name in images if encoded.textures[name].role == "out"]
     kept = {name: _kept(encoded.textures[name], outcome) for name in outputs}
     if any(marks.any() for marks in kept.values()):
         others = {name: _texture(images[name], second=True) for name in outputs}
@@ -60,8 +61,10 @@ def _images(buffers: Mapping[str, Buffer]) -> dict[str, ImageBuffer]:
 def _texture(image: ImageBuffer, second: bool) -> Texture:
     layout, format = image.layout, image.layout.format
     parts = [texels.encode(format, level).reshape(-1) for level in image.smaller]
-    if image.role in ("out", "scratch"):
-        count = image.levels[0].size // format.channels
+    count = image.levels[0].size // format.channels
+    if layout.clear:
+        parts.insert(0, np.tile(texels.encode(format, np.array([layout.clear])).reshape(-1), count))
+    elif image.role in ("out", "scratch"):
         parts.insert(0, np.tile(_poisoned_texel(format, second), count))
     else:
         parts.insert(0, texels.encode(format, image.levels[0]).reshape(-1))
@@ -71,7 +74,7 @@ def _texture(image: ImageBuffer, second: bool) -> Texture:
         format,
         layout.dimension,
         (width, height, depth),
-        image.role,
+        "inout" if layout.clear else image.role,
         np.concatenate(parts),
         layout.layers or 1,
         layout.mips,
