@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from lowering.harness import Device, job, kernel, level_zero, texture, zeros
+from lowering.harness import Device, job, kernel, launch, level_zero, texture, zeros
 from slangkit.core.findings import SlangkitError
 from slangkit.core.targets import DEVICE_TARGETS, DEVICES
 from slangkit.devices.protocol import Sampling
@@ -249,3 +249,76 @@ def test_a_kernel_on_images_is_timed(hardware):
     given = job(hardware.program(SAMPLING), resources, samplers={"state": Sampling()})
     seconds = hardware.call("time", given, 2)
     assert len(seconds) == 2 and min(seconds) >= 0
+
+
+def test_layers_and_levels_of_the_rarer_kinds_are_found(device):
+    source = kernel(
+        OUTPUT + "Texture1DArray lines; Texture1D line; Texture3D volume; TextureCube cube;"
+        "Texture2D plane; SamplerState near;",
+        """
+        y[0] = lines.Load(int3(1, 2, 0));
+        y[1] = line.SampleLevel(near, 0.75, 1);
+        y[2] = volume.Load(int4(1, 0, 0, 1));
+        y[3] = cube.SampleLevel(near, float3(0, 0, -1), 1);
+        y[4] = plane.GatherGreen(near, float2(0.5));
+        uint width, height, depth, levels;
+        volume.GetDimensions(0, width, height, depth, levels);
+        y[5] = float4(width, height, depth, levels);
+        """,
+        1,
+    )
+    lines, line, volume, cube = ramp(3, 2, 4), ramp(2, 4), ramp(1, 1, 2, 4), ramp(6, 1, 1, 4)
+    resources = {
+        "lines": texture(lines, "rgba16float", "1d"),
+        "line": texture(np.zeros((4, 4)), "rgba16float", "1d", mips=[line]),
+        "volume": texture(np.zeros((2, 3, 4, 4)), "rgba16float", "3d", mips=[volume]),
+        "cube": texture(np.zeros((6, 2, 2, 4)), "rgba16float", mips=[cube]),
+        "plane": texture(ramp(2, 2, 4), "rgba16float"),
+        "y": zeros("f32", 6, 4),
+    }
+    after = device.run(source, resources, samplers={"near": Sampling()})
+    texels = [lines[2, 1], line[1], volume[0, 0, 1], cube[5, 0, 0]]
+    assert_array_equal(after["y"], [*texels, [9, 13, 5, 1], [4, 3, 2, 2]])
+
+
+def test_layers_and_cubes_of_depths_are_compared(device):
+    source = kernel(
+        OUTPUT + "DepthTexture2DArray stack; DepthTextureCube cube; SamplerComparisonState test;",
+        "y[0] = float4(stack.SampleCmpLevelZero(test, float3(0.5, 0.5, 0), 0.5),"
+        "stack.SampleCmpLevelZero(test, float3(0.5, 0.5, 1), 0.5),"
+        "cube.SampleCmpLevelZero(test, float3(1, 0, 0), 0.5),"
+        "cube.SampleCmpLevelZero(test, float3(0, 0, 1), 0.5));",
+        1,
+    )
+    resources = {
+        "stack": texture(ramp(2, 1, 1, 1), "depth32float"),
+        "cube": texture(ramp(6, 1, 1, 1) / 5, "depth16unorm"),
+        "y": zeros("f32", 4),
+    }
+    after = device.run(source, resources, samplers={"test": Sampling("linear", compare="less")})
+    assert after["y"].tolist() == [0, 1, 0, 1]
+
+
+def test_an_array_of_images_may_have_no_bound(device):
+    source = kernel(
+        OUTPUT + "Texture2D images[];", "y[i] = images[NonUniformResourceIndex(i)].Load(0);", 3
+    )
+    if device.target == "wgsl":
+        with pytest.raises(SlangkitError, match="array"):
+            device.program(source)
+        return
+    resources = {"a": flat(5, 1, 1), "b": flat(7, 2, 2), "y": zeros("f32", 3, 4)}
+    after = device.run(source, resources, heaps={"images": ["b", "a", "b"]})
+    assert after["y"][:, 0].tolist() == [7, 5, 7]
+
+
+def test_one_step_samples_what_another_stored(device):
+    store = kernel(
+        '[format("rgba16f")] WTexture2DArray image;', "image.Store(int3(i, 0, 0), i);", 2
+    )
+    resources = {"image": texture(np.ones((1, 2, 4)), "rgba16float"), "y": zeros("f32", 4)}
+    steps = [
+        launch(device.program(source), resources, samplers={"state": Sampling("linear")})
+        for source in (store, SAMPLING)
+    ]
+    assert device.results(resources, *steps)["y"].tolist() == [0.5] * 4
