@@ -43,7 +43,8 @@ def _structs(artifact: Artifact) -> dict[str, Any]:
     """The records of the buffers and blocks that a host fills, by name."""
     data = artifact.product.interface_data or {}
     found = {b["name"]: b for b in data.get("bindings", ()) if b["used"] and b.get("element")}
-    found |= {b["name"]: b for b in data.get("constants", ()) if b["kind"] != "inline"}
+    blocks = (block for block in data.get("constants", ()) if block.get("used", True))
+    found |= {block["name"]: block for block in blocks if block["kind"] != "inline"}
     return found
 
 

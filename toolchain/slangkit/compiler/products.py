@@ -43,9 +43,10 @@ class Product:
 
     @cached_property
     def interface(self) -> Interface:
+        """What a device is given. `interface_data` also lists the blocks that the code lacks."""
         from slangkit.interface.model import Interface
 
-        return from_data(Interface, self.interface_data)
+        return from_data(Interface, self.interface_data).without_unused_blocks()
 
     def source_of(self, line: int) -> Location | None:
         """The user's line behind a line of lowered WGSL."""

@@ -60,7 +60,8 @@ def slang_rules(spirv: Interface, entry: Entry, sources: Sources) -> SlangRules 
         if binding.count is not None and not binding.implicit
     }
     rules = SlangRules(entry.name, inverts_y="-fvk-invert-y" in sources.unit.flags, arrays=arrays)
-    if not spirv.bindings and not spirv.constants:
+    declares_blocks = bool((entry.interface_data or {}).get("constants"))
+    if not (spirv.bindings or spirv.constants or declares_blocks):
         return rules
     overlay = sources.with_overlay(Overlay())
     with _ask(overlay, "-entry", entry.name, "-stage", entry.stage, *_LAYOUT_ONLY) as asked:

@@ -7,7 +7,7 @@ for those with an `argument`, as that argument of the kernel.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Literal
 
@@ -48,6 +48,8 @@ class ConstantBlock:
     binding: int | None = None
     offset: int | None = None
     argument: int | None = None
+    #: False for a block that the WGSL leaves out. It is listed for hosts that declare it anyway.
+    used: bool = field(default=True, metadata=OMIT_DEFAULT)
 
     VIEWS: ClassVar = ("fields",)
 
@@ -137,6 +139,26 @@ class Specialization:
 
 
 @dataclass(frozen=True)
+class StageVariable:
+    """The scalar or vector at one location: a vertex input, a varying or a render target.
+
+    A matrix or an array is one of these for each of its vectors or elements.
+    """
+
+    name: str
+    location: int
+    dtype: str
+    components: int
+    #: Its first component, if it shares the location with another variable.
+    component: int = field(default=0, metadata=OMIT_DEFAULT)
+    #: 1 for the second colour of dual-source blending.
+    blend_source: int = field(default=0, metadata=OMIT_DEFAULT)
+
+    def describe_type(self) -> str:
+        return self.dtype + (f"x{self.components}" if self.components > 1 else "")
+
+
+@dataclass(frozen=True)
 class Arena:
     """Lowered WGSL: one storage buffer holds many, and a uniform table says where each lies."""
 
@@ -179,3 +201,9 @@ class Interface:
     cluster_size: int | None = None
     #: CUDA only: the most registers that a thread may be given.
     max_registers: int | None = None
+    #: What a graphics stage takes and gives, by location. System values are not among them.
+    inputs: tuple[StageVariable, ...] = field(default=(), metadata=OMIT_DEFAULT)
+    outputs: tuple[StageVariable, ...] = field(default=(), metadata=OMIT_DEFAULT)
+
+    def without_unused_blocks(self) -> Interface:
+        return replace(self, constants=tuple(block for block in self.constants if block.used))

@@ -8,6 +8,7 @@ from slangkit.interface.features import features_for
 from slangkit.interface.images import descriptor_of, format_name
 from slangkit.interface.join import Variable, join
 from slangkit.interface.model import Interface
+from slangkit.interface.stage_variables import stage_variables
 from slangkit.interface.types import (
     Access,
     Array,
@@ -57,6 +58,8 @@ def read_spirv(module: Module, declared: Interface) -> Interface:
         features=features_for(module.capabilities),
         capabilities=tuple(sorted(module.capabilities)),
         extensions=tuple(sorted(module.extensions)),
+        inputs=stage_variables(module, summary.types, declared.stage, "Input"),
+        outputs=stage_variables(module, summary.types, declared.stage, "Output"),
     )
 
 

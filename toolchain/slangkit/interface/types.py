@@ -101,10 +101,17 @@ class Image:
     format: str | None = None
     kind: Literal["image"] = "image"
 
+    @property
+    def can_be_filtered(self) -> bool:
+        """Whether WebGPU lets a filtering sampler read it, given a format that allows that."""
+        return self.dtype == "f32" and not self.depth
+
 
 @dataclass(frozen=True)
 class Sampler:
     comparison: bool = False
+    #: Lowered WGSL only: false if it samples depth or integers, which WebGPU cannot filter.
+    filtering: bool | None = None
     kind: Literal["sampler"] = "sampler"
 
 

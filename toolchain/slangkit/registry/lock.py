@@ -15,7 +15,7 @@ from typing import Any
 import yaml
 
 from slangkit.core.findings import Finding, Location
-from slangkit.interface.model import Binding, ConstantBlock, Field, Interface
+from slangkit.interface.model import Binding, ConstantBlock, Field, Interface, StageVariable
 from slangkit.manifest import document
 from slangkit.manifest.document import Node
 from slangkit.registry.kernel import Kernel
@@ -67,6 +67,8 @@ def facts_of(kernel: Kernel, folder: str) -> Facts:
         "extensions": " ".join(interface.extensions),
         "limits": limits,
         **{f"descriptor {b.name}": b.describe_descriptor() for b in interface.bindings},
+        **{f"input {one.name}": _stage_variable(one) for one in interface.inputs},
+        **{f"output {one.name}": _stage_variable(one) for one in interface.outputs},
     }
     return facts | {key: str(value) for key, value in more.items() if value}
 
@@ -131,6 +133,12 @@ def _path(owner: Binding | ConstantBlock, field: Field) -> str:
 def _binding(binding: Binding) -> str:
     stride = f", stride {binding.stride}" if binding.stride else ""
     return f"{binding.describe()} at set {binding.set}, binding {binding.binding}{stride}"
+
+
+def _stage_variable(variable: StageVariable) -> str:
+    places = {"component": variable.component, "blend source": variable.blend_source}
+    more = "".join(f", {name} {number}" for name, number in places.items() if number)
+    return f"{variable.describe_type()} at location {variable.location}{more}"
 
 
 def _field(field: Field) -> str:

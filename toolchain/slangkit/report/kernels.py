@@ -141,6 +141,9 @@ def details(kernel: Kernel, interface: Interface, style: Style) -> Iterator[str]
         sections.append(((title, "type", "offset"), rows))
     constants = [(c.name, c.dtype, str(c.id), str(c.default)) for c in interface.specialization]
     sections.append((("specialization", "type", "id", "default"), constants))
+    for title, variables in (("input", interface.inputs), ("output", interface.outputs)):
+        rows = [(one.name, one.describe_type(), str(one.location)) for one in variables]
+        sections.append(((title, "type", "location"), rows))
     for header, cells in sections:
         if cells:
             yield ""

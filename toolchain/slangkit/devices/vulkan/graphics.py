@@ -18,6 +18,7 @@ from slangkit.devices.vulkan.images import COMPARISONS, LAYOUT, VulkanImage
 from slangkit.devices.vulkan.pipeline import StagedPipeline
 from slangkit.devices.vulkan.shaders import ShaderStage
 from slangkit.devices.vulkan.slots import VulkanAllocation
+from slangkit.interface.model import StageVariable
 from slangkit.interface.types import Image
 
 _UNUSED_ATTACHMENT = 2**32 - 1
@@ -47,11 +48,13 @@ class GraphicsPipeline(StagedPipeline):
             ShaderStage(name, program, own, context.abilities)
             for (name, program), own in zip(programs.items(), values, strict=True)
         ]
-        locations.require_match(stages[0].module, stages[1].module, state)
+        locations.require_match(state.vertex.interface, fragment.interface, state)
         #: Only the inputs that the code has. Each is bound at its position in this dict.
-        self._inputs = {at: state.inputs[at] for at in locations.located(stages[0].module, "Input")}
-        self._outputs = locations.located(stages[1].module, "Output")
-        shortfalls.refuse_any(self._shortfalls(locations.located(stages[0].module, "Output")))
+        self._inputs = {
+            at: state.inputs[at] for at in locations.located(stages[0].interface.inputs)
+        }
+        self._outputs = locations.located(stages[1].interface.outputs)
+        shortfalls.refuse_any(self._shortfalls(locations.located(stages[0].interface.outputs)))
         self._framebuffers: dict[tuple[VulkanImage, ...], Handle] = {}
         with ExitStack() as undo:
             self._pass = self._create_pass()
@@ -59,7 +62,7 @@ class GraphicsPipeline(StagedPipeline):
             super().__init__(context, stages, vk.VK_PIPELINE_BIND_POINT_GRAPHICS)
             undo.pop_all()
 
-    def _shortfalls(self, varyings: dict[int, locations.Located]) -> Iterator[str]:
+    def _shortfalls(self, varyings: dict[int, StageVariable]) -> Iterator[str]:
         adapter, state = self._context.adapter, self._state
         varying_components = 4 * (1 + max(varyings, default=-1))
         for what, wanted, limit in (

@@ -2,69 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import replace
 
 from slangkit.core.findings import usage_error
 from slangkit.devices.protocol import DrawState
-from slangkit.spirv.module import Module
-from slangkit.spirv.types import Type, read_types
+from slangkit.interface.model import Interface, StageVariable
 
 
-class Located(NamedTuple):
-    name: str
-    dtype: str
-    components: int
-
-    def describe(self) -> str:
-        return self.dtype + (f"x{self.components}" if self.components > 1 else "")
-
-
-def located(module: Module, storage: str) -> dict[int, Located]:
-    """The entry point's `Input` or `Output` variables, cut into locations."""
-    types = read_types(module)
-    found: dict[int, Located] = {}
-    for result in module.entry_points[0].interface:
-        pointer, marks = types[module.globals[result].type], module.decorations.get(result, {})
-        if pointer.storage == storage and pointer.element and "Location" in marks:
-            name = module.names.get(result, "")
-            for location, part in enumerate(_parts(pointer.element), marks["Location"][0]):
-                end = marks.get("Component", (0,))[0] + (part.count or 1)
-                if location not in found or found[location].components < end:
-                    found[location] = Located(name, part.dtype, end)
-    return found
+def located(variables: Iterable[StageVariable]) -> dict[int, StageVariable]:
+    """Variables that share a location count as one, which reaches to the last of them."""
+    return {
+        one.location: replace(one, component=0, components=one.component + one.components)
+        for one in variables
+    }
 
 
-def _parts(of: Type) -> Iterator[Type]:
-    if of.kind in ("Array", "Matrix") and of.element:
-        for _ in range(of.count):
-            yield from _parts(of.element)
-    elif of.kind == "Struct":
-        for member in of.members:
-            yield from _parts(member.type)
-    else:
-        yield of
-
-
-def require_match(vertex: Module, fragment: Module, state: DrawState) -> None:
+def require_match(vertex: Interface, fragment: Interface, state: DrawState) -> None:
     """Vulkan leaves a mismatch undefined. A dtype's first letter is its kind of number."""
-    for location, taken in located(vertex, "Input").items():
+    for location, taken in located(vertex.inputs).items():
         given = state.inputs.get(location)
         if given is None or given.dtype[0] != taken.dtype[0]:
             raise usage_error(
                 f"the vertex input '{taken.name}' at location {location} takes {taken.dtype}, "
                 f"and is given {given.dtype if given else 'no buffer'}"
             )
-    varyings = located(vertex, "Output")
-    for location, taken in located(fragment, "Input").items():
+    varyings = located(vertex.outputs)
+    for location, taken in located(fragment.inputs).items():
         passed = varyings.get(location)
         if passed is None or passed.dtype != taken.dtype or passed.components < taken.components:
             raise usage_error(
                 f"the fragment input '{taken.name}' at location {location} takes "
-                f"{taken.describe()}, and the vertex stage gives "
-                f"{passed.describe() if passed else 'nothing'} there"
+                f"{taken.describe_type()}, and the vertex stage gives "
+                f"{passed.describe_type() if passed else 'nothing'} there"
             )
-    outputs = located(fragment, "Output")
+    outputs = located(fragment.outputs)
     for location, format in enumerate(state.targets):
         output = outputs.get(location)
         if format and output and output.dtype[0] != format.dtype[0]:

@@ -17,12 +17,12 @@ _ACCESS = {"read": "read-only", "write": "write-only", "read-write": "read-write
 def layout_entries(interface: Interface) -> dict[tuple[int, int], LayoutEntry]:
     """By group and binding. What WebGPU has no layout for has an empty entry.
 
-    Float textures are `float`. Samplers are `filtering`, unless the shader has a texture of depth
-    or integers, which cannot be filtered. A host may choose otherwise, to suit what it binds.
+    Float textures are `float`. A sampler is `filtering` unless it reads depth or integers. In a
+    user's own WGSL that is not known, so there any texture of those kinds decides for all samplers.
     """
     used = [binding for binding in interface.bindings if binding.used]
     sampled = [b.image for b in used if b.image and b.descriptor == "sampled-image"]
-    filters = all(image.dtype == "f32" and not image.depth for image in sampled)
+    filters = all(image.can_be_filtered for image in sampled)
     entries = {
         (binding.set or 0, binding.binding + index): _entry(binding, filters)
         for binding in used
@@ -52,6 +52,8 @@ def _entry(binding: Binding, filters: bool) -> LayoutEntry:
     if binding.kind == "buffer" or (image and image.dimension == "buffer"):
         return _storage(binding.writable)
     if isinstance(binding.type, Sampler):
+        if binding.type.filtering is not None:
+            filters = binding.type.filtering
         plain = "filtering" if filters else "non-filtering"
         return {"sampler": {"type": "comparison" if binding.type.comparison else plain}}
     if image is None:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from slangkit.core.findings import SlangkitError
+from slangkit.interface.model import Interface, StageVariable
 from slangkit.interface.types import fields_of
 from slangkit.interface.wgsl.declarations import Declaration, parse
 from slangkit.interface.wgsl.layout import Evaluator
@@ -25,6 +27,8 @@ class StageValue(NamedTuple):
     components: int
     #: The arguments of its `@interpolate`.
     interpolation: tuple[str, ...]
+    name: str
+    blend_source: int
 
 
 class Signature(NamedTuple):
@@ -40,6 +44,24 @@ class Signature(NamedTuple):
             return {"vertex inputs": _span(inputs), "varyings": varyings}
         count = len(inputs) + sum(value.built_in in _COUNTED for value in self.inputs)
         return {"varyings": max(count, _span(inputs)), "targets": _span(outputs)}
+
+    def added_to(self, interface: Interface) -> Interface:
+        """Where the Interface already has a variable at a location, that one gives the name."""
+        inputs = _variables(self.inputs, interface.inputs)
+        return replace(
+            interface, inputs=inputs, outputs=_variables(self.outputs, interface.outputs)
+        )
+
+
+def _variables(
+    values: tuple[StageValue, ...], declared: tuple[StageVariable, ...]
+) -> tuple[StageVariable, ...]:
+    names = {(one.location, one.blend_source): one.name for one in declared}
+    places = {(v.location, v.blend_source): v for v in values if v.location is not None}
+    return tuple(
+        StageVariable(names.get(place, v.name), place[0], v.dtype, v.components, 0, v.blend_source)
+        for place, v in sorted(places.items())
+    )
 
 
 def located(values: tuple[StageValue, ...]) -> dict[int, StageValue]:
@@ -57,13 +79,16 @@ def read_signature(text: str, entry: str) -> Signature:
         function, evaluator = declarations[entry], Evaluator(declarations)
         results = [function.result] if function.result else []
         inputs = tuple(_values(function.members, declarations, evaluator))
-        return Signature(inputs, tuple(_values(results, declarations, evaluator)))
+        return Signature(inputs, tuple(_values(results, declarations, evaluator, is_named=False)))
     except (SlangkitError, LookupError, RecursionError):
         return Signature()
 
 
 def _values(
-    members: list[Declaration], declarations: dict[str, Declaration], evaluator: Evaluator
+    members: list[Declaration],
+    declarations: dict[str, Declaration],
+    evaluator: Evaluator,
+    is_named: bool = True,
 ) -> Iterator[StageValue]:
     for member in members:
         phrase = member.type or []
@@ -76,8 +101,10 @@ def _values(
         }
         field = fields_of(evaluator.layout(phrase).type)[0]
         location, built_in = evaluator.attribute(member, "location"), "".join(words["builtin"])
+        components, name = (*field.shape, 1)[0], member.name.text if is_named else "return"
+        blend_source = evaluator.attribute(member, "blend_src") or 0
         yield StageValue(
-            location, built_in, field.dtype, (*field.shape, 1)[0], words["interpolate"]
+            location, built_in, field.dtype, components, words["interpolate"], name, blend_source
         )
 
 

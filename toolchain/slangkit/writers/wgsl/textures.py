@@ -53,6 +53,8 @@ class Textures:
         #: The operations on each image, and those through each sampler, by root.
         self.uses: dict[int, list[Op]] = defaultdict(list)
         self._sampler_uses: dict[int, list[Op]] = defaultdict(list)
+        #: The images that each sampler is used with, by root.
+        self._sampled_with: dict[int, set[int]] = defaultdict(set)
         for op in operations(body):
             if op.name == "ImageTexelPointer":
                 self.uses[pointers[op.id].root].append(op)
@@ -61,6 +63,7 @@ class Textures:
                 self.uses[image.root].append(op)
                 if sampler and op.name.startswith(_THROUGH_SAMPLERS):
                     self._sampler_uses[sampler[0].root].append(op)
+                    self._sampled_with[sampler[0].root].add(image.root)
 
     def declare(self, bindings: tuple[Binding, ...]) -> dict[str, list[Binding]]:
         """What each binding in use becomes, by name. Split samplers have last pick of places."""
@@ -180,7 +183,9 @@ class Textures:
                     "in WebGPU one sampler cannot both compare and sample",
                     "declare the texture, a SamplerState and a SamplerComparisonState apart",
                 )
-        binding = replace(binding, type=Sampler(compares))
+        sampled = (self.variables[image].image for image in self._sampled_with[root])
+        filtering = None if compares else all(image.can_be_filtered for image in sampled)
+        binding = replace(binding, type=Sampler(compares, filtering))
         binding, names = self._variables(binding, "sampler_comparison" if compares else "sampler")
         self.samplers[root] = names
         return binding
