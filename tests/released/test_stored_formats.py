@@ -95,7 +95,7 @@ def test_cuda_structs_keep_their_names_and_layouts(tmp_path):
     slangkit("build", "scene.slang", "-t", "cuda", "-o", "new", "--emit=c", *QUICKLY, cwd=folder)
     old, new = ((folder / name).read_text() for name in ("cuda_kernels.h", "new/kernels.h"))
     first = "typedef struct slangkit_default_scene"
-    assert old[old.index(first) :] == new[new.index(first) :]
+    assert old[old.index(first) :].removesuffix("\n\n#endif\n") in new
 
 
 def test_bindings_can_be_made_from_the_old_registry_alone():
@@ -104,7 +104,7 @@ def test_bindings_can_be_made_from_the_old_registry_alone():
     records = load(out / "registry.json")["kernels"]
     made = emit.emit(["c"], {}, records, lambda name: (out / name).read_bytes())["kernels.h"]
     old, first = (out / "kernels.h").read_text(), "typedef struct slangkit_default_"
-    assert made[made.index(first) :] == old[old.index(first) :]
+    assert old[old.index(first) :].removesuffix("\n\n#endif\n") in made
 
 
 def test_the_old_record_says_which_outputs_are_ours(tmp_path):

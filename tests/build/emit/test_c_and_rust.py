@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import struct
 import subprocess
 from dataclasses import replace
@@ -258,6 +259,36 @@ def test_a_name_spelt_as_written_keeps_its_identifier():
     assert distinct(["a-b"], plain) == {"a-b": "a_b"}
     both = distinct(["a-b", "a_b", "a+b"], plain)
     assert both["a_b"] == "a_b" and len(set(both.values())) == 3
+
+
+ELEMENTS = """
+    struct Lamp { float power; float3 colour; };
+    struct Room { bool lit; Lamp lamps[2]; Lamp* spare; };
+    struct Dimmer { float level; };
+    RWStructuredBuffer<Room> rooms;
+    StructuredBuffer<float3> points;
+    ConstantBuffer<Dimmer> rooms_element;
+    [shader("compute")] [numthreads(1, 1, 1)]
+    void main() { rooms[0].spare->colour = points[0] * rooms_element.level; }
+    """
+
+
+def test_each_buffer_has_a_struct_for_its_element(tmp_path, need):
+    """The block `rooms_element` keeps the identifier that the buffer `rooms` would have."""
+    need("gcc", "rustc")
+    write(tmp_path, {"k.slang": ELEMENTS})
+    flags = ["-t", "spirv", "-t", "cuda", "--skip-validator=nvrtc", "--emit=c", "--emit=rust"]
+    assert slangkit("build", "-j1", *flags, cwd=tmp_path).returncode == 0
+    run("gcc", *C_FLAGS, "-c", "build/kernels.c", cwd=tmp_path)
+    run("rustc", "--crate-type=lib", "--emit=metadata", "build/kernels.rs", cwd=tmp_path)
+    header, module = ((tmp_path / f"build/kernels.{end}").read_text() for end in ("h", "rs"))
+    sizes = dict(re.findall(r"sizeof\(\w+_f32_(\w+?)(?:_[0-9a-f]{8})?\) == (\d+)", header))
+    assert (sizes["spirv_points_element"], sizes["cuda_points_element"]) == ("16", "12")
+    assert (sizes["spirv_rooms_element"], sizes["cuda_rooms_element"]) == ("96", "48")
+    assert sizes["spirv_rooms_element_lamps"] == "32"
+    assert sizes["spirv_rooms_spare_target"] == "16"
+    assert "_spirv_rooms_element, level) == 0" in header
+    assert "constants!(RoomsElement, 16, {\n            0 => level: f32," in module
 
 
 def scalars(of: Struct, start=0):

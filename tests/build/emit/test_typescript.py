@@ -1,11 +1,5 @@
 """The TypeScript bindings: checked by `tsc --strict`, and run under Dawn."""
 
-import json
-import os
-import pathlib
-import shutil
-import subprocess
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -13,7 +7,7 @@ import pytest
 from lowering.harness import kernel, program
 from slangkit.build.emit import typescript
 from slangkit.build.emit.model import HostArtifact, HostKernel
-from slangkit.compiler import tint
+from typescript_host import TypeScriptHost
 
 HOSTILE = '"`${process.exit(3)}` */ </script> \\ \n \u2028 é'
 SOURCES = {
@@ -38,6 +32,14 @@ SOURCES = {
         """,
         "y[i] = x[i] + m[i / 2][i % 2] + uint(big >> 40);",
         threads=4,
+    ),
+    "rooms": kernel(
+        """
+        struct Lamp { float power; int2 cell; };
+        struct Room { bool on; float2x3 turn; Lamp lamps[2]; half dim; int16_t low; int64_t big; };
+        RWStructuredBuffer<Room> rooms;
+        """,
+        "rooms[i].lamps[1].power = 1;",
     ),
     "bits": kernel("RWStructuredBuffer<uint> y; uniform uint16_t2 n;", "y[0] = n.x;", threads=1),
 }
@@ -90,17 +92,6 @@ export async function main(device: GPUDevice) {
   return { ...results, errors, attributes, workgroupSize };
 }
 """
-DRIVER = """
-import { pathToFileURL } from "node:url";
-import { main } from "./host.js";
-const { create } = await import(pathToFileURL(process.argv[2]));
-globalThis.gpu = create([]);
-const device = await (await gpu.requestAdapter()).requestDevice();
-device.pushErrorScope("validation");
-const results = await main(device);
-console.log(JSON.stringify({ ...results, invalid: (await device.popErrorScope())?.message ?? "" }));
-process.exit(0);
-"""
 
 
 def host_kernel(name, source):
@@ -113,54 +104,16 @@ def host_kernel(name, source):
 @pytest.fixture(scope="module")
 def compiled(need, tmp_path_factory):
     """A folder with the bindings and a host program, as JavaScript."""
-    need("tint")
-    node, entry, _ = tint.locate()
-    modules = pathlib.Path(entry).parent.parent
-    tsc = shutil.which("tsc", path=f"{modules / '.bin'}{os.pathsep}{os.environ['PATH']}")
-    if not tsc:
-        need("tsc")
     kernels = [host_kernel(name, source) for name, source in SOURCES.items()]
     kernels.append(host_kernel(HOSTILE, SOURCES["bits"]))
-    folder = tmp_path_factory.mktemp("typescript")
-    files = typescript.emit(kernels)
-    files["kernels.ts"] += "export { shortFloat };\n"
-    options = {
-        **dict.fromkeys(("strict", "noUncheckedIndexedAccess", "noUnusedLocals"), True),
-        "target": "es2022",
-        "module": "nodenext",
-        "skipLibCheck": True,
-        "typeRoots": [str(modules)],
-        "types": ["@webgpu/types"],
-    }
-    files |= {"host.ts": HOST, "driver.js": DRIVER, "package.json": '{"type": "module"}'}
-    files["tsconfig.json"] = json.dumps({"compilerOptions": options})
-    for name, text in files.items():
-        (folder / name).write_text(text, encoding="utf-8")
-    checked = subprocess.run([tsc], cwd=folder, capture_output=True, text=True, check=False)
-    assert checked.returncode == 0, checked.stdout
-    return folder, node, entry
-
-
-def run_node(folder, *command, env=None):
-    ran = subprocess.run(command, cwd=folder, env=env, capture_output=True, timeout=120)
-    assert ran.returncode == 0, ran.stderr
-    return json.loads(ran.stdout.splitlines()[-1])
-
-
-def vulkan_environment(folder):
-    """Lets Dawn find a conda environment's Vulkan, and none of its other libraries."""
-    environment, prefix = dict(os.environ), pathlib.Path(os.environ.get("CONDA_PREFIX", folder))
-    if (loader := prefix / "lib/libvulkan.so.1").exists():
-        (folder / loader.name).symlink_to(loader)
-        drivers = os.pathsep.join(map(str, prefix.glob("share/vulkan/icd.d/*.json")))
-        environment |= {"LD_LIBRARY_PATH": str(folder), "VK_ADD_DRIVER_FILES": drivers}
-    return environment
+    files = typescript.emit(kernels) | {"host.ts": HOST}
+    files["kernels.ts"] += "export { fromShortFloat, shortFloat };\n"
+    return TypeScriptHost(tmp_path_factory.mktemp("typescript"), files, need)
 
 
 def test_lowered_kernels_run_under_dawn(compiled, need):
     need("vulkan")
-    folder, node, entry = compiled
-    assert run_node(folder, node, "driver.js", entry, env=vulkan_environment(folder)) == {
+    assert compiled.run_on_dawn() == {
         "separate": [142, 154, 166, 7],
         "chained": [-334, -368, -402],
         "inPlace": [16, 27, 38, 49],
@@ -177,14 +130,54 @@ def test_lowered_kernels_run_under_dawn(compiled, need):
 
 
 def test_16_bit_floats_round_as_numpy_does(compiled):
-    folder, node, _ = compiled
     script = (
         'import { shortFloat } from "./kernels.js";'
         f"console.log(JSON.stringify([10, 7].map((n) => {FLOATS}.map((x) => shortFloat(x, n)))));"
     )
     with np.errstate(over="ignore"):
         want = [np.array(FLOATS).astype(t).view("u2").tolist() for t in ("f2", ml_dtypes.bfloat16)]
-    assert run_node(folder, node, "--input-type=module", "-e", script) == want
+    assert compiled.evaluate(script) == want
+
+
+def test_every_16_bit_float_is_read_as_numpy_reads_it(compiled):
+    script = (
+        'import { fromShortFloat } from "./kernels.js";'
+        "const all = (n) => Array.from({ length: 65536 }, (_, x) => `${fromShortFloat(x, n)}`);"
+        "console.log(JSON.stringify([10, 7].map(all)));"
+    )
+    for got, dtype in zip(compiled.evaluate(script), ("f2", ml_dtypes.bfloat16), strict=True):
+        want = np.arange(65536, dtype="u2").view(dtype).astype("f4")
+        np.testing.assert_array_equal(np.array(got, float).astype("f4"), want)
+
+
+def test_elements_of_every_type_lie_where_the_type_tree_says(compiled):
+    script = (
+        'import { pack, unpack } from "./kernels.js";'
+        "const lamp = (n) => ({ power: n, cell: [-n, 2] });"
+        "const one = { on: true, turn: [[1, 2, 3], [4, 5, 6]], lamps: [lamp(7), lamp(8)],"
+        " dim: 0.5, low: -3, big: -(2n ** 40n) };"
+        "const bytes = pack('rooms', 'rooms', [one, one]);"
+        "const text = (x) => JSON.stringify(x, (_, v) => typeof v == 'bigint' ? `${v}n` : v);"
+        "const same = text(unpack('rooms', 'rooms', bytes)) === text([one, one]);"
+        "console.log(JSON.stringify([same, [...new Uint8Array(bytes)]]));"
+    )
+    same, data = compiled.evaluate(script)
+    rooms = program(SOURCES["rooms"]).interface.bindings[0]
+    types = {"u32": "u4", "f32": "f4", "i32": "i4", "f16": "f2", "i16": "i2", "i64": "i8"}
+    second = {
+        f.name: np.ndarray(f.shape, types[f.dtype], bytes(data), rooms.stride + f.offset, f.strides)
+        for f in rooms.element
+    }
+    assert same and len(data) == 2 * rooms.stride
+    assert {name: values.tolist() for name, values in second.items()} == {
+        "on": 1,
+        "turn": [[1, 2, 3], [4, 5, 6]],
+        "lamps.power": [7, 8],
+        "lamps.cell": [[-7, 2], [-8, 2]],
+        "dim": 0.5,
+        "low": -3,
+        "big": -(2**40),
+    }
 
 
 def test_a_kernel_without_wgsl_is_left_out():

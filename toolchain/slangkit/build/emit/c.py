@@ -1,4 +1,4 @@
-"""C host bindings: a header of types and constant structs, and a source file of data.
+"""C host bindings: a header of types and structs, and a source file of data.
 
 The header holds no code, so an edit to a kernel's body recompiles only the source file. A user's
 text appears only in string literals of ASCII, and in identifiers made safe.
@@ -13,7 +13,7 @@ from typing import Any
 from slangkit.build.emit import tables
 from slangkit.build.emit.identifiers import distinct, plain
 from slangkit.build.emit.model import HostKernel
-from slangkit.build.emit.structs import Struct, structs_of
+from slangkit.build.emit.structs import Struct, element_structs_of, structs_of
 from slangkit.build.emit.tables import Code, Number, Record, Reference
 from slangkit.core import dtypes
 
@@ -63,17 +63,21 @@ def _member_name(name: str) -> str:
 
 
 def _declarations(kernels: Sequence[HostKernel]) -> Iterator[str]:
-    owned = {
-        f"{kernel.id} {target} ": structs_of(artifact.interface)
+    """Blocks are named first, so that a buffer never takes a block's identifier."""
+    interfaces = {
+        f"{kernel.id} {target} ": artifact.interface
         for kernel in kernels
         for target, artifact in kernel.artifacts.items()
     }
-    paths = (owner + struct.name for owner, structs in owned.items() for struct in structs)
-    types = distinct(paths, lambda path: plain(f"slangkit_{path}"))
-    for owner, structs in owned.items():
-        names = {struct.name: types[owner + struct.name] for struct in structs}
-        for struct in structs:
-            yield from _struct(struct, names)
+    types: dict[str, str] = {}
+    for make in (structs_of, element_structs_of):
+        owned = {owner: make(interface) for owner, interface in interfaces.items()}
+        paths = (owner + struct.name for owner, structs in owned.items() for struct in structs)
+        types = distinct(paths, lambda path: plain(f"slangkit_{path}"), types.values())
+        for owner, structs in owned.items():
+            names = {struct.name: types[owner + struct.name] for struct in structs}
+            for struct in structs:
+                yield from _struct(struct, names)
     yield ""
 
 

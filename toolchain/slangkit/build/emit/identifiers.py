@@ -15,17 +15,20 @@ def plain(text: str) -> str:
     return word if word[:1].isalpha() or word[:1] == "_" else f"x{word}"
 
 
-def distinct(names: Iterable[str], spell: Callable[[str], str]) -> dict[str, str]:
-    """An identifier for each name, no two the same.
+def distinct(
+    names: Iterable[str], spell: Callable[[str], str], given_out: Iterable[str] = ()
+) -> dict[str, str]:
+    """An identifier for each name, no two the same, and none of those already `given_out`.
 
     Names that would share one each get a checksum of their own, unless they are spelt as
     written. So a newcomer never takes over an identifier that a host already uses.
     """
     spelt = {name: spell(name) for name in names}
     bearers = Counter(spelt.values())
-    taken = set(bearers)
+    reserved = set(given_out)
+    taken = set(bearers) | reserved
     for name, word in spelt.items():
-        if bearers[word] > 1 and word != name:
+        if word in reserved or (bearers[word] > 1 and word != name):
             word += f"_{zlib.crc32(name.encode(errors='replace')):08x}"
             while word in taken:
                 word += "x"

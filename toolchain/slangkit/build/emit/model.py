@@ -8,6 +8,7 @@ from typing import Any
 
 from slangkit.interface.model import Interface
 from slangkit.interface.released import stored_interface
+from slangkit.interface.types import Array, Image, Sampler
 from slangkit.manifest.model import IDENTITY
 
 
@@ -54,3 +55,12 @@ class HostKernel:
         }
         texts = {key: record[key] for key in ("id", *IDENTITY, "attributes", "parameters")}
         return cls(**texts, artifacts=artifacts, best=best)
+
+
+def buffer_elements(interface: Interface) -> dict[str, Array]:
+    """By name, each structured buffer or array of constant buffers, as an array of its element."""
+    return {
+        binding.name: Array(binding.type, 0, binding.stride)
+        for binding in interface.bindings
+        if binding.stride and binding.type and not isinstance(binding.type, (Image, Sampler))
+    }

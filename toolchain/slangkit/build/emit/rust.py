@@ -12,7 +12,7 @@ from typing import Any
 from slangkit.build.emit import tables
 from slangkit.build.emit.identifiers import distinct, plain
 from slangkit.build.emit.model import HostKernel
-from slangkit.build.emit.structs import Struct, structs_of
+from slangkit.build.emit.structs import Struct, element_structs_of, structs_of
 from slangkit.build.emit.tables import Code, Number, Record, Reference
 
 FILE = "kernels.rs"
@@ -55,7 +55,11 @@ def _module(kernel: HostKernel, name: str) -> Iterator[str]:
     yield f"    pub const ID: &str = {_string(kernel.id)};"
     for target, artifact in kernel.artifacts.items():
         structs, size = structs_of(artifact.interface), artifact.interface.workgroup_size
+        elements = element_structs_of(artifact.interface)
+        # Blocks are named first, so that a buffer never takes a block's identifier.
         types = distinct((struct.name for struct in structs), _type_name)
+        types |= distinct((struct.name for struct in elements), _type_name, types.values())
+        structs += elements
         yield f"    pub mod {target} {{"
         yield f"        pub const WORKGROUP_SIZE: [u32; 3] = {_value(size, '')};"
         yield from (2 * _INDENT + line for struct in structs for line in _struct(struct, types))
@@ -92,12 +96,13 @@ def _code(code: Code, indent: str) -> str:
 def _value(value: Any, indent: str) -> str:
     inner = indent + _INDENT
     match value:
-        case Record(type, fields):
+        case Record(words, fields):
+            type = _type_name(words)
             if not any(isinstance(field, list) for field in fields.values()):
                 row = ", ".join(f"{name}: {_value(field, inner)}" for name, field in fields.items())
-                return f"{type.title()} {{ {row} }}"
+                return f"{type} {{ {row} }}"
             rows = "".join(f"{inner}{name}: {_value(v, inner)},\n" for name, v in fields.items())
-            return f"{type.title()} {{\n{rows}{indent}}}"
+            return f"{type} {{\n{rows}{indent}}}"
         case Reference(held) | Number(held):
             return "None" if held is None else f"Some({_value(held, indent)})"
         case Code():

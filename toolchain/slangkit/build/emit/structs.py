@@ -1,4 +1,4 @@
-"""Constant blocks as structs of plain members, for languages that lay memory out as C does.
+"""Blocks and buffers' elements as structs, for languages that lay memory out as C does.
 
 All padding is explicit, so no compiler's alignment rules take part. Axes come in memory order,
 each as long as its stride makes room for: a column-major `float3x3` is `[3][4]`, column first.
@@ -12,12 +12,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from slangkit.build.emit.identifiers import distinct
+from slangkit.build.emit.model import buffer_elements
 from slangkit.core import dtypes
 from slangkit.interface.model import ConstantBlock, Interface
 from slangkit.interface.types import (
     Array,
     Axis,
     DataType,
+    Pointer,
     Record,
     Scalar,
     axes_of,
@@ -45,7 +47,7 @@ class Member:
 
 @dataclass(frozen=True)
 class Struct:
-    #: The block's name; for an element, its array's path from there.
+    #: The block's name, `BUFFER element` or `POINTER target`; then the path to any array in it.
     name: str
     size: int
     members: tuple[Member, ...]
@@ -62,6 +64,33 @@ class Struct:
 def structs_of(interface: Interface) -> list[Struct]:
     """One for each block, after those of its arrays' elements."""
     return [struct for block in interface.constants for struct in _innermost_first(_block(block))]
+
+
+def element_structs_of(interface: Interface) -> list[Struct]:
+    """One for the element of each buffer, be it bound or reached through a pointer."""
+    bound = buffer_elements(interface)
+    buffers = {f"{name} element": held for name, held in bound.items()}
+    holders = [(block.name, block.type) for block in interface.constants]
+    holders += [(name, held.element) for name, held in bound.items()]
+    for name, held in holders:
+        buffers.update(_pointed_at(name, held))
+    wholes = (
+        _struct(name, _Part("", 0, held.element), held.stride)
+        for name, held in buffers.items()
+        if held.stride % _alignment(held.element) == 0  # C pads any other struct further.
+    )
+    return [struct for whole in wholes for struct in _innermost_first(whole)]
+
+
+def _pointed_at(path: str, of: DataType) -> Iterator[tuple[str, Array]]:
+    match of:
+        case Pointer(target, stride) if target and stride and extent(target):
+            yield f"{path} target", Array(target, 0, stride)
+        case Array(element):
+            yield from _pointed_at(path, element)
+        case Record(members):
+            for member in members:
+                yield from _pointed_at(dotted(path, member.name), member.type)
 
 
 def _innermost_first(struct: Struct) -> Iterator[Struct]:

@@ -15,10 +15,23 @@ from typing import Any
 
 from slangkit.build.emit.model import Best, HostArtifact, HostKernel
 from slangkit.core import dtypes
-from slangkit.interface.model import Binding, Specialization
+from slangkit.interface.model import Binding, Specialization, StageVariable
 from slangkit.interface.types import Sampler
 
 _FLOAT_FORMATS = {"f16": "<e", "f32": "<f", "f64": "<d"}
+#: The values of `VkDescriptorType`.
+_DESCRIPTOR_TYPES = {
+    "sampler": 0,
+    "combined-image-sampler": 1,
+    "sampled-image": 2,
+    "storage-image": 3,
+    "uniform-texel-buffer": 4,
+    "storage-texel-buffer": 5,
+    "uniform-buffer": 6,
+    "storage-buffer": 7,
+    "input-attachment": 10,
+    "acceleration-structure": 1000150000,
+}
 
 
 @dataclass(frozen=True)
@@ -98,7 +111,10 @@ def _artifact(target: str, artifact: HostArtifact) -> Record:
         code=Code(artifact.code, target == "spirv"),
         features=list(interface.features),
         bindings=[_binding(binding) for binding in interface.bindings],
-        blocks=[_record("block", block, "name kind size", place) for block in interface.constants],
+        blocks=[
+            _record("block", block, "name kind size", place, used=block.used)
+            for block in interface.constants
+        ],
         specializations=[
             _record("specialization", one, "name dtype", "id offset", default_bits=_bits(one))
             for one in interface.specialization
@@ -112,7 +128,14 @@ def _artifact(target: str, artifact: HostArtifact) -> Record:
         dynamic_shared_bytes=Number(interface.dynamic_shared_bytes),
         cluster_size=Number(interface.cluster_size),
         max_registers=Number(interface.max_registers),
+        inputs=[_stage_variable(one) for one in interface.inputs],
+        outputs=[_stage_variable(one) for one in interface.outputs],
     )
+
+
+def _stage_variable(variable: StageVariable) -> Record:
+    facts = "name dtype location components component blend_source"
+    return _record("stage_variable", variable, facts)
 
 
 def _binding(binding: Binding) -> Record:
@@ -130,6 +153,7 @@ def _binding(binding: Binding) -> Record:
         implicit=binding.implicit or "",
         image=Reference(image),
         comparison=binding.type == Sampler(comparison=True),
+        descriptor_type=Number(_DESCRIPTOR_TYPES.get(binding.descriptor or "")),
     )
 
 

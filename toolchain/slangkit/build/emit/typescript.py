@@ -6,32 +6,31 @@ A user's text only ever appears inside a string literal of ASCII, never in a nam
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
-from slangkit.build.emit.model import HostKernel
-from slangkit.interface.model import Binding, ConstantBlock, Field, Interface
-from slangkit.interface.types import Sampler
+from slangkit.build.emit.model import HostKernel, buffer_elements
+from slangkit.interface.model import Binding, ConstantBlock, Field, Interface, StageVariable
+from slangkit.interface.types import DataType, Record, Sampler, Scalar, axes_of
+from slangkit.interface.wgsl.features import WEBGPU_NAMES
+from slangkit.interface.wgsl.groups import layout_entries
 
 FILE = "kernels.ts"
-_RUNTIME = os.path.join(os.path.dirname(__file__), "typescript_runtime.ts")
-_FEATURES = {"f16": "shader-f16", "f64": "shader-f64", "i64": "shader-int64"}
+_RUNTIME = ("typescript_runtime.ts", "typescript_layouts.ts", "typescript_elements.ts")
 _NAMED_SIZE = re.compile(r"@\s*workgroup_size\s*\([^)]*\b[^\W\d]")
-_RESOURCES = {"buffer": "Storage", "heap": "readonly Storage[]"}
+#: A longer array is no tuple in its type, and only `pack` checks its length.
+_LONGEST_TUPLE = 4
 
 
 def emit(kernels: Sequence[HostKernel]) -> dict[str, str]:
     """Kernels that have no WGSL are left out."""
     built = [kernel for kernel in kernels if "wgsl" in kernel.artifacts]
-    with open(_RUNTIME, encoding="utf-8") as file:
-        lines = [
-            file.read(),
-            "/** What each kernel takes. Arrays and matrices are flat, row by row. */",
-        ]
+    lines = [Path(__file__).with_name(name).read_text(encoding="utf-8") for name in _RUNTIME]
+    lines += ["/** What each kernel takes. Among `constants`, arrays and matrices are flat. */"]
     lines += ["export interface Signatures {", *map(_signature, built), "}", ""]
     lines += ["export const kernels: readonly KernelInfo[] = [", *map(_info, built), "];", ""]
     return {FILE: "\n".join(lines)}
@@ -66,17 +65,34 @@ def _blocks(interface: Interface) -> list[tuple[ConstantBlock, list[Field]]]:
 def _signature(kernel: HostKernel) -> str:
     interface = kernel.artifacts["wgsl"].interface
     used = (binding for binding in interface.bindings if binding.used)
-    fields = (field for _, named in _blocks(interface) for field in named)
+    fields = ((block, field) for block, named in _blocks(interface) for field in named)
+    elements = buffer_elements(interface)
+    # The first release's types had no split samplers, so only `dispatch` misses one.
     parts = {
-        "buffers": [(b.name, False, _RESOURCES.get(b.kind, "GPUBindingResource")) for b in used],
-        "constants": [(f.name, f.name.rpartition(".")[2][:1] == "_", _type(f)) for f in fields],
+        "buffers": [(b.name, b.implicit == "sampler", _resource_type(b)) for b in used],
+        "constants": [(f.name, _is_padding(f.name) or not b.used, _type(f)) for b, f in fields],
         "specialize": [
             (constant.name, True, "boolean" if constant.boolean else "number")
             for constant in interface.specialization
         ],
+        "elements": [(name, False, _value_type(held.element)) for name, held in elements.items()],
     }
-    rows = (f"    {name}: {_members(members)};\n" for name, members in parts.items())
+    types = {name: _members(members) for name, members in parts.items()}
+    if not elements:
+        types["elements"] = "Record<never, never>"  # It has no key that `pack` could be given.
+    rows = (f"    {name}: {of};\n" for name, of in types.items())
     return f"  {json.dumps(kernel.id)}: {{\n{''.join(rows)}  }};"
+
+
+def _is_padding(name: str) -> bool:
+    return name.rpartition(".")[2].startswith("_")
+
+
+def _resource_type(binding: Binding) -> str:
+    is_buffer = binding.kind in ("buffer", "heap") or binding.arena_row is not None
+    is_texel_buffer = binding.image and binding.image.dimension == "buffer"
+    one = "Storage" if is_buffer or is_texel_buffer else "GPUBindingResource"
+    return one if binding.count is None else f"readonly {one}[]"
 
 
 def _members(members: Iterable[tuple[str, bool, str]]) -> str:
@@ -86,8 +102,38 @@ def _members(members: Iterable[tuple[str, bool, str]]) -> str:
 
 
 def _type(field: Field) -> str:
-    scalar = "boolean" if field.boolean else "bigint" if field.dtype in ("u64", "i64") else "number"
+    scalar = _value_type(Scalar(field.dtype, field.boolean))
     return f"ArrayLike<{scalar}>" if field.shape else scalar
+
+
+def _value_type(of: DataType) -> str:
+    """A record is an object, and a vector, a matrix's rows or an array is a list."""
+    axes, item = axes_of(of)
+    if isinstance(item, Record):
+        text = _members((m.name, _is_padding(m.name), _value_type(m.type)) for m in item.members)
+    elif item.boolean:
+        text = "boolean"
+    else:
+        text = "bigint" if item.dtype in ("u64", "i64") else "number"
+    for count, _ in reversed(axes):
+        is_tuple = isinstance(item, Scalar) and len(axes) <= 2 and count <= _LONGEST_TUPLE
+        text = f"[{', '.join([text] * count)}]" if is_tuple else f"{text}[]"
+    return text
+
+
+def _data_type(of: DataType) -> dict[str, Any]:
+    """As the runtime's `DataType`."""
+    axes, item = axes_of(of)
+    data: dict[str, Any] = {"kind": item.kind}
+    if isinstance(item, Record):
+        data["members"] = [
+            {"name": m.name, "offset": m.offset, "type": _data_type(m.type)} for m in item.members
+        ]
+    else:
+        data |= {"dtype": item.dtype, "boolean": item.boolean}
+    for count, stride in reversed(axes):
+        data = {"kind": "list", "element": data, "count": count, "stride": stride}
+    return data
 
 
 def _info(kernel: HostKernel) -> str:
@@ -102,14 +148,21 @@ def _info(kernel: HostKernel) -> str:
         "workgroupSize": interface.workgroup_size,
         "subgroupSize": interface.subgroup_size,
         "resizable": bool(interface.specialization and _NAMED_SIZE.search(code)),
-        "requiredFeatures": [_FEATURES.get(feature, feature) for feature in interface.features],
+        "requiredFeatures": [WEBGPU_NAMES.get(name, name) for name in interface.features],
         "requiredLimits": interface.limits,
         "sha256": artifact.sha256,
         "layout": _layout(interface),
+        "inputs": [_stage_variable(one) for one in interface.inputs],
+        "outputs": [_stage_variable(one) for one in interface.outputs],
         "code": code,
     }
     rows = (f"    {key}: {_literal(value)},\n" for key, value in info.items())
     return f"  {{\n{''.join(rows)}  }},"
+
+
+def _stage_variable(variable: StageVariable) -> dict[str, Any]:
+    facts = {key: getattr(variable, key) for key in ("name", "location", "dtype", "components")}
+    return facts | {"blendSource": variable.blend_source}
 
 
 def _place(of: Binding | ConstantBlock) -> dict[str, int]:
@@ -123,6 +176,8 @@ def _resource(binding: Binding) -> dict[str, Any]:
         resource["image"] = {key: value for key, value in asdict(image).items() if key != "kind"}
     if isinstance(binding.type, Sampler):
         resource["comparison"] = binding.type.comparison
+    if binding.count:
+        resource["count"] = binding.count
     return resource
 
 
@@ -130,6 +185,7 @@ def _layout(interface: Interface) -> dict[str, Any]:
     used = [binding for binding in interface.bindings if binding.used]
     # Several declarations may view one binding.
     plain = {(b.set, b.binding): b for b in used if b.arena_row is None}
+    entries = layout_entries(interface.without_unused_blocks())
     leaves = ("name", "dtype", "offset", "shape", "strides")
     return {
         "resources": [_resource(binding) for binding in plain.values()],
@@ -140,6 +196,7 @@ def _layout(interface: Interface) -> dict[str, Any]:
                 "fields": [{key: getattr(f, key) for key in leaves} for f in fields],
             }
             for block, fields in _blocks(interface)
+            if block.used
         ],
         "arena": interface.arena
         and {
@@ -157,4 +214,12 @@ def _layout(interface: Interface) -> dict[str, Any]:
             {"name": s.name, "key": s.name if s.id is None else str(s.id)}
             for s in interface.specialization
         ],
+        "entries": [
+            {"group": group, "binding": binding, "kind": kind}
+            for (group, binding), kind in sorted(entries.items())
+        ],
+        "elements": {
+            name: {"stride": held.stride, "type": _data_type(held.element)}
+            for name, held in buffer_elements(interface).items()
+        },
     }

@@ -37,7 +37,21 @@ export interface KernelInfo {
   readonly requiredLimits: Readonly<Record<string, number>>;
   readonly sha256: string;
   readonly layout: Layout;
+  /** A vertex shader's attributes, or a fragment shader's varyings. */
+  readonly inputs: readonly StageVariable[];
+  /** A vertex shader's varyings, or a fragment shader's targets. */
+  readonly outputs: readonly StageVariable[];
   readonly code: string;
+}
+
+/** The scalar or vector at one location. */
+export interface StageVariable {
+  readonly name: string;
+  readonly location: number;
+  readonly dtype: string;
+  readonly components: number;
+  /** 1 for the second colour of dual-source blending. */
+  readonly blendSource: number;
 }
 
 interface Place {
@@ -53,6 +67,8 @@ interface Resource extends Place {
   readonly image?: ImageType;
   /** For a sampler: whether it compares. */
   readonly comparison?: boolean;
+  /** An array's length. Its elements take that many bindings in a row. */
+  readonly count?: number;
 }
 interface ImageType {
   readonly dimension: string;
@@ -93,6 +109,8 @@ interface Layout {
   readonly blocks: readonly Block[];
   readonly arena: Arena | null;
   readonly overrides: readonly { name: string; key: string }[];
+  readonly entries: readonly (Place & { kind: Partial<GPUBindGroupLayoutEntry> })[];
+  readonly elements: Readonly<Record<string, ElementLayout>>;
 }
 
 type Part<Key extends string, T> = {} extends T ? { [K in Key]?: T } : { [K in Key]: T };
@@ -109,16 +127,19 @@ export interface Kernel<Id extends KernelId> {
 
 // GPUBufferUsage is not a global outside browsers.
 const [MAP_READ, COPY_SRC, COPY_DST, UNIFORM, STORAGE] = [0x1, 0x4, 0x8, 0x40, 0x80];
+const [SAMPLED_TEXTURE, STORAGE_TEXTURE] = [0x4, 0x8];
 const ROW_BYTES = 16;
 
 export function find(id: string): KernelInfo | undefined {
   return kernels.find((kernel) => kernel.id === id);
 }
 
+/** `layout` may be made from `layoutEntries`. */
 export async function load<Id extends KernelId>(
   device: GPUDevice,
   id: Id,
   specialize?: Signatures[Id]["specialize"],
+  layout: GPUPipelineLayout | "auto" = "auto",
 ): Promise<Kernel<Id>> {
   const info = find(id);
   if (info?.stage !== "compute") throw new Error(`${id} is not a compute kernel in this build`);
@@ -133,7 +154,7 @@ export async function load<Id extends KernelId>(
   }
   const module = device.createShaderModule({ label: id, code: info.code });
   const compute = { module, entryPoint: info.entry, constants };
-  const pipeline = await device.createComputePipelineAsync({ label: id, layout: "auto", compute });
+  const pipeline = await device.createComputePipelineAsync({ label: id, layout, compute });
   const sizeIsKnown = !info.resizable || Object.keys(constants).length === 0;
   const scratch: GPUBuffer[] = [];
   return {
@@ -218,7 +239,7 @@ class Binder {
     for (const block of blocks) {
       this.uniform(block, block.size, (data) => block.fields.forEach((f) => this.pack(data, f)));
     }
-    const plain = resources.filter((resource) => resource.kind === "buffer");
+    const plain = resources.filter(isBuffer);
     const views = plain.map((resource) => viewOf(this.buffer(resource.name) as Storage));
     const written = views.filter((_, i) => plain[i]!.writable);
     written.forEach((view, i) => this.refuseAliases(view, written.slice(i + 1)));
@@ -228,9 +249,7 @@ class Binder {
       const clashes = !resource.writable && written.some((other) => other.buffer === view.buffer);
       this.bind(resource, clashes ? this.snapshot(view) : view);
     });
-    for (const resource of resources.filter((each) => each.kind !== "buffer")) {
-      this.bind(resource, this.buffer(resource.name) as GPUBindingResource);
-    }
+    resources.filter((each) => !isBuffer(each)).forEach((each) => this.handles(each));
     if (arena) this.arena(arena, views, written);
 
     const copy = ([from, to]: [View, View]) =>
@@ -253,6 +272,21 @@ class Binder {
 
   private buffer(name: string): unknown {
     return own(this.given.buffers, name) ?? this.fail(`the buffer ${name} is missing`);
+  }
+
+  /** Binds a texture, a sampler, or an array of either. */
+  private handles({ name, kind, group, binding, count, image }: Resource) {
+    const given = own(this.given.buffers, name) ?? this.fail(`the ${kind} ${name} is missing`);
+    const items = (count ? given : [given]) as readonly GPUBindingResource[];
+    if (count && items.length !== count) this.fail(`${name} takes a list of ${count} ${kind}s`);
+    items.forEach((item, index) => {
+      if (image && isTexture(item)) {
+        const wanted = textureMismatch(item, image);
+        if (wanted) this.fail(`${name} needs ${wanted}`);
+        item = textureView(item, image);
+      }
+      this.bind({ group, binding: binding + index }, item);
+    });
   }
 
   private bind({ group, binding }: Place, resource: GPUBindingResource) {
@@ -369,6 +403,11 @@ class Binder {
 
 function own(record: Readonly<Record<string, unknown>> | undefined, key: string): unknown {
   return record && Object.hasOwn(record, key) ? record[key] : undefined;
+}
+
+/** A texel buffer is a storage buffer in WebGPU. */
+function isBuffer(resource: Resource): boolean {
+  return resource.kind === "buffer" || resource.image?.dimension === "buffer";
 }
 
 function isPadding(name: string): boolean {
