@@ -14,7 +14,7 @@ ROOT = Path(slangkit.__file__).parent
 LAYERS = [
     *("__main__", "pytest_plugin", "cli", "__init__", "api", "report", "tuning", "verify"),
     *("devices", "simulator", "build", "registry", "compiler", "writers", "interface"),
-    *("manifest", "spirv", "core", "template"),
+    *("manifest", "spirv", "core", "template", "template_graphics"),
 ]
 
 

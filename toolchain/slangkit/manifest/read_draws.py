@@ -51,6 +51,8 @@ def _drawn_into(node: Node, images: Collection[str]) -> tuple[tuple[str | None, 
         None if item.value is None else _named(item, images, "image")
         for item in keys.get("targets", ABSENT).items()
     )
+    while targets and targets[-1] is None:
+        targets = targets[:-1]
     depth = _named(keys["depth"], images, "image") if "depth" in keys else None
     named = list(filter(None, (*targets, depth)))
     if not named:
