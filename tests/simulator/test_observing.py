@@ -1,5 +1,6 @@
 """Coverage, `printf` and assertions, straight from the simulator."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -61,6 +62,20 @@ def test_coverage_counts_the_threads_at_each_line_and_way(flags):
         17: [1, 0, 6],
         23: [5, 2, 5, 2],
     }
+
+
+def test_unrolled_and_inlined_copies_of_a_branch_count_as_one():
+    declarations = """RWStructuredBuffer<uint> y;
+uint f(uint a) {
+    return a > 1 ? a : y[1];
+}"""
+    body = """[ForceUnroll] for (uint k = 0; k < 3; k++) {
+    if (f(i) > k && f(k) > 1 ? y[2] > 0 : y[3] > 0)
+        y[100 + i] = i > k ? y[4] : y[5];
+}
+y[100 + i] = f(i);"""
+    ways = observed(rig.kernel(declarations, body), coverage=True).observations.coverage.ways
+    assert Counter(way.line.number for way in ways) == {3: 2, 9: 6, 10: 2}
 
 
 def test_a_kernel_that_never_ran_has_the_same_lines_and_ways():

@@ -64,7 +64,7 @@ def command(request: Request, lock_file: str | None, **given: Any) -> int:
         tested = test.run(request, project, testing, others, built.artifacts, is_gate=True)
     stages = {
         "lock file": not drifted,
-        "coverage": not untested and tested.is_covered,
+        "coverage": not untested and tested.is_covered and tested.meets_minimum,
         "build": built.ok or is_spared,
         "tests": tested.passed,
     }

@@ -12,6 +12,7 @@ import click
 
 from slangkit.build.artifacts import Artifact
 from slangkit.cli.cases import Cases
+from slangkit.cli.coverage import CoverageSettings, coverage_options, report_coverage
 from slangkit.cli.options import (
     Request,
     devices_option,
@@ -25,10 +26,13 @@ from slangkit.core.text import counted
 from slangkit.registry.kernel import Kernel
 from slangkit.registry.project import Project
 from slangkit.report import results as reports
+from slangkit.report.coverage import listings
 from slangkit.report.findings import printable
 from slangkit.report.html import Run, Timed, page, read_saved
+from slangkit.simulator.observations import ObservationRequest
 from slangkit.verify.cases.subjects import Subject, survey
 from slangkit.verify.changes import Changes, unchanged_ids
+from slangkit.verify.coverage import measure
 from slangkit.verify.gaps import never_ran
 from slangkit.verify.results import Result, describe_case
 from slangkit.verify.running.dump import dump_case
@@ -99,12 +103,13 @@ test_options = together(
         metavar="REVISION",
         help="Take only the kernels whose files or tests differ from this git revision.",
     ),
+    coverage_options,
     click.option("-v", "--verbose", is_flag=True, help="Print a line for every case."),
 )
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(CoverageSettings):
     devices: Sequence[str]
     json_file: str | None
     junit: str | None
@@ -121,14 +126,21 @@ class Settings:
     strict: bool
     dump: str | None = None
 
+    def __post_init__(self) -> None:
+        self.require_simulator(self.devices)
+        if self.has_minimum and self.shard[1] > 1:
+            hint = "give each shard a --coverage FILE, and merge those with `lcov --add-tracefile`"
+            raise usage_error("one shard cannot tell whether a minimum coverage is met", hint=hint)
+
     def options(self, jobs: int | None) -> Options:
         size = int(self.subgroup_size or Options.subgroup_size)
         is_pinned = self.subgroup_size is not None
-        return Options(self.seed, self.timeout, size, jobs, self.strict, is_pinned)
+        observe = ObservationRequest(coverage=self.wants_coverage)
+        return Options(self.seed, self.timeout, size, jobs, self.strict, is_pinned, observe)
 
     @property
     def takes_stdout(self) -> bool:
-        return "-" in (self.json_file, self.junit, self.html)
+        return "-" in (self.json_file, self.junit, self.html, self.coverage)
 
 
 @dataclass(frozen=True)
@@ -139,6 +151,8 @@ class Tested:
     is_refused: bool = False
     #: No stable kernel skipped all its cases, or `--strict` was not given.
     is_covered: bool = True
+    #: The simulator reached as much of the lines and branches as was demanded.
+    meets_minimum: bool = True
 
 
 @click.command("test")
@@ -169,7 +183,7 @@ def command(request: Request, **given: Any) -> int:
         changes = find_changes(project, settings)
         keep_changed(request, project.scan(), changes)
         tested = run(request, project, settings)
-    return 2 if tested.is_refused else 0 if tested.passed else 1
+    return 2 if tested.is_refused else 0 if tested.passed and tested.meets_minimum else 1
 
 
 def find_changes(project: Project, settings: Settings) -> Changes | None:
@@ -223,17 +237,30 @@ def run(
         results += cases.explore(subjects, settings.explore) if settings.explore else []
         idle = _idle_kernels(request, runner, subjects, results) if is_gate else []
         others = [*others, *idle] if settings.strict else others
-        _write_reports(
-            settings,
-            Run(request.paths, kernels, [*runner.artifacts, *built], results, others, saved),
-        )
+        shown = Run(request.paths, kernels, [*runner.artifacts, *built], results, others, saved)
+        shown, meets_minimum = _with_coverage(request, project, settings, shown)
+        _write_reports(settings, shown)
         # A gate asks no test of graphics stages: it is enough that they build.
         only_builds = is_gate and not subjects and all(k.stage != "compute" for k in kernels)
         passed = (only_builds and not results) or _sum_up(request, cases, kernels, results)
         if settings.dump:
             _dump(request, runner, subjects, results, settings.dump)
     is_refused = bool(refusals) or any(result.refusals for result in results)
-    return Tested(passed and not is_refused, is_refused, not (settings.strict and idle))
+    return Tested(
+        passed and not is_refused, is_refused, not (settings.strict and idle), meets_minimum
+    )
+
+
+def _with_coverage(
+    request: Request, project: Project, settings: Settings, shown: Run
+) -> tuple[Run, bool]:
+    """Report the coverage, if that is wanted, and say whether it meets the minimums."""
+    if not settings.wants_coverage:
+        return shown, True
+    measured = measure(project, shown.kernels, shown.results)
+    shortfalls = report_coverage(request.console, settings, measured, settings.verbose)
+    others = [*shown.others, *(("coverage", finding) for finding in shortfalls)]
+    return replace(shown, others=others, listings=listings(measured.coverage)), not shortfalls
 
 
 def _idle_kernels(

@@ -69,7 +69,7 @@ def decode(
         )
     try:
         with np.errstate(all="ignore"):
-            source_map = SourceMap(module, debug_info, library, rename)
+            source_map = SourceMap(code, module, debug_info, library, rename)
             return _decode(builder, debug_info, source_map, specialize or {})
     except gaps.UNFORESEEN as error:
         with distrusting():

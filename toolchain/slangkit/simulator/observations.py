@@ -41,6 +41,8 @@ class Coverage:
 
     lines: Mapping[Line, int] = field(default_factory=dict)
     ways: Mapping[Way, int] = field(default_factory=dict)
+    #: The digest of each module, with its lines, that these come from.
+    modules: frozenset[str] = frozenset()
 
     def reached(self) -> frozenset[Line | Way]:
         lines = frozenset(line for line, count in self.lines.items() if count)
@@ -50,10 +52,12 @@ class Coverage:
     def merged(parts: Iterable[Coverage]) -> Coverage:
         lines: Counter[Line] = Counter()
         ways: Counter[Way] = Counter()
+        modules: set[str] = set()
         for part in parts:
+            modules |= part.modules
             lines.update(part.lines)
             ways.update(part.ways)
-        return Coverage(dict(lines), dict(ways))
+        return Coverage(dict(lines), dict(ways), frozenset(modules))
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,13 @@ up to any call. Its name is the id of the block's label, or of the call that it 
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
+from slangkit.compiler.unit import SLANGPY
+from slangkit.core.disk import digest
 from slangkit.core.findings import Location
 from slangkit.simulator.debug_info import DebugInfo
 from slangkit.simulator.observations import Coverage, Line, Way
@@ -21,20 +24,63 @@ from slangkit.spirv.module import Function, Instruction, Module, distrusting
 _BUILT_IN = ".meta.slang"
 
 
+class _Frame:
+    def __init__(self, line: Line) -> None:
+        self.line, self.seen = line, {line}
+        #: The branches that this copy of the line has had so far, by column.
+        self.columns: Counter[int] = Counter()
+
+
+class _Path:
+    """Follows inlined code, to tell a line's further branches from those of its next copy.
+
+    Inlining leaves no call behind. A move to an earlier line, or to another file, is taken for one.
+    """
+
+    def __init__(self) -> None:
+        self._frames: list[_Frame] = []
+
+    def arrive(self, line: Line, column: int) -> Counter[int]:
+        frames = self._frames
+        known = (depth for depth, frame in enumerate(frames) if line in frame.seen)
+        above = (
+            depth
+            for depth, frame in enumerate(frames)
+            if frame.line.file == line.file and frame.line.number < line.number
+        )
+        depth = next(itertools.chain(known, above), None)
+        if depth is None:
+            frames.append(_Frame(line))
+        else:
+            del frames[depth + 1 :]
+        frame = frames[-1]
+        for other in list(frame.columns):
+            if line != frame.line or other > column:
+                del frame.columns[other]
+        frame.line = line
+        frame.seen.add(line)
+        return frame.columns
+
+
 class SourceMap:
     def __init__(
-        self, module: Module, debug_info: DebugInfo, library: str, rename: Callable[[str], str]
+        self,
+        code: bytes,
+        module: Module,
+        debug_info: DebugInfo,
+        library: str,
+        rename: Callable[[str], str],
     ) -> None:
         """`library` and `rename` are as `decode` takes them. A library's lines are left out."""
         self._module, self._library, self._rename = module, library, rename
-        self._debug_info = debug_info
+        self._code, self._debug_info = code, debug_info
         self._files: dict[str, str] = {}
 
     @staticmethod
     def of(code: bytes, library: str, rename: Callable[[str], str]) -> SourceMap:
         module = Module(code, every_line=True)
         with distrusting():
-            return SourceMap(module, DebugInfo(module), library, rename)
+            return SourceMap(code, module, DebugInfo(module), library, rename)
 
     def coverage(
         self, entered: Mapping[int, int], taken: Mapping[tuple[int, int], int]
@@ -48,7 +94,7 @@ class SourceMap:
         for label, branch in self._branches.items():
             for way in branch:
                 ways[way] += taken.get((label, way.choice), 0)
-        return Coverage(lines, dict(ways))
+        return Coverage(lines, dict(ways), frozenset([digest(self._code)]))
 
     @cached_property
     def _stretches(self) -> dict[int, set[Line]]:
@@ -73,17 +119,13 @@ class SourceMap:
 
     def _branches_in(self, function: Function) -> dict[int, list[Way]]:
         """The copies that inlining and unrolling make of a branch get the same ways."""
-        branches = {}
-        seen: dict[Line, Counter[int]] = {}
+        branches, path = {}, _Path()
         for label, block in function.blocks.items():
             for instruction in block:
                 place = instruction.location
                 if not place or not (line := self._line(place)):
                     continue
-                columns = seen.setdefault(line, Counter())
-                # To go back along a line is to begin another copy of it.
-                for later in [column for column in columns if column > place.column]:
-                    del columns[later]
+                columns = path.arrive(line, place.column)
                 if (count := self._way_count(instruction)) > 1:
                     ordinal = columns[place.column]
                     columns[place.column] += 1
@@ -108,7 +150,7 @@ class SourceMap:
     def _line(self, place: Location | None) -> Line | None:
         if not place or not place.line:
             return None
-        if place.file.startswith(self._library) or place.file.endswith(_BUILT_IN):
+        if place.file.startswith((self._library, SLANGPY)) or place.file.endswith(_BUILT_IN):
             return None
         if place.file not in self._files:
             self._files[place.file] = self._rename(place.file)

@@ -16,7 +16,7 @@ from slangkit.report.html.data import Run, page_data
 
 __all__ = ["Run", "Timed", "page", "read_saved"]
 
-_SCRIPTS = ("dom.js", "charts.js", "pictures.js", "findings.js", "page.js")
+_SCRIPTS = ("dom.js", "charts.js", "pictures.js", "findings.js", "listings.js", "page.js")
 
 
 def page(run: Run) -> str:

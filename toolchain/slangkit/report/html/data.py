@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from slangkit.build.artifacts import Artifact
+from slangkit.core.disk import shown
 from slangkit.core.findings import Finding, Location
 from slangkit.core.records import to_data
 from slangkit.core.targets import DEVICES, TARGETS
@@ -14,6 +15,7 @@ from slangkit.core.version import __version__
 from slangkit.registry.kernel import Kernel
 from slangkit.report.findings import label, printable, source_lines, where
 from slangkit.report.html.benchmarks import Timed, bar
+from slangkit.report.listing import Listings
 from slangkit.report.results import printed_text
 from slangkit.verify.results import Pictures, Result, WrongMap, describe_case
 
@@ -32,6 +34,7 @@ class Run:
     #: Failures that belong to no test or artifact, such as drift, by kernel id.
     others: Sequence[tuple[str, Finding]] = ()
     timings: Sequence[Timed] = ()
+    listings: Listings | None = None
 
 
 def page_data(run: Run) -> dict[str, Any]:
@@ -70,6 +73,7 @@ def page_data(run: Run) -> dict[str, Any]:
         "findings": table.findings,
         "sources": table.sources,
         "pictures": to_data(list(table.pictures)),
+        "listings": _listings(run.listings),
     }
     return {key: _printable(value) for key, value in data.items()}
 
@@ -80,6 +84,22 @@ def _printable(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return [_printable(item) for item in value]
     return printable(value) if isinstance(value, str) else value
+
+
+def _listings(listings: Listings | None) -> dict[str, Any]:
+    if listings is None:
+        return {"files": []}
+    files = [
+        {
+            "file": shown(listing.file),
+            "summary": listing.summary,
+            "columns": listing.columns,
+            "lines": [line[:_WIDEST] for line in source_lines(listing.file)],
+            "annotations": {str(line): to_data(one) for line, one in listing.annotations.items()},
+        }
+        for listing in listings.files
+    ]
+    return {"title": listings.title, "about": listings.about, "files": files}
 
 
 def _device(name: str, seen: Result | None) -> dict[str, str]:

@@ -110,6 +110,12 @@ function draw() {
     html("p.quiet", "Longer is faster. The thin line is the spread, and the dashed one the device's measured ceiling."),
     cards(charts, 10, barChart),
   ]);
+  const { title, about, files } = DATA.listings;
+  const listings = files.filter(({ file }) => words.every((word) => file.toLowerCase().includes(word)));
+  section("listings", title, listings.length, () => [
+    html("p.quiet", about),
+    cards(listings, 20, (listing) => listingCard(listing, listing === listings[0])),
+  ]);
   section("kernels", "Kernels", kernels.length, () => matrix(kernels));
   if (!kernels.length) byId("kernels").append(html("p.quiet", "No kernel matches."));
 }
