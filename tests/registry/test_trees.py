@@ -93,6 +93,19 @@ def test_an_import_takes_the_nearest_file_of_its_name(tmp_path, headers, taken):
         assert "is ambiguous: 2 equally near files" in only.message
 
 
+@pytest.mark.parametrize(("second", "found"), [("MoreMath", True), ("Math", False)])
+def test_a_tie_goes_against_a_file_that_declares_another_module(tmp_path, second, found):
+    files = {
+        "app/k.slang": kernel_source(head="import Math;", body="result[0] = right();"),
+        "a/Math.slang": f"// module Math;\nmodule {second};",
+        "b/Math.slang": "module Math;\npublic float right() { return 1; }",
+    }
+    tree = [str(write(tmp_path, files) / name) for name in files]
+    said = [finding.message for finding in compile_unit(Unit(tree[0]), tree=tree).findings]
+    tie = "'Math.slang' is ambiguous: 2 equally near files bear that name"
+    assert said == ([] if found else [tie])
+
+
 def test_nearness_counts_from_the_importing_file(tmp_path):
     files = {
         "app/k.slang": kernel_source(head="import outer;", body="result[0] = right();"),

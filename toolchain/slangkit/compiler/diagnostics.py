@@ -19,7 +19,7 @@ _PLACE = re.compile(r"^\s*--> (.*):(\d+):(\d+)$", re.MULTILINE)
 _DETAIL = re.compile(r"^\s*\|\s*\^+ (.+)$", re.MULTILINE)
 _QUOTED = re.compile(r"'([^']*)'")
 
-_MISSING_HEADER, _UNKNOWN_ATTRIBUTE = 15300, 31000
+_MISSING_HEADER, _UNDEFINED, _UNKNOWN_ATTRIBUTE = 15300, 30015, 31000
 _MISSING_FILE = {1, _MISSING_HEADER}
 # Renaming `main` and raising the profile are expected; the last only repeats that it failed.
 _NOISE = {40100, 41012, 40003}
@@ -28,11 +28,13 @@ _OUR_ATTRIBUTES = ("kernel_name", "domain", "variant", "dtype", "status", "requi
 
 def parse(text: str, ambiguous: Mapping[str, list[str]] | None = None) -> list[Finding]:
     findings: list[Finding] = []
-    lacks_header = is_dropped = False
+    lacks_header = lacks_file = is_dropped = False
     for severity, code, message, location in _records(text):
-        # What a missing header would have declared is undefined, which is no news.
+        # What a missing header or module would have declared is undefined, which is no news.
         if severity != "note":
             is_dropped = lacks_header and code not in _MISSING_FILE
+            is_dropped |= lacks_file and code == _UNDEFINED
+            lacks_file |= code in _MISSING_FILE
             lacks_header |= code == _MISSING_HEADER
         if is_dropped:
             continue

@@ -9,6 +9,7 @@ from slangkit.compiler.lexer import Token, closing, lex, outermost
 
 #: It finds the stages that a text names, in its comments too.
 STAGE_MARK = re.compile(r'\[\s*shader\s*\(\s*"(\w+)"')
+_MODULE = re.compile(r'module\s+"?([\w./-]+)"?\s*;')
 #: What ends the declaration, attribute or macro before a function's own words.
 _BOUNDARIES = (";", "{", "}", "]", ")")
 
@@ -64,3 +65,11 @@ def _in_directive(text: str, token: Token) -> bool:
     while start > 0 and text[start - 1] == "\\":
         start = text.rfind("\n", 0, start)
     return text[start + 1 : token.end].lstrip().startswith("#")
+
+
+def declared_module(text: str) -> str | None:
+    """The last part of the name in the text's `module` statement, if it has one."""
+    for keyword in (token for token in lex(text) if token.text == "module"):
+        if statement := _MODULE.match(text, keyword.start):
+            return re.split(r"[./]", statement[1].removesuffix(".slang"))[-1]
+    return None

@@ -115,9 +115,11 @@ class Glslang(Program):
         # GLSL's `#line` has numbers for files. Only that of the entry point's file can be known.
         before_main = product.code.decode().partition("\nvoid main(")[0]
         own_number = re.findall(r"^#line \d+ (\d+)", before_main, re.MULTILINE)[-1:]
-        findings = []
+        findings: list[Finding] = []
         for number, line, text in re.findall(r"^ERROR: (?:(.+?):(\d+): )?(.+)", said, re.MULTILINE):
-            if not re.search("compilation (terminated|errors)", text):
+            # It goes on to link a shader that did not compile, and that can only fail too.
+            follows = findings and text.startswith("Linking")
+            if not follows and not re.search("compilation (terminated|errors)", text):
                 is_own = number in own_number
                 place = Location(entry.location().file, int(line)) if is_own else None
                 findings.append(self._objection(text, place))

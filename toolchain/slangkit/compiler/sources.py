@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from slangkit.compiler.unit import SHIPPED, SLANGPY, Unit
 from slangkit.core.disk import Disk
 from slangkit.core.findings import Finding
+from slangkit.core.text import decode
 
 if TYPE_CHECKING:
     from slangkit.compiler.snapshot import Snapshot
@@ -24,8 +25,9 @@ if TYPE_CHECKING:
 PROJECT = "slangkit-project"
 PRECOMPILED = ".slang-module"
 # The questions that are not about a file's contents: which of the project's files bear a name,
-# where a `..` leads that follows a link, and whether two names are of one file.
-_BY_NAME, _PAST_LINK, _SAME_FILE = "?", "?>", "?="
+# where a `..` leads that follows a link, whether two names are of one file, and which module a
+# file declares.
+_BY_NAME, _PAST_LINK, _SAME_FILE, _MODULE_OF = "?", "?>", "?=", "?:"
 
 #: What a compile asked for and what it got: a file's digest, None for a file that was absent,
 #: or another question's answer. The same answers give the same output.
@@ -67,6 +69,10 @@ def answer(question: str, unit: Unit, tree: Tree, disk: Disk) -> str | None:
     if question.startswith(_SAME_FILE):
         one, other = (os.path.realpath(unit.path_of(name)) for name in (first, second))
         return "yes" if one == other else None
+    if question.startswith(_MODULE_OF):
+        from slangkit.compiler.marks import declared_module
+
+        return declared_module(decode(disk.read(unit.path_of(first)) or b""))
     return "\n".join(map(unit.name_of, tree.bearers(question[1:]))) or None
 
 
@@ -144,6 +150,8 @@ class Sources:
         if folder == PROJECT:
             found = self._ask(_BY_NAME + name)
             bearers = self._nearest(found.split("\n")) if found else []
+            if len(bearers) > 1:
+                bearers = [one for one in bearers if not self._is_another_module(one)] or bearers
             if len(bearers) == 1:
                 return bearers[0]
             if bearers:
@@ -183,6 +191,12 @@ class Sources:
         others = [name for name in names if name != posixpath.normpath(self._importer)] or names
         least = min(map(distance, others))
         return [name for name in others if distance(name) == least]
+
+    def _is_another_module(self, name: str) -> bool:
+        """Whether it declares a module that its file's name does not stand for."""
+        declared = self._ask(_MODULE_OF + name)
+        stem = posixpath.splitext(posixpath.basename(name))[0]
+        return declared is not None and declared.replace("-", "_") != stem.replace("-", "_")
 
     def read(self, name: str) -> bytes | None:
         name = posixpath.normpath(name)

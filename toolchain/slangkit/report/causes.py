@@ -31,11 +31,15 @@ def report_by_cause(console: Console, findings: Iterable[Finding]) -> None:
 
 def _merged(alike: list[Finding]) -> Finding:
     first = alike[0]
-    named = {first.location, *(note.location for note in first.notes)}
-    others: list[Location | None] = [
-        place for place in dict.fromkeys(f.location for f in alike) if place not in named
+    named = {_line_of(first.location), *(_line_of(note.location) for note in first.notes)}
+    others = [
+        place for place in dict.fromkeys(_line_of(f.location) for f in alike) if place not in named
     ]
     notes = [Note("here too", place) for place in others[:_PLACES_NAMED]]
     if len(others) > _PLACES_NAMED:
         notes.append(Note(f"and in {counted(len(others) - _PLACES_NAMED, 'more place')}"))
     return replace(first, notes=(*first.notes, *notes))
+
+
+def _line_of(place: Location | None) -> Location | None:
+    return place and Location(place.file, place.line)
