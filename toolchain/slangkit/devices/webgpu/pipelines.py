@@ -27,8 +27,9 @@ from slangkit.interface.wgsl.signature import located, read_signature
 Layout = dict[Slot, dict[str, Any]]
 
 _NUMBER_KINDS = {"f": "float", "i": "sint", "u": "uint"}
-#: How wgpu words two of its objections to a pipeline.
+#: How wgpu words three of its objections to a pipeline.
 _CANNOT_FILTER, _STAGES_DIFFER = "filtering sampler", "is not provided by the previous stage"
+_CANNOT_TRANSLATE = "Internal error"
 
 
 class CompiledPipeline(NamedTuple):
@@ -59,6 +60,9 @@ class PipelineMaker:
         except wgpu.GPUError as error:
             if _STAGES_DIFFER in str(error):
                 raise usage_error(f"the draw does not fit: {naga.summary(str(error))}") from None
+            if store.is_opengl and _CANNOT_TRANSLATE in str(error):
+                # The WGSL is valid by now, so the fault lies in wgpu's GLSL for it.
+                raise unsupported(lacking("a translation of this WGSL for OpenGL")) from None
             raise _located(program, naga.finding(str(error))) from None
 
     def _stage(self, program: Program, text: str, values: Mapping[str, float]) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def lacking(what: str) -> str:
 class TextureStore:
     def __init__(self, device: Any) -> None:
         self._device = device
-        self._is_opengl = device.adapter.info["backend_type"].startswith("OpenGL")
+        self.is_opengl = device.adapter.info["backend_type"].startswith("OpenGL")
         self._depth_writer = DepthWriter(device)
         self._usages: dict[tuple[str, str], list[str]] = {}
         self._samplers: dict[Sampling, Any] = {}
@@ -125,6 +125,8 @@ class TextureStore:
                 yield f"it needs {what}, and webgpu allows {allowed:,} {unit}"
         if not self.usages(texture.format.name, dimension):
             yield lacking(what)
+        if self.is_opengl and (texture.format.is_depth or texture.format.name == "rgb9e5ufloat"):
+            yield lacking(f"a way to read {texture.format.name} back from OpenGL")
 
     def read(self, image: WebGpuImage) -> Bytes:
         texture, queue = image.texture, self._device.queue
@@ -148,7 +150,7 @@ class TextureStore:
                 )
             self._make(image, dimension, self.read(image))
         kind = seen_as.dimension + ("-array" if seen_as.arrayed else "")
-        if self._is_opengl and kind != _opengl_kind(texture):
+        if self.is_opengl and kind != _opengl_kind(texture):
             raise unsupported(lacking(f"a {kind} view of {describe(texture)}"))
         if (kind, has_all_levels) not in image.views:
             is_layered = seen_as.arrayed or seen_as.dimension == "cube"
