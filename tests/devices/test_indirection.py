@@ -81,6 +81,20 @@ def test_descriptor_handles_reach_buffers_and_images_in_one_heap(need):
     assert (after["y"].tolist(), after["target"].item()) == ([3, 5], 7)
 
 
+def test_vulkan_does_not_guess_which_slots_hold_constant_buffers(need):
+    need("vulkan")
+    source = kernel(
+        "struct Light { float4 colour; }; uniform ConstantBuffer<Light>.Handle light;"
+        "uniform RWStructuredBuffer<float4>.Handle y;",
+        "y[0] = (*light).colour;",
+        1,
+    )
+    resources = {"light": zeros("f32", 4), "y": zeros("f32", 4)}
+    constants = {"light": (0, 0), "y": (1, 0)}
+    said = refusal(Device("vulkan"), source, resources, constants=constants)
+    assert "both constant and storage buffers" in said
+
+
 def follow_pointers(device, built):
     values = device.allocate(buffer("values", np.arange(4, dtype="u4")))
     table = device.allocate(buffer("table", zeros("u64", 2)))

@@ -66,6 +66,10 @@ KERNELS = {
         f"uniform {HANDLE % ('', 'Pose')} x; uniform {HANDLE % ('RW', 'float3')} y;",
         "y[i] = x[i].turn[1] + 2 * x[i].by_row[0] + x[i].lights[1].colour;",
     ),
+    "handled_block": (
+        "uniform ConstantBuffer<Pose>.Handle x; RWStructuredBuffer<float3> y;",
+        "y[i] = (*x).turn[1] + 2 * (*x).by_row[0] + (*x).lights[1].colour;",
+    ),
     "material": (
         "StructuredBuffer<Material> materials; uniform SamplerState.Handle near; uniform RWStructuredBuffer<float>.Handle y;",
         "let m = materials[0]; y[i] = m.gains[i] * m.map.SampleLevel(near, float2((i + 0.5) / n, 0.5), 0);",
@@ -97,6 +101,7 @@ def kept(x): return {"colour": np.outer(x[x > 0], [0, 1, 2]), "power": np.full((
 def all_kept(x): return {"colour": np.outer(x, [0, 1, 2]), "power": np.full(len(x), 7)}
 def one_off(x): return all_kept(x + (np.arange(len(x)) == 4))
 def drained(x, n): return {"y": x[:n], "x.counter": 0}
+def first(x, n): return np.tile(posed(x), (n, 1))
 def third(x, n): return np.tile(x["colour"][2], (n, 1))
 def colour(x): return x["colour"]
 def posed(x): return x["turn"][:, 1] + 2 * x["by_row"][:, 0] + x["lights"]["colour"][:, 1]
@@ -137,6 +142,7 @@ RIGHT = {
     "heaps": ("heaps", f"{X}, {Y}, z: {{shape: [1]}}", ref("colour", "bindings: {ls: [x], ys: [z, y]}")),
     "handles": ("handles", f"{FLAT_X}, {FLAT_Y}", ref("twice")),
     "handled_records": ("posed", f"{having(X, 'type: Pose')}, {having(Y, 'type: f32x3')}", ref("posed")),
+    "handled_block": ("handled_block", f"x: {{shape: [1], dtype: record}}, {Y}", ref("first")),
     "stored_handles": ("material", MATERIALS, ref("shaded", PICTURE)),
     "list": ("walk", f"{NODES}, {Y}", ref("sums", "constants: {head: address(x)}")),
     "list_as_on_sim": ("walk", f"{NODES}, {Y}", "reference: sim, constants: {head: address(x)}"),
@@ -223,11 +229,6 @@ LACKS = {
 @pytest.mark.parametrize("name", RIGHT)
 def test_a_right_kernel_passes(scenes, need, name, device):
     need(device)
-    if (name, device) == ("handled_records", "webgpu"):
-        with pytest.raises(UsageError, match="only SPIR-V tells") as raised:
-            scenes.prepared(name, device)
-        assert raised.value.findings[0].kind == "unsupported"
-        return
     prepared = scenes.prepared(name, device)
     result = scenes.runner.submit(prepared).result()
     if name in LACKS.get(device, ()):

@@ -1,4 +1,4 @@
-"""The elements of the structured buffers that a kernel reaches through descriptor handles.
+"""The elements of the buffers that a kernel reaches through descriptor handles.
 
 Reflection takes a handle for two integers, so these types come from the SPIR-V alone. That keeps
 the names of structs and fields, but a `bool` in a buffer is an integer there.
@@ -7,15 +7,12 @@ the names of structs and fields, but a `bool` in a buffer is an integer there.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 
+from slangkit.interface.join import Variable
 from slangkit.interface.layouts import as_laid_out
-from slangkit.interface.model import Binding
-from slangkit.interface.packing import Packing
-from slangkit.interface.spirv import _data_type
-from slangkit.interface.types import Array, DataType, Matrix, Member, Record
+from slangkit.interface.types import Array, DataType, Matrix, Member, Record, extent
 from slangkit.spirv.module import Module
-from slangkit.spirv.types import Type, read_types
+from slangkit.spirv.types import Type, round_up
 
 #: What Slang adds to a struct's name for each layout.
 _LAYOUT_SUFFIX = re.compile(r"_(std430|std140|natural|c)(_\d+)?$")
@@ -23,24 +20,27 @@ _LAYOUT_SUFFIX = re.compile(r"_(std430|std140|natural|c)(_\d+)?$")
 _WRAPPERS = ("_Array_", "_MatrixStorage_")
 
 
-def elements_behind(heap: Binding, module: Module) -> Iterator[Packing]:
-    """One for each type as which the module views that heap's buffers."""
-    types = read_types(module)
-    for variable in module.globals.values():
-        marks = module.decorations.get(variable.id, {})
-        if (marks.get("DescriptorSet"), marks.get("Binding")) != ((heap.set,), (heap.binding,)):
-            continue
-        block = types[variable.type]
-        while block.element:
-            block = block.element
-        if len(block.members) != 1:
-            continue
-        (contents,) = block.members
-        array = contents.type
-        if array.kind == "RuntimeArray" and array.element and array.stride:
-            found = _data_type(array.element, contents, types)
-            declared = _as_declared(module, array.element, found)
-            yield Packing(as_laid_out(declared, found), array.stride)
+def view_of(module: Module, pointer: Type, variable: Variable) -> Array | None:
+    """Each buffer of a heap as an array of the source's elements. A constant buffer has one.
+
+    `pointer` is the type of the heap's variable in the module.
+    """
+    contents, block = variable.type, pointer
+    if not isinstance(contents, Record):
+        return None
+    while block.element:
+        block = block.element
+    if variable.descriptor == "uniform-buffer":
+        return Array(_as_in_source(module, block, contents), 1, round_up(extent(contents), 16))
+    array = contents.members[0].type if len(contents.members) == 1 else None
+    if not isinstance(array, Array) or array.count:
+        return None
+    view = _as_in_source(module, block.members[0].type, array)
+    return view if isinstance(view, Array) else None
+
+
+def _as_in_source(module: Module, of: Type, found: DataType) -> DataType:
+    return as_laid_out(_as_declared(module, of, found), found)
 
 
 def _as_declared(module: Module, of: Type, found: DataType) -> DataType:

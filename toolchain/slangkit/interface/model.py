@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import ClassVar, Literal
 
 from slangkit.core.records import OMIT_DEFAULT
-from slangkit.interface.types import DataType, Image, ResourceType, Sampler, fields_of
+from slangkit.interface.types import Array, DataType, Image, ResourceType, Sampler, fields_of
 from slangkit.interface.types import Field as Field
 
 #: Vulkan's descriptor types. They describe a resource on the other targets too.
@@ -89,6 +89,8 @@ class Binding:
     #: What the compiler added it as, if the source does not declare it: the counter `X.counter`
     #: of a buffer, the sampler `X.sampler` of a combined one, or a heap for descriptor handles.
     implicit: Literal["counter", "sampler", "heap", "other"] | None = None
+    #: Of a heap behind descriptor handles: each array of elements that the code takes a buffer for.
+    seen_as: tuple[Array, ...] = field(default=(), metadata=OMIT_DEFAULT)
 
     VIEWS: ClassVar = ("element",)
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from slangkit.interface.features import features_for
+from slangkit.interface.handles import view_of
 from slangkit.interface.images import descriptor_of, format_name
 from slangkit.interface.join import Variable, join
-from slangkit.interface.model import Interface
+from slangkit.interface.model import Binding, Interface
 from slangkit.interface.stage_variables import stage_variables
 from slangkit.interface.types import (
     Access,
@@ -46,8 +47,11 @@ def read_spirv(module: Module, declared: Interface) -> Interface:
     """`declared` is what reflection says of the entry point. It gives the names."""
     summary = summarize(module)
     variables = [_variable(module, summary, result) for result in summary.resources]
+    joined = join(declared, variables)
+    pointers = dict(zip(variables, summary.resources.values(), strict=True))
     return replace(
-        join(declared, variables),
+        joined,
+        bindings=tuple(_with_views(binding, module, pointers) for binding in joined.bindings),
         entry=module.entry_points[0].name,
         workgroup_size=summary.workgroup_size,
         shared_bytes=summary.shared_bytes,
@@ -61,6 +65,18 @@ def read_spirv(module: Module, declared: Interface) -> Interface:
         inputs=stage_variables(module, summary.types, declared.stage, "Input"),
         outputs=stage_variables(module, summary.types, declared.stage, "Output"),
     )
+
+
+def _with_views(binding: Binding, module: Module, pointers: dict[Variable, spirv.Type]) -> Binding:
+    if binding.implicit != "heap":
+        return binding
+    views = (
+        view_of(module, pointer, variable)
+        for variable, pointer in pointers.items()
+        if (variable.set, variable.binding) == (binding.set, binding.binding)
+        and variable.descriptor == binding.descriptor
+    )
+    return replace(binding, seen_as=tuple(dict.fromkeys(filter(None, views))))
 
 
 def _variable(module: Module, summary: Summary, result: int) -> Variable:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from slangkit.core.findings import usage_error
+from slangkit.core.findings import unsupported, usage_error
 from slangkit.devices import images
 from slangkit.devices.image_uses import ImageUses, SetAndBinding
 from slangkit.devices.protocol import Sampling, StageArguments
@@ -95,6 +95,13 @@ class SlotFiller:
             if theirs is not allocation:
                 what = "images" if isinstance(allocation, VulkanImage) else "buffers"
                 raise clash(first, other, f"are given different {what}")
+        kinds = {kind_of(one.declared) for one in claims}
+        if isinstance(allocation, VulkanBuffer) and kinds >= {"uniform-buffer", "storage-buffer"}:
+            raise unsupported(
+                "it has handles to both constant and storage buffers, "
+                "and nothing tells which kind each slot is to hold",
+                hint="test it on sim, or bind the constant buffer as a variable",
+            )
         chosen = min(claims, key=lambda one: _unlikeliness(_binding(one), allocation))
         binding = _binding(chosen)
         images.require_kind(binding, isinstance(allocation, VulkanImage))

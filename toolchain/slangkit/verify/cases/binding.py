@@ -179,7 +179,7 @@ def _bindings(
     bound: dict[str, tuple[str, ...]] = {}
     counters = [b for b in interface.bindings if b.implicit == "counter" and b.used]
     for binding in (b for b in interface.bindings if b.used and b not in counters):
-        is_array = hidden.is_block_array(binding)
+        is_array = hidden.is_block_array(binding) and not _goes_by_slots(binding)
         if binding.kind != "buffer" and not is_array:
             continue
         known_as = spellings(binding.name)
@@ -194,7 +194,7 @@ def _bindings(
                 hint if hint.startswith("did") else "add it to `buffers`, or map it in `bindings`",
             )
         bound[binding.name] = names
-    heaps = [b for b in interface.bindings if b.kind == "heap" and b not in counters]
+    heaps = [b for b in interface.bindings if _goes_by_slots(b) and b not in counters]
     listed = [step.bindings[heap.name] for heap in heaps if heap.name in step.bindings]
     slots = list(listed[0]) if listed else _slots(test, step, interface, bound)
     for heap in (heap for heap in heaps if heap.used):
@@ -209,6 +209,11 @@ def _bindings(
     for counter in counters:
         bound[counter.name] = _counters(counter, step, bound, declared)
     return bound, _slot_values(listed or [tuple(slots)])
+
+
+def _goes_by_slots(binding: Binding) -> bool:
+    """Whether it is a heap of storage buffers, or the one behind handles to constant buffers."""
+    return binding.kind == "heap" or (binding.implicit == "heap" and hidden.is_block_array(binding))
 
 
 def _counters(
@@ -300,7 +305,7 @@ def check_names(test: Test, users: Sequence[Sequence[Kernel]]) -> None:
     hidden.check_counters(test, faces)
     check_sampler_names(test, faces)
     bindings = [b for face in faces for b in face.bindings if b.used or b.kind == "heap"]
-    arrays = {b.kind for b in bindings if b.count is not None or b.implicit == "heap"}
+    arrays = {"heap" if _goes_by_slots(b) else b.kind for b in bindings if b.count is not None}
     mapped = {name for step in test.steps for names in step.bindings.values() for name in names}
     reached = variables | mapped | reach.by_pointer(test, faces)
     draws = [step.draw for step in test.steps if step.draw]

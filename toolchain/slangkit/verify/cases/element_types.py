@@ -10,13 +10,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from slangkit.core import addresses
-from slangkit.core.findings import Finding, UsageError, suggest, usage_error
-from slangkit.interface.handles import elements_behind
+from slangkit.core.findings import UsageError, suggest, usage_error
 from slangkit.interface.model import Binding
 from slangkit.interface.packing import Packing, pointers_in
 from slangkit.interface.types import DataType, Image, Matrix, Pointer, Record, Sampler, Vector
 from slangkit.manifest.model import RECORD, BufferSpec, Test
-from slangkit.spirv.module import Module
 from slangkit.verify.cases.launch import Launch
 
 
@@ -43,8 +41,8 @@ def reaching(buffer: str, launch: Launch) -> Iterator[Packing]:
     for binding in interface.bindings:
         if buffer not in launch.bindings.get(binding.name, ()):
             continue
-        if binding.implicit == "heap" and binding.kind == "heap":
-            yield from _behind_handles(binding, launch)
+        if binding.seen_as:
+            yield from (Packing(view.element, view.stride) for view in binding.seen_as)
         elif packing := _element(binding):
             yield packing
     for block in interface.constants:
@@ -53,14 +51,6 @@ def reaching(buffer: str, launch: Launch) -> Iterator[Packing]:
             is_reached = any(addresses.locate(address, [buffer]) for address in held)
             if is_reached and (packing := _target(pointer)):
                 yield packing
-
-
-def _behind_handles(heap: Binding, launch: Launch) -> Iterator[Packing]:
-    if launch.program.interface.arena:
-        message = "only SPIR-V tells the type of records behind a descriptor handle"
-        hint = "test it on sim or vulkan, or give the buffer a plain dtype"
-        raise UsageError(Finding("unsupported", message, hint=hint))
-    return elements_behind(heap, Module(launch.program.code))
 
 
 def name_of(packing: Packing) -> str:

@@ -69,7 +69,7 @@ def with_single_blocks(plans: dict[str, BufferPlan], launch: Launch) -> Launch:
     """Bind an array of constant buffers that is given as one buffer of records, one to a slot."""
     bindings = dict(launch.bindings)
     for binding in filter(is_block_array, launch.program.interface.bindings):
-        if binding.name in bindings:
+        if binding.name in bindings and not binding.implicit:
             blocks = [one for name in bindings[binding.name] for one in _blocks(plans[name])]
             _require_blocks(binding, blocks, plans, bindings[binding.name])
             plans |= {plan.spec.name: plan for plan in blocks}
