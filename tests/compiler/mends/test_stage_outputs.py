@@ -108,3 +108,30 @@ def test_slang_still_needs_these_mends(tmp_path, monkeypatch):
     monkeypatch.setattr(mends, "mend", lambda code, provenance: code)
     assert outputs(built(tmp_path, fragment(SWAPPED)))["a"][0] == 0
     assert 0 in offsets(built(tmp_path, MATRICES))
+
+
+LAYERED = """
+    struct V { float4 at : SV_Position; uint layer : SV_RenderTargetArrayIndex;
+               uint viewport : SV_ViewportArrayIndex; };
+    """
+LAYERED_STAGES = {
+    "vertex": "V main() { V v = {}; return v; }",
+    "geometry": "[maxvertexcount(1)] void main(point float4 p[1] : P, inout PointStream<V> s)"
+    "{ V v = {}; s.Append(v); }",
+    "fragment": "float4 main(V v) : SV_Target { return v.layer + v.viewport; }",
+}
+
+
+@pytest.mark.parametrize("stage", LAYERED_STAGES)
+def test_a_layer_and_a_viewport_are_valid_before_spirv_1_5(tmp_path, stage):
+    source = f'{LAYERED} [shader("{stage}")] {LAYERED_STAGES[stage]}'
+    code = built(tmp_path, source, flags=("-profile", "spirv_1_4"))
+    assert (code[6], code[5]) == (1, 4)
+    assert spirv_tools.validate(code) == ()
+
+
+def test_slang_still_needs_the_mend_of_layers(tmp_path, monkeypatch):
+    monkeypatch.setattr(mends.layers, "mend", lambda code, declared: code)
+    source = f'{LAYERED} [shader("geometry")] {LAYERED_STAGES["geometry"]}'
+    (objection,) = spirv_tools.validate(built(tmp_path, source, flags=("-profile", "spirv_1_4")))
+    assert "requires SPIR-V version 1.5" in objection.message

@@ -12,6 +12,7 @@ from slangkit.compiler.mends import (
     chosen_buffers,
     composites,
     defaults,
+    layers,
     precise,
     render_targets,
     sampled_formats,
@@ -31,6 +32,7 @@ def mend(code: bytes, provenance: Provenance) -> bytes:
     code = defaults.mend(code, declared, provenance)
     code = composites.mend(code, declared)
     code = sampled_formats.mend(code, declared)
+    code = layers.mend(code, declared)
     code = byte_addresses.mend(code, declared, provenance)
     code = render_targets.mend(code, declared, provenance)
     if any("Location" in marks for marks in declared.decorations.values()):
