@@ -14,6 +14,7 @@ import pytest
 import slangkit
 from slangkit.build.artifacts import build
 from slangkit.core.findings import UsageError
+from slangkit.devices.sim import Simulator
 from slangkit.interface.packing import Packing
 from slangkit.interface.types import Array, Matrix, Member, Record, Scalar, Vector
 from slangkit.registry.project import Project
@@ -21,6 +22,7 @@ from slangkit.verify.cases import inputs
 from slangkit.verify.cases.binding import bind
 from slangkit.verify.cases.draws import Space
 from slangkit.verify.cases.subjects import survey
+from slangkit.verify.running import fit
 from slangkit.verify.running.execute import execute
 from slangkit.verify.running.explore import explore
 from slangkit.verify.running.runner import Options, Runner
@@ -221,7 +223,7 @@ def scenes(tmp_path_factory):
 LACKS = {
     "webgpu": {"list", "list_as_on_sim", "linked", "stored", "table", "offset", "stored_handles"},
     # Slang cannot write CUDA for a struct that points at its own kind.
-    "nvrtc": {"list", "list_as_on_sim", "linked", "stored_handles"},
+    "nvrtc": {"list", "list_as_on_sim", "linked", "stored_handles", "handled_block"},
 }
 
 
@@ -292,6 +294,20 @@ def test_each_target_has_its_own_layout_of_the_same_values(scenes):
     motes = inputs.elements(vulkan)
     assert np.array_equal(motes, inputs.elements(cuda))
     assert set(motes["alive"]) == {False, True} and motes["lights"]["power"].min() < 0
+
+
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [
+        ("handled_records", None),
+        ("handled_block", "a handle to a constant buffer"),
+        ("stored_handles", "descriptor handles in 'materials'"),
+    ],
+)
+def test_a_handle_that_cuda_takes_for_the_resource_itself_is_a_named_skip(scenes, name, why):
+    (artifact,) = build(scenes.runner.project, [scenes.subjects[name].kernel], ["cuda"])
+    found = fit.artifact_misfit(artifact, "nvrtc", Simulator().info)
+    assert why in found.message if why else found is None
 
 
 def test_a_dump_holds_structured_arrays(scenes):

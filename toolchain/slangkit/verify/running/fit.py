@@ -10,6 +10,7 @@ from slangkit.core.findings import Finding
 from slangkit.core.targets import DEVICE_TARGETS
 from slangkit.devices.protocol import DeviceInfo
 from slangkit.interface.features import FEATURES
+from slangkit.interface.model import Binding, Interface
 from slangkit.manifest.model import Step
 from slangkit.registry.kernel import Kernel
 from slangkit.verify.cases.binding import Bound
@@ -60,6 +61,7 @@ def artifact_misfit(artifact: Artifact, device: str, info: DeviceInfo) -> Findin
             if binding.used and binding.kind == "other" and not is_block_array(binding):
                 kind = binding.descriptor or "resource with no descriptor"
                 yield f"tests cannot bind the {kind} '{binding.name}'"
+        yield from _handles_without_slots(artifact.kernel.interface, interface)
         size = interface.workgroup_size
         for what, wanted, limit in (
             ("threads in a workgroup", math.prod(size), limits.workgroup_threads),
@@ -76,6 +78,24 @@ def artifact_misfit(artifact: Artifact, device: str, info: DeviceInfo) -> Findin
                 yield f"it needs {name} of {wanted:,}, and {device} has {limit:,}"
 
     return _refusal(reasons(), artifact.kernel)
+
+
+def _handles_without_slots(spirv: Interface, built: Interface) -> Iterator[str]:
+    """In Slang's CUDA a handle is the resource itself, so a test can set only one that it binds."""
+    heaps = [binding for binding in spirv.bindings if binding.used and binding.implicit == "heap"]
+    if not heaps or any(binding.implicit == "heap" for binding in built.bindings):
+        return
+    if any(map(is_block_array, heaps)):
+        yield "tests cannot set a handle to a constant buffer on CUDA"
+    declared = {binding.name: binding for binding in spirv.bindings}
+    for binding in (one for one in built.bindings if one.used and one.name in declared):
+        # A handle is a pair of integers in the SPIR-V, and something else here.
+        if _integer_pairs(declared[binding.name]) - _integer_pairs(binding):
+            yield f"tests cannot store descriptor handles in '{binding.name}' on CUDA"
+
+
+def _integer_pairs(binding: Binding) -> set[str]:
+    return {f.name for f in binding.element or () if f.dtype == "u32" and f.shape[-1:] == (2,)}
 
 
 def dispatch_misfit(bound: Bound, kernel: Kernel, device: str, info: DeviceInfo) -> Finding | None:
