@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
+
+from slangkit.core.records import OMIT_DEFAULT
 
 Kind = Literal[
     "mismatch",
@@ -56,6 +58,8 @@ class Finding:
     hint: str = ""
     notes: tuple[Note, ...] = ()
     severity: Severity = "error"
+    #: The buffer, image or variable that a faulty access was to. Its message names it too.
+    memory: str = field(default="", compare=False, repr=False, metadata=OMIT_DEFAULT)
 
     def relocated(self, rename: Callable[[str], str]) -> Finding:
         """The same finding with every file name passed through `rename`."""

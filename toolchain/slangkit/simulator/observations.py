@@ -16,6 +16,12 @@ class ObservationRequest:
     """A device that is not simulated passes over it."""
 
     coverage: bool = False
+    #: How far each buffer and image is touched, and how much work the run is.
+    footprints: bool = False
+    #: With `footprints`: the work after which a run ends as a `timeout`, on any machine alike.
+    most_work: int | None = None
+    #: Whether a faulty run is made again, to find the calls that led to each fault.
+    exact_calls: bool = True
 
 
 class Line(NamedTuple):
@@ -61,9 +67,24 @@ class Coverage:
 
 
 @dataclass(frozen=True)
+class Footprint:
+    """What a run touched of one buffer or image, or tried to touch beyond its end."""
+
+    #: The byte after the last one, and how many different bytes were written.
+    end: int = 0
+    written: int = 0
+    is_read: bool = False
+    #: The width, height, depth, layers and levels that an image needs for it.
+    texels: tuple[int, ...] = (0, 0, 0, 0, 0)
+
+
+@dataclass(frozen=True)
 class Observations:
     """Of a run that was cut short too, as far as it came."""
 
     #: What the kernels' `printf` wrote, which nobody needs to ask for.
     printed: str = ""
     coverage: Coverage | None = None
+    footprints: Mapping[str, Footprint] = field(default_factory=dict)
+    #: About how many instructions were executed. One counts more if it had very many lanes.
+    work: int = 0

@@ -95,7 +95,9 @@ class Bounds(Checker):
             f" which is not a multiple of {rule.bytes}"
         )
         finding = Finding("misaligned", message, site.location, rule.hint, site.notes)
-        self.log.add(("misaligned", line_of(site), memory.name), count, lambda: finding)
+        self.log.add(
+            ("misaligned", line_of(site), memory.name), count, lambda: finding, memory.name
+        )
 
     def stray_offset(self, site: Site, memory: Memory, offsets: Value, lanes: Value) -> None:
         count, thread, offset = self.sample(lanes, offsets)
@@ -133,4 +135,6 @@ class Bounds(Checker):
     def _report(self, site: Site, name: str, count: int, thread: int, what: str, hint: str) -> None:
         message = f"{self.batch.grid.name(thread)} {site.verb} {what}"
         finding = Finding("out-of-bounds", message, site.location, hint or _GUARD, site.notes)
-        self.log.add(("out-of-bounds", line_of(site), name, site.verb), count, lambda: finding)
+        self.log.add(
+            ("out-of-bounds", line_of(site), name, site.verb), count, lambda: finding, name
+        )

@@ -21,9 +21,11 @@ class Log:
         self._first: dict[Hashable, Finding] = {}
         self._counts: Counter[Hashable] = Counter()
 
-    def add(self, key: Hashable, count: int, describe: Callable[[], Finding]) -> None:
+    def add(
+        self, key: Hashable, count: int, describe: Callable[[], Finding], memory: str = ""
+    ) -> None:
         if key not in self._first:
-            self._first[key] = describe()
+            self._first[key] = replace(describe(), memory=memory)
         self._counts[key] += count
 
     def findings(self) -> tuple[Finding, ...]:

@@ -273,7 +273,12 @@ class Races(Checker):
         offset, thread = history.offset(int(slots[0])), self.batch.first_thread + int(lanes[0])
         race = Race(memory, offset, site, thread, other, past, self._is_incoherent(past))
         key = "race", memory.name, frozenset((line_of(site), line_of(other)))
-        self.log.add(key, len(slots), partial(describe, race, self._ordering, self._handshakes))
+        self.log.add(
+            key,
+            len(slots),
+            partial(describe, race, self._ordering, self._handshakes),
+            race.memory.name,
+        )
 
 
 def _by_time(stamps: Value) -> Iterator[Value]:

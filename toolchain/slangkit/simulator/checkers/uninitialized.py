@@ -176,7 +176,7 @@ class Uninitialized(Checker):
             notes = (*notes, Note("it is used here", used_at.location), *used_at.notes)
         message = f"{cause.describe(origin & DETAIL)}, and {use}"
         finding = Finding(cause.kind, message, site.location, cause.hint, notes)
-        self.log.add((cause.kind, line_of(site), cause.name), count, lambda: finding)
+        self.log.add((cause.kind, line_of(site), cause.name), count, lambda: finding, cause.name)
 
 
 def _unset_read(site: Site, memory: Memory) -> Cause:

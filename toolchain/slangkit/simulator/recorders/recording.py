@@ -8,6 +8,7 @@ from slangkit.simulator.events import Observer
 from slangkit.simulator.observations import ObservationRequest, Observations
 from slangkit.simulator.program import DecodedKernel
 from slangkit.simulator.recorders.coverage import CoverageRecorder
+from slangkit.simulator.recorders.footprints import FootprintRecorder
 from slangkit.simulator.recorders.printing import Printer
 from slangkit.simulator.recorders.recorder import Recorder
 from slangkit.simulator.runner import Dispatch
@@ -19,6 +20,8 @@ class Recording:
         self._recorders: list[Recorder] = []
         if request.coverage:
             self._recorders.append(CoverageRecorder())
+        if request.footprints:
+            self._recorders.append(FootprintRecorder(request.most_work))
         self.observers: list[Observer] = [self._printer, *self._recorders]
 
     def shader(self, dispatch: Dispatch) -> Dispatch:

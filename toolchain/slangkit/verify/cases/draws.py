@@ -41,7 +41,7 @@ class Space:
         tiles |= {math.prod(k.interface.workgroup_size) for k in subject.steps}
         tiles |= {n for k in subject.steps for n in k.parameters.values() if type(n) is int}
         self._tiles = sorted(n for n in tiles | {4, 32} if n > 1)
-        self._budget = max(_ELEMENTS, *(2 * self._elements(case) for case in test.cases))
+        self._budget = max(_ELEMENTS, *(2 * self.elements(case) for case in test.cases))
         stored = [buffer for buffer in test.buffers if _is_stored(buffer)]
         fixed = test.behind(n for buffer in stored for axis in buffer.shape for n in axis.names)
         sizing = test.behind(n for b in test.buffers for axis in b.shape for n in axis.names)
@@ -62,7 +62,7 @@ class Space:
         is_length = name in test.behind(threads) or most >= min(_SMALL, largest)
         return min(1, *listed), max(2 * most, 2 * self._tiles[-1] if is_length else _SMALL) + 1
 
-    def _elements(self, case: Values) -> int:
+    def elements(self, case: Values) -> int:
         test, kernel = self.subject.test, self.subject.kernel
         values = values_for(kernel, with_let(test, kernel, case))
         shapes = ([axis.count(values) for axis in b.shape] for b in self.subject.test.buffers)
@@ -82,7 +82,7 @@ class Space:
                 return False
             # The user's own ranges may ask for more than we would.
             is_chosen = self.ranges.keys() <= subject.test.ranges.keys()
-            return self._elements(case) <= self._budget * (16 if is_chosen else 1)
+            return self.elements(case) <= self._budget * (16 if is_chosen else 1)
         except UsageError:  # a negative length, say
             return False
 
@@ -159,6 +159,11 @@ class Space:
             if self.allows(case):
                 return case
         return None
+
+
+def takes_other_subgroups(kernel: Kernel) -> bool:
+    """Whether it works with subgroups, and says nothing about their size."""
+    return _takes_any_subgroup(kernel) and not _fixes_subgroup(kernel)
 
 
 def _takes_any_subgroup(kernel: Kernel) -> bool:

@@ -38,6 +38,8 @@ def run_with_exact_calls(device: Device[Any, Any], job: Job) -> Outcome:
     outcome = run(device, job)
     spent = time.monotonic() - started
     is_faulty = any(finding.kind in _CHECKED for finding in outcome.findings)
+    if not job.observe.exact_calls:
+        return outcome
     if not (is_faulty and outcome.buffers and spent < _AFFORDABLE * job.timeout):
         return outcome
     try:
