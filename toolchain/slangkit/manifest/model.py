@@ -270,6 +270,17 @@ class KnownFailure:
 
 
 @dataclass(frozen=True)
+class GradientOf:
+    """The forward kernel whose gradients a test's kernel computes."""
+
+    kernel: str
+    location: Location
+    #: By the forward test's buffer: this test's buffer that gets its gradient, or that holds it.
+    inputs: Mapping[str, str]
+    outputs: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class Test:
     __test__ = False  # pytest would collect it
 
@@ -296,6 +307,7 @@ class Test:
     #: Where each value of the cases and of `let` is first given.
     places: Mapping[str, Location] = field(default_factory=dict, compare=False)
     samplers: tuple[SamplerSpec, ...] = ()
+    gradient_of: GradientOf | None = None
 
     @property
     def images(self) -> list[BufferSpec]:

@@ -33,6 +33,7 @@ from slangkit.manifest.model import (
     Values,
 )
 from slangkit.manifest.read_draws import default_role, read_draw, with_clear
+from slangkit.manifest.read_gradients import read_gradient_of
 from slangkit.manifest.read_images import IMAGE_KEYS, read_image, read_sampler, read_slots
 from slangkit.manifest.values import ABSENT
 
@@ -41,7 +42,7 @@ STEP_KEYS = ("kernel", "bindings", "constants", "specialize", *_WORK_KEYS)
 TEST_KEYS = (
     *STEP_KEYS,
     *("cases", "buffers", "steps", "reference", "tolerance", "ranges", "where", "hard", "bench"),
-    *("let", "check", "xfail", "exclude", "images", "samplers"),
+    *("let", "check", "xfail", "exclude", "images", "samplers", "gradient_of"),
 )
 BUFFER_KEYS = (
     *("shape", "dtype", "role", "fill", "tolerance", "reference", "slot"),
@@ -82,7 +83,13 @@ def read_test(node: Node, parameters: Collection[str] = ()) -> Test:
         buffers.append(_image(name, spec, steps))
     samplers = keys.get("samplers", ABSENT).mapping()
     check = _function(keys["check"]) if "check" in keys else None
-    reference = _reference(node, keys.get("reference"), buffers, check is not None)
+    gradient = read_gradient_of(keys["gradient_of"], buffers) if "gradient_of" in keys else None
+    if gradient and "reference" in keys:
+        hint = "give any other output a stored `reference` of its own, or add a `check`"
+        raise keys["reference"].error("`gradient_of` stands for `reference`", hint)
+    judged = [spec.name for spec in buffers] if check else []
+    judged += gradient.inputs.values() if gradient else ()
+    reference = _reference(node, keys.get("reference"), buffers, judged)
     return Test(
         keys["kernel"].text(),
         node.location,
@@ -101,6 +108,7 @@ def read_test(node: Node, parameters: Collection[str] = ()) -> Test:
         tuple(item.text() for item in keys.get("exclude", ABSENT).items()),
         _places([*keys.get("cases", ABSENT).items(), keys.get("let", ABSENT)]),
         samplers=tuple(read_sampler(name, spec) for name, spec in samplers.items()),
+        gradient_of=gradient,
     )
 
 
@@ -324,9 +332,12 @@ def _function(node: Node) -> Function:
 
 
 def _reference(
-    test: Node, node: Node | None, buffers: list[BufferSpec], has_check: bool
+    test: Node, node: Node | None, buffers: list[BufferSpec], judged: Collection[str]
 ) -> Function | Literal["sim"] | None:
-    """The test's own reference. Stored arrays that it names are moved to their `buffers`."""
+    """The test's own reference. Stored arrays that it names are moved to their `buffers`.
+
+    `judged` are the outputs that need none.
+    """
     outputs = {b.name: i for i, b in enumerate(buffers) if b.role in ("out", "inout")}
     if not outputs:
         raise test.error("this test has no output to check", "give a buffer `role: out`")
@@ -340,7 +351,7 @@ def _reference(
     for name, index in outputs.items():
         if name in stored:
             buffers[index] = replace(buffers[index], reference=_stored(stored[name]))
-        elif buffers[index].reference is None and not has_check:
+        elif buffers[index].reference is None and name not in judged:
             hint = "add `reference: file.py:function`, `reference: sim` or a `check`"
             raise test.error(f"the output '{name}' has nothing to be compared with", hint)
     return None

@@ -88,8 +88,9 @@ def unchanged_ids(project: Project, changes: Changes) -> frozenset[str]:
     changed = {kernel.id for kernel in rebuilt}
     imports = _Imports(project.disk)
     for subject in survey(project)[0]:
-        if not rebuilt.isdisjoint(subject.steps) or changes.touch(_files(subject.test, imports)):
-            changed.add(subject.kernel.id)
+        for used in (subject, *subject.forward):
+            if not rebuilt.isdisjoint(used.steps) or changes.touch(_files(used.test, imports)):
+                changed.add(subject.kernel.id)
     for problem in project.problems:
         manifest_path = problem.recipe.manifest.path
         if problem.recipe.unit() in edited or changes.touch(filter(None, [manifest_path])):

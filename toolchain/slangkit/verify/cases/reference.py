@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slangkit.core.findings import Finding, suggest
+from slangkit.core.findings import Finding, Note, suggest
 from slangkit.devices.protocol import Buffer
 from slangkit.interface.packing import field_of
 from slangkit.manifest.model import Function, Test
@@ -30,6 +30,8 @@ class Expected:
     from_floats: set[str] = field(default_factory=set)
     #: For an image that a PNG gives: the distance between two values that the file can hold.
     file_steps: dict[str, float] = field(default_factory=dict)
+    #: By buffer: where its expected values come from, if a mismatch should say so.
+    notes: dict[str, Note] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from slangkit.verify.cases import pairs, unused
 from slangkit.verify.cases.binding import check_names, with_let
 from slangkit.verify.cases.built import disagreements
 from slangkit.verify.cases.functions import caller_test
+from slangkit.verify.cases.gradients import forward_subjects
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,8 @@ class Subject:
     read: frozenset[str] = frozenset()
     #: About the test itself. They go with every case that runs.
     warnings: tuple[Finding, ...] = ()
+    #: With `gradient_of`: the tests that could run the forward kernel, the most suitable first.
+    forward: tuple[Subject, ...] = ()
 
     @property
     def key(self) -> tuple[str, Location]:
@@ -82,9 +85,30 @@ def survey(
             except UsageError as error:
                 refusals.append(Refusal(test, error.findings))
         subjects += _sharing_values(found)
+    subjects = _with_forward_kernels(project, subjects, refusals)
     project.callers = [subject.kernel for subject in subjects if subject.kernel.unit.caller]
     chosen = set((selection or Selection()).of({subject.kernel for subject in subjects}))
     return [subject for subject in subjects if subject.kernel in chosen], refusals
+
+
+def _with_forward_kernels(
+    project: Project, subjects: Sequence[Subject], refusals: list[Refusal]
+) -> list[Subject]:
+    """Adds to `refusals` each gradient's test whose forward kernel has no test that fits."""
+    linked = []
+    for subject in subjects:
+        try:
+            if gradient := subject.test.gradient_of:
+                forward = forward_subjects(subject, gradient, subjects)
+                read = subject.read.union(*(one.read for one in forward))
+                subject = replace(subject, forward=forward, read=read)
+            linked.append(subject)
+        except UsageError as error:
+            is_new = all(one.test.location != subject.test.location for one in refusals)
+            # A source that did not compile may hold the forward kernel, and is reported itself.
+            if is_new and not project.problems:
+                refusals.append(Refusal(subject.test, error.findings))
+    return linked
 
 
 def _function_subjects(project: Project, manifest: Manifest, test: FunctionTest) -> list[Subject]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from slangkit.core.findings import Finding, SlangkitError, UsageError
+from slangkit.core.findings import Finding, Note, SlangkitError, UsageError
 from slangkit.core.workers import announce
 from slangkit.devices.catalog import SIMULATOR
 from slangkit.devices.protocol import Buffer
@@ -29,6 +29,7 @@ from slangkit.verify.judging.slots import explain_strides, slots_of
 from slangkit.verify.results import WrongMap
 from slangkit.verify.running import memory
 from slangkit.verify.running.device_run import DeviceRun, run_on_device
+from slangkit.verify.running.forward import ForwardKernel
 from slangkit.verify.running.trial import Evidence, Trial
 
 
@@ -108,6 +109,11 @@ def _run_and_ask(trial: Trial, transcript: Transcript) -> tuple[DeviceRun, Expec
     """
     announce("making the inputs")
     buffers = inputs.make_buffers(trial.bound, trial.seed, trial.hard, transcript)
+    if trial.forward:
+        forward = ForwardKernel(trial, buffers, transcript)
+        backward = run_on_device(trial, forward.saved)
+        stored = Reference(trial.test, trial.bound, forward.saved).expected(transcript)
+        return backward, forward.with_gradients(stored, backward) if backward.after else stored
     run = None
     if memory.is_large(trial):
         run = run_on_device(trial, buffers)
@@ -161,10 +167,16 @@ def _judge(
             output = replace(output, default=default)
             output = as_image_output(output, expected.file_steps.get(name, 0.0), axes)
             found, wrong = judge.judge_output(output, circumstances)
+            if note := expected.notes.get(name):
+                found = [_with_note(finding, note) for finding in found]
             findings += found
             if wrong:
                 maps.append(wrong)
     return findings, maps
+
+
+def _with_note(finding: Finding, note: Note) -> Finding:
+    return replace(finding, notes=(*finding.notes, note)) if finding.kind == "mismatch" else finding
 
 
 def _outputs(

@@ -17,6 +17,7 @@ from slangkit.manifest.model import Values
 from slangkit.registry.kernel import Kernel
 from slangkit.registry.project import Project
 from slangkit.simulator.observations import ObservationRequest
+from slangkit.verify.cases import gradients
 from slangkit.verify.cases.binding import bind, broken_condition, clash, program_of, with_let
 from slangkit.verify.cases.functions import without_caller
 from slangkit.verify.cases.reserved import HARD, HARD_KINDS, SEED
@@ -95,6 +96,10 @@ class Runner:
                 if not any(fit.kernel_misfit(kernel, device, info) for kernel in subject.steps):
                     targets = {DEVICE_TARGETS[device]} | self._reference_target(subject)
                     pairs |= {(kernel, t): None for kernel in subject.steps for t in targets}
+                    forward = (kernel for one in subject.forward for kernel in one.steps)
+                    pairs |= {
+                        (kernel, DEVICE_TARGETS[catalog.SIMULATOR]): None for kernel in forward
+                    }
         built = build_pairs(self.project, [pair for pair in pairs if pair not in self._artifacts])
         self._artifacts |= {(artifact.kernel, artifact.target): artifact for artifact in built}
         for device, info in self.devices.items():
@@ -158,7 +163,36 @@ class Runner:
             simulated=bind(test, kernel, simulated, case) if simulated else None,
             observe=self.options.observe,
         )
+        if subject.forward:
+            if not isinstance(forward := self._forward_trial(subject, trial, whole_case), Trial):
+                return ended(*forward)
+            trial = replace(trial, forward=forward)
         return Prepared(replace(result, findings=tuple(objections), hash=shipped), trial)
+
+    def _forward_trial(
+        self, subject: Subject, backward: Trial, values: Values
+    ) -> Trial | Sequence[Finding]:
+        """The first of the forward kernel's builds that takes these values, or why none does."""
+        assert subject.test.gradient_of
+        reasons: list[Finding] = []
+        for one in subject.forward:
+            case = gradients.forward_case(one.test, values)
+            whole_case = with_let(one.test, one.kernel, case)
+            if why := next(
+                filter(None, (broken_condition(k, whole_case) for k in one.steps)), None
+            ):
+                reasons.append(replace(why, message=f"for the forward kernel, {why.message}"))
+                continue
+            artifacts = [self._artifacts[k, DEVICE_TARGETS[catalog.SIMULATOR]] for k in one.steps]
+            if absent := [artifact for artifact in artifacts if not artifact.exists]:
+                return absent[0].findings
+            bound = bind(one.test, one.kernel, artifacts, case)
+            gradients.check_pairs(subject.test.gradient_of, backward.bound, bound)
+            trial = Trial(
+                replace(one.test, cases=()), bound, catalog.SIMULATOR, one.kernel.location
+            )
+            return replace(trial, timeout=backward.timeout, subgroup_size=backward.subgroup_size)
+        return reasons[:1]
 
     def submit(self, prepared: Prepared) -> Future[Result]:
         """The result as the judge gives it, with no regard to `xfail` or `strict`."""
@@ -214,7 +248,7 @@ def _inputs_of(case: Values, seed: int, place: Location) -> tuple[int, tuple[str
 
 
 def time_limit(trial: Trial) -> float:
-    is_simulated = trial.simulated or catalog.TRAITS[trial.device].is_simulated
+    is_simulated = trial.simulated or trial.forward or catalog.TRAITS[trial.device].is_simulated
     return trial.timeout + (_GRACE if is_simulated else 0.0)
 
 

@@ -25,6 +25,8 @@ class Trial:
     subgroup_size: int = 32
     #: The same case on SPIR-V, where the simulator is the reference.
     simulated: Bound | None = None
+    #: With `gradient_of`: the forward kernel's case, on the simulator.
+    forward: Trial | None = None
     #: Whether the evidence is to hold the case's arrays.
     dump: bool = False
     observe: ObservationRequest = field(default_factory=ObservationRequest)

@@ -1,0 +1,143 @@
+"""What a gradient should be, found by differences of the forward kernel's outputs.
+
+A step along a random direction tests every element of the gradient at once. Where the outputs do
+not move as the gradient says, halving the direction leads to one element, whose own slope is then
+measured. The result is an array of expected values, which the judge compares as it does any other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+#: Steps, as shares of the input's size. The fine one hardly ever crosses a kink. The others only
+#: show whether the forward kernel can feel the fine one.
+_FINE, _MIDDLE, _COARSE = 2.0**-24, 2.0**-16, 2.0**-10
+#: The search ends after this many directions that agree, or this many that were followed up.
+_QUIET_DIRECTIONS, _SEARCHES = 3, 4
+#: A gradient of at most this many elements has each one measured.
+_FEW = 8
+_F32_STEP = float(np.finfo(np.float32).eps)
+#: How far the backward kernel's own arithmetic may move an element, as a share of a typical one.
+_ROUNDING = 64 * _F32_STEP
+
+
+class Rough(Exception):
+    """The outputs do not follow a small step, so differences say nothing about a gradient."""
+
+
+class Slopes:
+    """Of `sum(weights * forward(x))`, by the elements of `x`. All arrays are flat f64."""
+
+    def __init__(
+        self, forward: Callable[[Array], Array], x: Array, weights: Array, seed: int
+    ) -> None:
+        self._forward, self._x, self._random = forward, x, np.random.default_rng(seed)
+        self._size = _typical(x) or 1.0
+        outputs = forward(x)
+        # An output that is masked by an infinity has no slope.
+        self._counts = np.isfinite(outputs)
+        self._outputs, self._weights = outputs[self._counts], weights[self._counts]
+        #: The elements whose own slopes were measured.
+        self.measured: set[int] = set()
+
+    def expected(self, claimed: Array, step: float) -> Array:
+        """`claimed`, with the true slope wherever it was found to differ.
+
+        `step` is the relative spacing of the narrowest floats that the backward kernel works with.
+        """
+        known = np.where(np.isfinite(claimed), claimed, 0.0)
+        count, expected = len(known), known.copy()
+        typical = max(_typical(known), self._typical_slope())
+        # A gradient that cancels to nothing keeps the rounding of the terms that cancelled.
+        cancelled = _norm(self._weights * self._outputs) / (self._size * count**0.5)
+        allowed = max(_ROUNDING, 2 * step) * typical + 4 * _F32_STEP * cancelled
+
+        def measure(index: int) -> None:
+            self.measured.add(index)
+            slopes = self._slopes_at(index)
+            is_right = slopes.min() - allowed <= claimed[index] <= slopes.max() + allowed
+            expected[index] = claimed[index] if is_right else slopes[:2].mean()
+
+        first = range(count) if count <= _FEW else (0, count - 1)
+        for index in {*first, *np.flatnonzero(~np.isfinite(claimed))[:_FEW].tolist()}:
+            measure(index)
+        quiet = searches = 0
+        while quiet < _QUIET_DIRECTIONS and searches < _SEARCHES and len(self.measured) < count:
+            direction = self._direction()
+            direction[list(self.measured)] = 0
+            excess = self._excess(direction, known)
+            if abs(excess) <= 4 * _ROUNDING * typical:
+                quiet += 1
+            else:
+                searches += 1
+                measure(self._culprit(direction, known, excess))
+        return expected
+
+    def _direction(self) -> Array:
+        count = len(self._x)
+        direction: Array = self._random.uniform(0.5, 1, count) * self._random.choice([-1, 1], count)
+        return direction
+
+    def _change(self, direction: Array, share: float) -> Array:
+        """How fast each output moves, over one step along the direction."""
+        step = share * self._size
+        moved = self._forward(self._x + step * direction)[self._counts]
+        change: Array = (moved - self._outputs) / step
+        return change
+
+    def _typical_slope(self) -> float:
+        """Raises `Rough` unless the fine step gives what a longer one gives."""
+        direction = self._direction()
+        fine = self._change(direction, _FINE)
+        for share, agreement in ((_COARSE, 0.1), (_MIDDLE, 0.01)):
+            longer = self._change(direction, share)
+            # Narrow floats feel neither of the shorter steps, so two zeros prove nothing there.
+            is_telling = share == _COARSE or fine.any()
+            noise = _F32_STEP * _norm(self._outputs) / self._size
+            if is_telling and _norm(fine - longer) <= agreement * _norm(longer) + noise:
+                return _norm(self._weights * fine) / _norm(direction)
+        # The slope itself may be zero, as it is at the bottom of a square.
+        if _norm(fine) <= 2 * (_FINE / _MIDDLE) * _norm(longer):
+            return 0.0
+        raise Rough
+
+    def _excess(self, direction: Array, claimed: Array) -> float:
+        """By how much the measured slope along the direction exceeds the claimed one."""
+        return float(self._weights @ self._change(direction, _FINE) - claimed @ direction)
+
+    def _culprit(self, direction: Array, claimed: Array, excess: float) -> int:
+        """Follow the half of the elements that accounts for more of the excess, down to one."""
+        suspects = np.flatnonzero(direction)
+        while len(suspects) > 1:
+            first, second = np.array_split(suspects, 2)
+            part = np.zeros_like(direction)
+            part[first] = direction[first]
+            own = self._excess(part, claimed)
+            is_first = not abs(own) < abs(excess - own)
+            suspects, excess = (first, own) if is_first else (second, excess - own)
+        return int(suspects[0])
+
+    def _slopes_at(self, index: int) -> Array:
+        """To the right and to the left. At a kink, any value between the two is a gradient."""
+        unit = np.zeros(len(self._x))
+        unit[index] = 1
+        slopes = np.array([self._weights @ self._change(unit, s) for s in (_FINE, -_FINE)])
+        if not np.isfinite(slopes).all():
+            raise Rough
+        return slopes
+
+
+def _norm(array: Array) -> float:
+    return float(np.linalg.norm(array))
+
+
+def _typical(array: Array) -> float:
+    """The root mean square of the finite elements."""
+    finite = array[np.isfinite(array)]
+    return _norm(finite) / max(len(finite), 1) ** 0.5
