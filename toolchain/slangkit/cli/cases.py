@@ -94,37 +94,48 @@ class Cases:
         """A drawn case that failed gains the command that runs it again."""
         if "keep" not in result.explored:
             return result
-        request, options = self.request, self.runner.options
-        words = ["slangkit", "test", *request.paths]
-        words += [f"-I{pattern.text}" for pattern in request.extra.include]
-        words += [f"-D{name}={value}" for name, value in request.extra.defines.items()]
-        words += ["--id", result.kernel, "-d", result.device]
-        for name in ("seed", "timeout", "subgroup_size"):
-            if (value := getattr(options, name)) != getattr(Options, name):
-                words += [f"--{name.replace('_', '-')}", str(value)]
-        command = shlex.join([*words, "--case", as_yaml(result.case)])
+        command = replay_command("test", self.request, self.runner.options, Options(), result)
         return replace(result, explored={**result.explored, "replay": command})
 
 
-def _given(subjects: Sequence[Subject], text: str) -> list[tuple[Subject, Values]]:
-    """`--case`, for each test that has such values. What it leaves out comes from a listed case."""
+def replay_command(
+    name: str, request: Request, options: Options, defaults: Options, result: Result
+) -> str:
+    """The command line on which the command `name` runs just this result's case."""
+    words = ["slangkit", name, *request.paths]
+    words += [f"-I{pattern.text}" for pattern in request.extra.include]
+    words += [f"-D{macro}={value}" for macro, value in request.extra.defines.items()]
+    words += ["--id", result.kernel, "-d", result.device]
+    for option in ("seed", "timeout", "subgroup_size"):
+        if (value := getattr(options, option)) != getattr(defaults, option):
+            words += [f"--{option.replace('_', '-')}", str(value)]
+    return shlex.join([*words, "--case", as_yaml(result.case)])
+
+
+def read_case(text: str) -> Values:
+    """The row that `--case` gives."""
     try:
         if ":" not in text:  # as a result's line spells it
             text = ", ".join(pair.replace("=", ": ") for pair in text.replace(",", " ").split())
         row = document.parse("", f"{{{text.strip().removeprefix('{').removesuffix('}')}}}".encode())
-        case = {
+        return {
             name: one
             for name, (one,) in values.alternatives(row, 1, "cases", values.case_value).items()
         }
     except UsageError as error:
         hint = "write it as a manifest does: --case '{rows: 3, k: 2}'"
         raise usage_error(f"cannot read --case: {error.findings[0].message}", hint=hint) from None
+
+
+def _given(subjects: Sequence[Subject], text: str) -> list[tuple[Subject, Values]]:
+    """`--case`, for each test that has such values. What it leaves out comes from a listed case."""
+    case = read_case(text)
     names = set(case).difference(RESERVED)
     found: list[tuple[Subject, Values]] = []
     for subject in subjects:
         if bases := [base for base in subject.test.cases if names <= base.keys()]:
             base = next((base for base in bases if base.keys() <= case.keys()), bases[0])
-            whole = {name: value for name, value in base.items() if name not in RESERVED} | case
+            whole = {k: v for k, v in base.items() if k not in RESERVED} | dict(case)
             found.append((subject.with_cases([whole]), whole))
     if not found:
         raise _no_test_has(subjects, names)

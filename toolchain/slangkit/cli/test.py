@@ -46,18 +46,34 @@ def _shard(context: click.Context, option: click.Parameter, text: str) -> tuple[
     return int(match[1]), int(match[2])
 
 
+json_option = click.option(
+    "--json",
+    "json_file",
+    type=click.Path(),
+    metavar="FILE",
+    help="Write the results as JSON; - is stdout.",
+)
+junit_option = click.option(
+    "--junit", type=click.Path(), metavar="FILE", help="Write the results as JUnit XML."
+)
+seed_option = click.option(
+    "--seed", type=click.IntRange(0), default=0, metavar="N", help="For the inputs. Default: 0."
+)
+subgroup_size_option = click.option(
+    "--subgroup-size",
+    type=click.Choice([str(2**n) for n in range(2, 8)]),
+    help="The simulator's. Default: 32, and others in exploring.",
+)
+changed_since_option = click.option(
+    "--changed-since",
+    metavar="REVISION",
+    help="Take only the kernels whose files or tests differ from this git revision.",
+)
+
 test_options = together(
     devices_option,
-    click.option(
-        "--json",
-        "json_file",
-        type=click.Path(),
-        metavar="FILE",
-        help="Write the results as JSON; - is stdout.",
-    ),
-    click.option(
-        "--junit", type=click.Path(), metavar="FILE", help="Write the results as JUnit XML."
-    ),
+    json_option,
+    junit_option,
     html_option,
     click.option(
         "--html-bench",
@@ -73,14 +89,8 @@ test_options = together(
         metavar="SECONDS",
         help="For one case. Default: 60.",
     ),
-    click.option(
-        "--seed", type=click.IntRange(0), default=0, metavar="N", help="For the inputs. Default: 0."
-    ),
-    click.option(
-        "--subgroup-size",
-        type=click.Choice([str(2**n) for n in range(2, 8)]),
-        help="The simulator's. Default: 32, and others in exploring.",
-    ),
+    seed_option,
+    subgroup_size_option,
     click.option(
         "--shard",
         default="1/1",
@@ -98,11 +108,7 @@ test_options = together(
     click.option(
         "--case", metavar="ROW", help="Run this case, not the listed ones: '{rows: 3, k: 2}'."
     ),
-    click.option(
-        "--changed-since",
-        metavar="REVISION",
-        help="Take only the kernels whose files or tests differ from this git revision.",
-    ),
+    changed_since_option,
     coverage_options,
     click.option("-v", "--verbose", is_flag=True, help="Print a line for every case."),
 )
@@ -193,7 +199,9 @@ def find_changes(project: Project, settings: Settings) -> Changes | None:
     return Changes(settings.changed_since, project.root)
 
 
-def keep_changed(request: Request, project: Project, changes: Changes | None) -> None:
+def keep_changed(
+    request: Request, project: Project, changes: Changes | None, verb: str = "test"
+) -> None:
     """Narrow the request's selection. If that leaves nothing, `unchanged` tells why."""
     survey(project)  # It finds the kernels that call functions.
     selected = len(request.selection.of(project.tested_kernels))
@@ -205,7 +213,7 @@ def keep_changed(request: Request, project: Project, changes: Changes | None) ->
     if changed or project.problems_among(request.selection):
         request.console.say(f"{changed:,} of {counted(selected, 'kernel')} {since}")
     else:
-        request.console.say(f"nothing to test: no kernel has {since}")
+        request.console.say(f"nothing to {verb}: no kernel has {since}")
 
 
 def run(
