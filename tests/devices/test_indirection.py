@@ -81,6 +81,12 @@ def test_descriptor_handles_reach_buffers_and_images_in_one_heap(need):
     assert (after["y"].tolist(), after["target"].item()) == ([3, 5], 7)
 
 
+def test_an_index_into_a_buffer_behind_a_handle_is_not_taken_for_a_byte_offset():
+    source = kernel("uniform RWStructuredBuffer<uint>.Handle x;", "x[4 + i] = x[i / 4];", 8)
+    after = Device("sim").run(source, {"x": np.arange(12, dtype="u4")}, constants={"x": (0, 0)})
+    assert after["x"][4:].tolist() == [0, 0, 0, 0, 1, 1, 1, 1]
+
+
 def test_vulkan_does_not_guess_which_slots_hold_constant_buffers(need):
     need("vulkan")
     source = kernel(

@@ -189,7 +189,9 @@ def _byte_addressed(program: Program) -> set[tuple[int, int]]:
     by_elements: set[tuple[int, int]] = set()
     for binding in program.interface.bindings:
         if binding.kind in ("buffer", "heap") and binding.binding is not None:
-            places = by_bytes if binding.stride is None else by_elements
+            # Descriptor handles to buffers of every kind share one heap, which has no stride.
+            is_bytes = binding.stride is None and binding.implicit != "heap"
+            places = by_bytes if is_bytes else by_elements
             places.add((binding.set or 0, binding.binding))
     return by_bytes - by_elements
 
