@@ -227,13 +227,12 @@ def _misfit(binding: Binding, layout: ImageLayout) -> tuple[str, str] | None:
     if format.dtype != (kind := _kind(image.dtype)):
         why = f"{format.name} holds {_READS[format.dtype]}, and the shader takes {_READS[kind]}"
         return why, f"choose a format such as {_PLAIN_FORMATS[kind]}"
-    # Slang also guesses a format for a sampled image of integers, which no driver heeds.
-    is_storage = (binding.descriptor or "").startswith("storage")
-    if is_storage and image.format and image.format != format.name:
+    if image.format and image.format != format.name:
         why = f"it is {format.name}, and the shader's image is {image.format}"
         return why, f"give it `format: {image.format}`, or the variable another [format(...)]"
     if image.depth and not format.is_depth:
         return f"the shader takes depths, and it is {format.name}", "give it `format: depth32float`"
+    is_storage = (binding.descriptor or "").startswith("storage")
     if is_storage and (format.is_depth or format.encoding == "srgb"):
         return f"a storage image cannot be {format.name}", "choose a plain colour format"
     return None
