@@ -125,8 +125,9 @@ class TextureStore:
                 yield f"it needs {what}, and webgpu allows {allowed:,} {unit}"
         if not self.usages(texture.format.name, dimension):
             yield lacking(what)
-        if self.is_opengl and (texture.format.is_depth or texture.format.name == "rgb9e5ufloat"):
-            yield lacking(f"a way to read {texture.format.name} back from OpenGL")
+        format = texture.format
+        if self.is_opengl and (format.is_depth or format.encoding in ("shared-exponent", "snorm")):
+            yield lacking(f"a way to read {format.name} back from OpenGL")
 
     def read(self, image: WebGpuImage) -> Bytes:
         texture, queue = image.texture, self._device.queue
@@ -150,6 +151,8 @@ class TextureStore:
                 )
             self._make(image, dimension, self.read(image))
         kind = seen_as.dimension + ("-array" if seen_as.arrayed else "")
+        if self.is_opengl and seen_as.dimension == "cube":
+            raise unsupported(lacking("a cube that OpenGL filters across its edges"))
         if self.is_opengl and kind != _opengl_kind(texture):
             raise unsupported(lacking(f"a {kind} view of {describe(texture)}"))
         if (kind, has_all_levels) not in image.views:
@@ -174,7 +177,7 @@ class TextureStore:
 def _opengl_kind(texture: Texture) -> str:
     """On OpenGL a texture has one kind for good, which wgpu guesses from its shape."""
     if is_cube_shaped(texture):
-        return "cube" if texture.layers == 6 else "cube-array"
+        return "cube"
     return "2d-array" if texture.layers > 1 else texture.dimension.replace("1d", "2d")
 
 
