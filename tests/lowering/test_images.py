@@ -36,7 +36,8 @@ def agree(webgpu, declarations, expressions, resources, **arguments):
         assert_allclose(one, other, atol=0.01, err_msg=text)
 
 
-def test_every_way_to_read_a_2d_texture(webgpu):
+def test_every_way_to_read_a_2d_texture(webgpu, need):
+    need("vulkan")  # On OpenGL, wgpu aborts at a clamped level, and Mesa misreports levels' sizes.
     expressions = [
         "t.Load(int3(at / 2, 1))",
         "t.Load(int3(at, 0), int2(1, 2))",

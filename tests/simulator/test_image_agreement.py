@@ -20,6 +20,8 @@ from slangkit.interface.formats import FORMATS
 
 SEEDS = range(*map(int, os.environ.get("SLANGKIT_FUZZ", "0:96").split(":")))
 LANES, LEVELS = 256, 3
+#: WebGPU declares no precision. The default tolerances assume 8 bits, and Vulkan requires 4.
+ASSUMED_BITS = {"subTexelPrecisionBits": 8, "mipmapPrecisionBits": 4}
 SCALARS = {"f32": "float", "u32": "uint", "i32": "int"}
 #: The formats that Vulkan requires every device to filter.
 FILTERED = [
@@ -58,15 +60,15 @@ KINDS = [
 FLAT, CUBE = KINDS[2], KINDS[5]
 
 
-@pytest.fixture(scope="module", params=["vulkan"])
+@pytest.fixture(scope="module", params=["vulkan", "webgpu"])
 def real(request, need):
     need(request.param)
     return Device(request.param)
 
 
 def precision(device, name):
-    """The smallest step that a device tells apart. Vulkan requires 4 bits."""
-    return 2.0 ** -device.info.target_limits.get(name, 4)
+    """The smallest step that a device tells apart."""
+    return 2.0 ** -device.info.target_limits.get(name, ASSUMED_BITS[name])
 
 
 def simulated(source, resources, **arguments):
@@ -79,7 +81,8 @@ def simulated(source, resources, **arguments):
 def random_texels(rng, format, shape):
     shape = (*shape, format.channels)
     if format.dtype == "f32":
-        return rng.uniform(-1 if format.encoding in ("snorm", "float") else 0, 1, shape)
+        is_signed = format.encoding in ("snorm", "float") and not format.is_depth
+        return rng.uniform(-1 if is_signed else 0, 1, shape)
     least = -(1 << np.array(format.bits) - 1) * (format.dtype == "i32")
     return rng.integers(least, least + (1 << np.array(format.bits)), shape)
 
@@ -194,8 +197,10 @@ def test_nearest_samples_agree(real, seed):
     rng = np.random.default_rng(seed)
     format = list(FORMATS.values())[seed // 2 % len(FORMATS)]
     kind = KINDS[seed % len(KINDS)] if format.dtype == "f32" and not format.is_depth else FLAT
-    sampler = Sampling("nearest", address_mode(rng))
-    lookups = Lookups(rng, kind, format, sampler, sampling_calls(kind))
+    sampler, calls = Sampling("nearest", address_mode(rng)), sampling_calls(kind)
+    if format.dtype != "f32" and real.target == "wgsl":  # WGSL cannot sample integers.
+        calls = ["GatherRed(state, at)", "GatherAlpha(state, at)"]
+    lookups = Lookups(rng, kind, format, sampler, calls)
     lanes = lookups.settled(real, min(lookups.image.size[: kind.axes]) >> LEVELS - 1)
     got, expected = lookups.on(real)[:, lanes], lookups.on_simulator()[:, lanes]
     assert_close(got, expected, step_of(format) / 2)
@@ -279,24 +284,36 @@ STORED = [
 ]
 
 
+def spelling_of(name):
+    """Slang's name for a format."""
+    packed = {"rgb10a2": "rgb10_a2", "rg11b10ufloat": "r11f_g11f_b10f"}
+    endings = {"unorm": "", "snorm": "_snorm", "float": "f", "uint": "ui", "sint": "i"}
+    for ours, slangs in (packed | endings).items():
+        name = name.replace(ours, slangs)
+    return name
+
+
 @pytest.mark.parametrize("name", STORED)
 def test_loads_and_stores_convert_alike(real, name):
     rng, format = np.random.default_rng(0), FORMATS[name]
     vector = SCALARS[format.dtype] + "4"
     declarations = f"""
         [format("unknown")] RWTexture2D<{vector}> image;
+        [format("unknown")] RWTexture2D<{vector}> target;
         StructuredBuffer<{vector}> values; RWStructuredBuffer<{vector}> output;
     """
-    body = "let p = uint2(i % 32, i / 32); output[i] = image[p]; image[p] = values[i];"
-    source = rig.kernel(declarations, body)
+    body = "let p = uint2(i % 32, i / 32); output[i] = image[p]; target[p] = values[i];"
+    source = named = rig.kernel(declarations, body)
+    if real.target == "wgsl":  # WGSL must name the format.
+        named = source.replace("unknown", spelling_of(name))
     output, values = (harness.zeros(format.dtype, LANES, 4) for _ in range(2))
     values[:, : format.channels] = random_texels(rng, format, (LANES,))
     if format.encoding in ("unorm", "snorm"):
         values[:8] = np.array([-2, -1, 0, 1, 2, 1e9, np.inf, -np.inf])[:, None]
     image = texture(random_texels(rng, format, (LANES // 32, 32)), name)
-    resources = {"image": image, "values": values, "output": output}
-    got, expected = real.run(source, resources, groups=LANES // 64), simulated(source, resources)
+    resources = {"image": image, "target": image, "values": values, "output": output}
+    got, expected = real.run(named, resources, groups=LANES // 64), simulated(source, resources)
     loaded = expected["output"].view(output.dtype).reshape(output.shape)
     assert_close(got["output"], loaded, 2e-7)
-    stored = texels.decode(format, expected["image"]).reshape(got["image"].shape)
-    assert_close(got["image"], stored, step_of(format)[: format.channels] + 2e-7)
+    stored = texels.decode(format, expected["target"]).reshape(got["target"].shape)
+    assert_close(got["target"], stored, step_of(format)[: format.channels] + 2e-7)

@@ -1,6 +1,7 @@
 """Tests that bind images and samplers, from the manifest to the finding."""
 
 import base64
+import os
 import struct
 import zlib
 from dataclasses import replace
@@ -266,21 +267,29 @@ def device(request, need):
     return request.param
 
 
+def assert_passes(rig, name, device):
+    """Outside CI, an adapter may lack a format or a feature."""
+    faults = rig.faults(name, device)
+    if faults and faults[0].endswith(f"which {device} lacks") and not os.environ.get("CI"):
+        pytest.skip(faults[0])
+    assert faults == []
+
+
 @pytest.mark.parametrize("name", RIGHT | RIGHT_ON_VULKAN)
 def test_a_right_kernel_passes(rig, name, device):
-    assert rig.faults(name, device) == []
+    assert_passes(rig, name, device)
 
 
 @pytest.mark.parametrize("name", RIGHT)
 def test_a_right_kernel_passes_on_webgpu(rig, name, need):
     need("webgpu")
-    assert rig.faults(name, "webgpu") == []
+    assert_passes(rig, name, "webgpu")
 
 
 @pytest.mark.parametrize("name", [name for name in RIGHT if name != "combined"])
 def test_a_right_kernel_passes_on_slangpy(rig, name, need):
     need("slangpy")
-    assert rig.faults(name, "slangpy") == []
+    assert_passes(rig, name, "slangpy")
 
 
 @pytest.mark.parametrize("name", WRONG_LOOKUPS)
