@@ -10,6 +10,7 @@ from simulator import rig
 from slangkit.core import dtypes
 from slangkit.devices.protocol import Texture, VertexInput
 from slangkit.devices.sim import Simulator
+from slangkit.simulator.observations import ObservationRequest
 from slangkit.verify.cases.launch import Drawing
 from slangkit.verify.running import job as jobs
 
@@ -55,18 +56,6 @@ def triangles(corners, colours=None):
     return {"position": position, "colour": np.asarray(colours, "f4")}
 
 
-class _Noting(Simulator):
-    """Keeps each image's open pixels, which a job would free with the image."""
-
-    def __init__(self):
-        super().__init__()
-        self.open = {}
-
-    def read(self, allocation):
-        self.open[allocation.buffer.name] = self.open_pixels(allocation)
-        return super().read(allocation)
-
-
 @dataclasses.dataclass
 class Picture:
     findings: tuple
@@ -91,18 +80,22 @@ def step(vertex, shader, resources, inputs=("position", "colour"), per_instance=
 
 
 def run(resources, *steps, roles=None):
-    device, arrays = _Noting(), {}
+    arrays, observe = {}, ObservationRequest(open_pixels=True)
     job = harness.job_of(resources, *steps)
     for name, role in (roles or {}).items():
         job.buffers[name] = dataclasses.replace(job.buffers[name], role=role)
-    outcome = jobs.run(device, job)
+    outcome = jobs.run(Simulator(), dataclasses.replace(job, observe=observe))
     for name, data in outcome.buffers.items():
         given = resources[name]
         if isinstance(given, Texture):
             arrays[name] = harness.level_zero(given, data)
         else:
             arrays[name] = data[: given.nbytes].view(given.dtype).reshape(given.shape)
-    return Picture(outcome.findings, arrays, device.open)
+    open_pixels = {
+        name: np.frombuffer(marks, bool).reshape(arrays[name].shape[:2])
+        for name, marks in outcome.observations.open_pixels.items()
+    }
+    return Picture(outcome.findings, arrays, open_pixels)
 
 
 def draw(shader, resources, vertex=VERTEX, **arguments):

@@ -155,10 +155,6 @@ class Simulator:
     def read(self, allocation: SimAllocation) -> Bytes:
         return allocation.buffer.data
 
-    def open_pixels(self, allocation: SimAllocation) -> NDArray[np.bool_] | None:
-        """Of an image that was drawn into, by y and x: where Vulkan lets devices differ."""
-        return allocation.open_pixels
-
     def time(self, steps: Sequence[SimDispatch | SimDraw], repeats: int) -> list[float]:
         raise unsupported("the simulator's pace says nothing about a kernel")
 
@@ -227,7 +223,10 @@ def _simulate(
             if isinstance(queued, Draw):
                 call = _draw_call(queued, memories, reachable)
                 vertex, fragment = recording.shader(call.vertex), recording.shader(call.fragment)
-                draw.run(replace(call, vertex=vertex, fragment=fragment), observers, clock, apart)
+                call = replace(
+                    call, vertex=vertex, fragment=fragment, shift=recording.request.shift
+                )
+                draw.run(call, observers, clock, apart)
             else:
                 program, kernel = queued.pipeline.program, queued.pipeline.kernel
                 shader = recording.shader(_shader(program, kernel, queued, memories, reachable))
@@ -238,8 +237,10 @@ def _simulate(
         observer.finish()
     for allocation, memory in memories.items():
         allocation.buffer = _after(allocation.buffer, memory)
-        if isinstance(memory, ImageMemory):
+        if isinstance(memory, ImageMemory) and memory.open_pixels is not None:
             allocation.open_pixels = memory.open_pixels
+            if recording.request.open_pixels:
+                recording.open_pixels[memory.name] = memory.open_pixels.tobytes()
     return log.findings()
 
 

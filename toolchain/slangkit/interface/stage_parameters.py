@@ -110,7 +110,7 @@ def read_wgsl(text: str, entry: str) -> StageParameters:
             if value.location is not None:
                 shape = (value.components,) if value.components > 1 else ()
                 words = tuple(_MODIFIERS[w] for w in value.interpolation if w in _MODIFIERS)
-                name = f"location{value.location}"
+                name = value.name
                 yield StageParameter(
                     name, value.location, value.dtype, shape, len(shape), False, words
                 )

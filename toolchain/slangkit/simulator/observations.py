@@ -16,6 +16,9 @@ class ObservationRequest:
     """A device that is not simulated passes over it."""
 
     coverage: bool = False
+    open_pixels: bool = False
+    #: Every triangle is drawn this many 256ths of a pixel further right, and further down.
+    shift: tuple[int, int] = (0, 0)
     #: How far each buffer and image is touched, and how much work the run is.
     footprints: bool = False
     #: With `footprints`: the work after which a run ends as a `timeout`, on any machine alike.
@@ -85,6 +88,8 @@ class Observations:
     #: What the kernels' `printf` wrote, which nobody needs to ask for.
     printed: str = ""
     coverage: Coverage | None = None
+    #: For each image that was drawn into, a byte for each pixel, which is 1 if it is open.
+    open_pixels: Mapping[str, bytes] = field(default_factory=dict)
     footprints: Mapping[str, Footprint] = field(default_factory=dict)
     #: About how many instructions were executed. One counts more if it had very many lanes.
     work: int = 0

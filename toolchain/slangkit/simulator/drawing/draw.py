@@ -25,6 +25,8 @@ class DrawCall:
     fragment: runner.Dispatch
     geometry: Geometry
     framebuffer: Framebuffer
+    #: How far right and down every triangle is moved, in the rasteriser's steps.
+    shift: tuple[int, int] = (0, 0)
 
 
 def run(call: DrawCall, observers: Sequence[Observer], clock: Clock, apart: bool) -> None:
@@ -36,5 +38,7 @@ def run(call: DrawCall, observers: Sequence[Observer], clock: Clock, apart: bool
     with np.errstate(all="ignore"):
         vertices = VertexStage(call.vertex, call.geometry, observers, clock).run(apart)
         if len(vertices.triangles):
-            raster = Raster(clipping.clip(vertices), *framebuffer.size(), framebuffer.cull)
+            raster = Raster(
+                clipping.clip(vertices), *framebuffer.size(), framebuffer.cull, call.shift
+            )
             FragmentStage(call.fragment, vertices, raster, framebuffer, clock).run(observers, apart)

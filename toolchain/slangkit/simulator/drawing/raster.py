@@ -18,7 +18,7 @@ from slangkit.simulator.values import Value
 #: Steps to a pixel.
 _STEPS = 256
 #: By how many steps another device's corner may differ: it may round down, and clip once more.
-_SLACK = 2
+SLACK = 2
 #: A few roundings of a depth of at most 1, as a float32.
 DEPTH_ROUNDING = 2.0**-21
 #: How many quads are tried at once.
@@ -63,7 +63,9 @@ class Interpolation:
 class Raster:
     """The pieces that face the right way, on the pixels of an image."""
 
-    def __init__(self, pieces: Pieces, width: int, height: int, cull: str) -> None:
+    def __init__(
+        self, pieces: Pieces, width: int, height: int, cull: str, shift: tuple[int, int]
+    ) -> None:
         self._width, self._height = width, height
         x, y, _, w = np.moveaxis(pieces.positions, -1, 0)
         x, y = (x / w + 1) * (width * _STEPS / 2), (1 - y / w) * (height * _STEPS / 2)
@@ -71,7 +73,8 @@ class Raster:
         area = _doubled_area(x, y)
         kept = {"none": area != 0, "front": area > 0, "back": area < 0}[cull]
         self.pieces, self.is_front = pieces.select(kept), area[kept] < 0
-        self._x, self._y = (np.rint(axis[kept]).astype(np.int64) for axis in (x, y))
+        self._x = np.rint(x[kept]).astype(np.int64) + shift[0]
+        self._y = np.rint(y[kept]).astype(np.int64) + shift[1]
         sign = np.where(self.is_front, -1, 1)
         #: It is not positive for a sliver that rounding has flattened or turned over.
         self._area = _doubled_area(self._x, self._y) * sign
@@ -110,7 +113,7 @@ class Raster:
             inside = self._inside(piece, x, y, edge)
             is_top_left = (by_x > 0) | ((by_x == 0) & (by_y > 0))
             passes = inside + is_top_left > 0
-            reach = (abs(by_x) + abs(by_y)) * _SLACK
+            reach = (abs(by_x) + abs(by_y)) * SLACK
             is_near = (abs(inside) <= reach) & ~self.pieces.is_inner[piece, edge, None]
             covered = covered & passes
             possible = possible & (passes | is_near)
@@ -132,7 +135,7 @@ class Raster:
             for by in (self._by_x, self._by_y)
         )
         is_level = (rise == 0) & (other_rise == 0)
-        slack = np.where(is_level, 0, slope * _SLACK + DEPTH_ROUNDING)
+        slack = np.where(is_level, 0, slope * SLACK + DEPTH_ROUNDING)
         over_w = shares / w[:, None]
         inverse_w = over_w.sum(axis=-1)
         perspective = (over_w / inverse_w[..., None]) @ self.pieces.weights[piece]
@@ -146,6 +149,6 @@ def _doubled_area(x: Value, y: Value) -> Value:
 
 def _quad_range(corners: Value, pixels: int) -> tuple[Value, Value]:
     """On one axis: the first quad with a centre that each piece might reach, and how many have."""
-    first = np.maximum(-((_STEPS // 2 + _SLACK - corners.min(axis=1)) // _STEPS), 0)
-    last = np.minimum((corners.max(axis=1) + _SLACK - _STEPS // 2) // _STEPS, pixels - 1)
+    first = np.maximum(-((_STEPS // 2 + SLACK - corners.min(axis=1)) // _STEPS), 0)
+    last = np.minimum((corners.max(axis=1) + SLACK - _STEPS // 2) // _STEPS, pixels - 1)
     return first // 2, np.where(first <= last, last // 2 - first // 2 + 1, 0)

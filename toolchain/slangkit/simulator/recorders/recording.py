@@ -16,6 +16,8 @@ from slangkit.simulator.runner import Dispatch
 
 class Recording:
     def __init__(self, request: ObservationRequest) -> None:
+        self.request = request
+        self.open_pixels: dict[str, bytes] = {}
         self._printer = Printer()
         self._recorders: list[Recorder] = []
         if request.coverage:
@@ -31,7 +33,7 @@ class Recording:
         return replace(dispatch, kernel=self._instrumented(dispatch.kernel))
 
     def observations(self) -> Observations:
-        observations = Observations(self._printer.text())
+        observations = Observations(self._printer.text(), open_pixels=self.open_pixels)
         for recorder in self._recorders:
             observations = recorder.report(observations)
         return observations

@@ -305,6 +305,8 @@ def _numbers(plan: BufferPlan, values: Values, rng: Any) -> Any:
     least, most = (
         fitted(n, whole_dtype, name, place) for n in (math.ceil(low), math.ceil(high) - 1)
     )
+    if least > most:
+        raise usage_error(f"the range [{low}, {high}] of '{name}' holds no whole number", place)
     return rng.integers(least, most, shape, dtypes.to_numpy(whole_dtype), endpoint=True)
 
 

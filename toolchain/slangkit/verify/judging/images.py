@@ -28,8 +28,10 @@ class ImageOutput(Output):
 
     #: The step of the PNG that the expected values come from.
     file_step: float = 0.0
-    #: How many axes of interpolation lie behind a value: a filter's, or a triangle's.
+    #: How many axes of filtering lie behind a value.
     axes: int = 0
+    #: For each value of a drawn image: how far the rasteriser's freedom can move it.
+    leeway: Array | None = None
 
     @property
     def layout(self) -> ImageLayout:
@@ -85,6 +87,16 @@ class ImageOutput(Output):
         return allowance
 
     def excess(self, part: slice | Array, slack: Array | None = None) -> Array:
+        if self.leeway is None:
+            return self._excess(part, slack)
+        leeway = self.leeway[part]
+        is_free = np.isinf(leeway)
+        if not dtypes.is_float(self.dtype):
+            is_free |= np.abs(super().errors(part)) <= leeway
+        excess = self._excess(part, leeway if slack is None else slack + leeway)
+        return np.where(is_free, 0.0, excess)
+
+    def _excess(self, part: slice | Array, slack: Array | None) -> Array:
         if not dtypes.is_float(self.dtype):
             return super().excess(part, slack)
         tolerance, allowance = self.tolerance, None
@@ -103,7 +115,9 @@ class ImageOutput(Output):
         errors = super().errors(part)
         if self.stated is not None:
             return errors
-        beyond: Array = np.sign(errors) * np.maximum(np.abs(errors) - self._allowance(part), 0)
+        allowance = self._allowance(part) + (0 if self.leeway is None else self.leeway[part])
+        with np.errstate(invalid="ignore"):
+            beyond: Array = np.sign(errors) * np.maximum(np.abs(errors) - allowance, 0)
         return beyond
 
 

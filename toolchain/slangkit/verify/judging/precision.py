@@ -8,7 +8,7 @@ values are larger than the image's, the error is taken to grow with them.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,7 @@ class Imprecision:
     scale: float
     #: How many axes it is filtered along.
     axes: int
+    image: str = ""
 
 
 def steps(format: Format, values: Array, channels: Array) -> Array:
@@ -96,7 +97,7 @@ def imprecisions(buffers: Mapping[str, Buffer], launches: Sequence[Launch]) -> l
                     if image.layout.format.is_depth and any(s.compare for s in linear):
                         one = Imprecision(one.axes * FRACTION, 1.0, one.axes)
                     if one.error and (name not in found or one.error > found[name].error):
-                        found[name] = one
+                        found[name] = replace(one, image=name)
         written |= launch.written
     return list(found.values())
 

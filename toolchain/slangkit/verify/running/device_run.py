@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from slangkit.core import dtypes
 from slangkit.core.findings import Finding, errors
 from slangkit.core.workers import announce
-from slangkit.devices.catalog import open_device
+from slangkit.devices.catalog import SIMULATOR, open_device
 from slangkit.devices.protocol import Buffer
 from slangkit.simulator.observations import Observations
 from slangkit.verify.cases import inputs, records
@@ -127,6 +127,13 @@ def run_on_device(trial: Trial, buffers: Mapping[str, Buffer]) -> DeviceRun:
 def job_for(trial: Trial, buffers: Mapping[str, Buffer]) -> Job:
     subgroup_size = subgroup_size_of(trial.bound.values, trial.subgroup_size, trial.test.location)
     return Job(buffers, trial.bound.launches, trial.timeout, subgroup_size, observe=trial.observe)
+
+
+def run_on_simulator(run: DeviceRun, trial: Trial) -> DeviceRun:
+    """The trial's SPIR-V, on the inputs that an earlier run had."""
+    assert trial.simulated
+    buffers = inputs.make_buffers(trial.simulated, trial.seed, alike=run.fresh_buffers())
+    return run_on_device(replace(trial, device=SIMULATOR, bound=trial.simulated), buffers)
 
 
 def _dispatch(trial: Trial, buffers: Mapping[str, Buffer]) -> Outcome:

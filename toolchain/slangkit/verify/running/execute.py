@@ -22,14 +22,15 @@ from slangkit.verify.cases.plans import BufferPlan
 from slangkit.verify.cases.reference import Expected, Reference
 from slangkit.verify.cases.reserved import SEED, scale_of
 from slangkit.verify.cases.user_code import Transcript, Unanswered
-from slangkit.verify.judging import judge, precision, unordered
-from slangkit.verify.judging.images import as_image_output
+from slangkit.verify.judging import drawn, judge, precision, unordered
+from slangkit.verify.judging.images import ImageOutput, as_image_output
 from slangkit.verify.judging.output import Change, Circumstances, Output
 from slangkit.verify.judging.slots import explain_strides, slots_of
 from slangkit.verify.results import WrongMap
 from slangkit.verify.running import memory
-from slangkit.verify.running.device_run import DeviceRun, run_on_device
+from slangkit.verify.running.device_run import DeviceRun, run_on_device, run_on_simulator
 from slangkit.verify.running.forward import ForwardKernel
+from slangkit.verify.running.leeway import Leeway
 from slangkit.verify.running.trial import Evidence, Trial
 
 
@@ -54,11 +55,14 @@ def execute(trial: Trial) -> Evidence:
 
 def _execute(trial: Trial, transcript: Transcript) -> Evidence:
     memory.require_room(trial)
+    deadline = time.monotonic() + trial.timeout
     run, expected = _run_and_ask(trial, transcript)
-    return replace(_weigh(run, expected, transcript), observations=run.observations)
+    return replace(
+        _weigh(run, expected, transcript, Leeway(run, deadline)), observations=run.observations
+    )
 
 
-def _weigh(run: DeviceRun, expected: Expected, transcript: Transcript) -> Evidence:
+def _weigh(run: DeviceRun, expected: Expected, transcript: Transcript, leeway: Leeway) -> Evidence:
     trial = run.trial
     findings = [*run.findings, *expected.warnings]
     if not run.after:
@@ -66,19 +70,20 @@ def _weigh(run: DeviceRun, expected: Expected, transcript: Transcript) -> Eviden
     reference = Reference(trial.test, trial.bound, run.buffers)
     outputs = [plan.spec.name for plan in trial.bound.outputs]
     unreferenced = [name for name in outputs if name not in expected.arrays]
-    witness = _on_simulator(run) if trial.simulated else run
+    asks_simulator = trial.test.reference == SIMULATOR
+    witness = run_on_simulator(run, trial) if asks_simulator and trial.device != SIMULATOR else run
     findings += witness.findings
     if not witness.after:
         return Evidence(tuple(findings))
     for name in unreferenced:
         findings += witness.unwritten_findings(name)
-        if trial.simulated:
+        if asks_simulator:
             expected.arrays[name] = witness.arrays[name]
-    if trial.simulated:
+    if asks_simulator:
         counters = [plan.counter for plan in trial.bound.outputs if plan.counter]
         expected.arrays |= {name: witness.arrays[name] for name in counters}
     announce("comparing the outputs")
-    found, maps = _judge(run, expected, reference)
+    found, maps = _judge(run, expected, reference, leeway)
     findings += found
     compared = set(expected.arrays)
     if trial.test.check:
@@ -92,7 +97,7 @@ def _weigh(run: DeviceRun, expected: Expected, transcript: Transcript) -> Eviden
         run.hash,
         compared=sum(_count(plan) for plan in trial.bound.buffers if plan.spec.name in compared),
         asked=frozenset(transcript.asked),
-        arrays=_dumped(run, expected) if trial.dump else {},
+        arrays=_dumped(run, expected, leeway) if trial.dump else {},
     )
 
 
@@ -123,23 +128,12 @@ def _run_and_ask(trial: Trial, transcript: Transcript) -> tuple[DeviceRun, Expec
     return run or run_on_device(trial, buffers), expected
 
 
-def _on_simulator(run: DeviceRun) -> DeviceRun:
-    trial = run.trial
-    if trial.device == SIMULATOR:
-        return run
-    assert trial.simulated
-    buffers = inputs.make_buffers(trial.simulated, trial.seed, alike=run.fresh_buffers())
-    return run_on_device(replace(trial, device=SIMULATOR, bound=trial.simulated), buffers)
-
-
-def _judge(
-    run: DeviceRun, expected: Expected, reference: Reference
-) -> tuple[list[Finding], list[WrongMap]]:
+def _circumstances(run: DeviceRun) -> Circumstances:
     trial = run.trial
     filled = (buffer for buffer in run.buffers.values() if buffer.role in ("in", "inout"))
     starts = [part for buffer in filled for part in records.split(buffer)]
     owners = {part.spec.name: plan.spec.name for plan in trial.bound.buffers for part in plan.parts}
-    circumstances = Circumstances(
+    return Circumstances(
         trial.location,
         {part.name: part for part in starts},
         lambda part: run.unwritten(owners[part], part),
@@ -148,8 +142,14 @@ def _judge(
         is_hard=bool(trial.hard),
         addressed=tuple(run.buffers),
     )
+
+
+def _judge(
+    run: DeviceRun, expected: Expected, reference: Reference, leeway: Leeway
+) -> tuple[list[Finding], list[WrongMap]]:
+    trial, circumstances = run.trial, _circumstances(run)
     findings: list[Finding] = []
-    maps = []
+    maps, is_blank = [], trial.test.reference == SIMULATOR
     sources = precision.imprecisions(run.buffers, trial.bound.launches)
     axes = max((source.axes for source in sources), default=0)
     for plan in trial.bound.buffers:
@@ -166,12 +166,19 @@ def _judge(
             default = precision.default_for(output.dtype, output.expected, sources)
             output = replace(output, default=default)
             output = as_image_output(output, expected.file_steps.get(name, 0.0), axes)
-            found, wrong = judge.judge_output(output, circumstances)
+            if isinstance(output, ImageOutput) and trial.test.has_draws:
+                found, wrong = drawn.judge_drawn(output, circumstances, leeway.widening(name))
+                is_blank = is_blank and not drawn.drawn_pixels(output, circumstances).any()
+            else:
+                found, wrong = judge.judge_output(output, circumstances)
+                is_blank = False
             if note := expected.notes.get(name):
                 found = [_with_note(finding, note) for finding in found]
             findings += found
             if wrong:
                 maps.append(wrong)
+    if is_blank and trial.test.has_draws and not (findings or circumstances.is_drawn):
+        findings.append(drawn.nothing_drawn(trial.test.location))
     return findings, maps
 
 
@@ -199,7 +206,7 @@ def _outputs(
     return unordered.aligned(outputs) if plan.is_unordered else outputs
 
 
-def _dumped(run: DeviceRun, expected: Expected) -> dict[str, NDArray[Any]]:
+def _dumped(run: DeviceRun, expected: Expected, leeway: Leeway) -> dict[str, NDArray[Any]]:
     arrays = {}
     for name in (spec.name for spec in run.trial.test.buffers):
         buffer = run.buffers[name]
@@ -209,4 +216,6 @@ def _dumped(run: DeviceRun, expected: Expected) -> dict[str, NDArray[Any]]:
             arrays[f"{name}.got"] = run.arrays[name]
         if name in expected.arrays:
             arrays[f"{name}.expected"] = expected.arrays[name]
+        if name in leeway.images:
+            arrays[f"{name}.open"] = leeway.open_pixels(name)
     return arrays

@@ -61,6 +61,8 @@ def artifact_misfit(artifact: Artifact, device: str, info: DeviceInfo) -> Findin
             if binding.used and binding.kind == "other" and not is_block_array(binding):
                 kind = binding.descriptor or "resource with no descriptor"
                 yield f"tests cannot bind the {kind} '{binding.name}'"
+            if binding.used and binding.image and binding.image.multisampled:
+                yield f"tests cannot bind the multisampled image '{binding.name}'"
         yield from _handles_without_slots(artifact.kernel.interface, interface)
         size = interface.workgroup_size
         for what, wanted, limit in (

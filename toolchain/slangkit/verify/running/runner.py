@@ -113,7 +113,10 @@ class Runner:
 
     @staticmethod
     def _reference_target(subject: Subject) -> set[str]:
-        if subject.test.reference == catalog.SIMULATOR:
+        has_leeway = subject.test.has_draws and not any(
+            kernel.why_not(DEVICE_TARGETS[catalog.SIMULATOR]) for kernel in subject.steps
+        )
+        if subject.test.reference == catalog.SIMULATOR or has_leeway:
             return {DEVICE_TARGETS[catalog.SIMULATOR]}
         return set()
 

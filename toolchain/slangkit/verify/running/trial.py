@@ -23,7 +23,7 @@ class Trial:
     hard: tuple[str, ...] = ()
     timeout: float = 60.0
     subgroup_size: int = 32
-    #: The same case on SPIR-V, where the simulator is the reference.
+    #: The same case on SPIR-V, where the simulator is the reference or tells a draw's leeway.
     simulated: Bound | None = None
     #: With `gradient_of`: the forward kernel's case, on the simulator.
     forward: Trial | None = None

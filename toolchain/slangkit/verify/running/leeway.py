@@ -1,0 +1,120 @@
+"""How far a right device's drawn images may be from the expected ones, as the simulator tells.
+
+Vulkan fixes a triangle's corners only to 1/256 of a pixel. So a device may keep another fragment
+at an *open* pixel, and its varyings are those of a point very near each centre. Its filters are
+inexact too. To see what the shaders make of all that, the simulator draws again: with every
+triangle moved by that little, and with every filtered image a little brighter and darker.
+
+This costs up to seven runs, so it is worked out only for an image that would otherwise be wrong.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slangkit.core.findings import SlangkitError
+from slangkit.devices.protocol import Buffer
+from slangkit.simulator.drawing.raster import SLACK
+from slangkit.simulator.observations import ObservationRequest
+from slangkit.verify.cases.images import ImageBuffer
+from slangkit.verify.judging import precision
+from slangkit.verify.running.device_run import DeviceRun, run_on_simulator
+
+Array = NDArray[Any]
+
+
+class _Nudge(NamedTuple):
+    #: To the right and down, in the rasteriser's steps.
+    shift: tuple[int, int] = (0, 0)
+    #: 1 or -1 to move each filtered image's values up or down by its filter's error.
+    brightness: int = 0
+
+
+_NONE = _Nudge()
+_SHIFTS = [_Nudge((x * SLACK, y * SLACK)) for x, y in ((1, 1), (-1, -1), (1, -1), (-1, 1))]
+_FILTERS = [_Nudge(brightness=1), _Nudge(brightness=-1)]
+
+
+class Leeway:
+    def __init__(self, run: DeviceRun, deadline: float) -> None:
+        """No run of the simulator goes on past `deadline`, a time of `time.monotonic`."""
+        self._run, self._deadline = run, deadline
+        outputs = run.trial.bound.outputs if run.trial.test.has_draws else []
+        #: The images that may have any.
+        self.images = [plan.spec.name for plan in outputs if plan.image]
+        self._drawn: dict[_Nudge, Mapping[str, Array]] = {}
+        self._open: Mapping[str, bytes] = {}
+
+    def open_pixels(self, image: str) -> Array:
+        """By y and x. None are open in an image that nothing draws into."""
+        self._images_with(_NONE)
+        shape = self._run.buffers[image].shape[:-1]
+        if image not in self._open:
+            return np.zeros(shape, bool)
+        return np.frombuffer(self._open[image], bool).reshape(shape)
+
+    def widening(self, image: str) -> Iterator[Array]:
+        """Allowances for the image's values, flat, each at least as wide as the one before."""
+        nudges = _SHIFTS if self._run.trial.test.has_triangles else []
+        nudges = nudges + _FILTERS if self._filter_errors else nudges
+        if not (nudges and self._images_with(_NONE)):
+            return
+        base = self._images_with(_NONE)[image]
+        allowed = np.where(self.open_pixels(image)[..., None], np.inf, np.zeros(base.shape))
+        yield allowed.reshape(-1)
+        for nudge in nudges:
+            if images := self._images_with(nudge):
+                # The default tolerance already has room for a filter's error that is passed on.
+                passed_on = max(self._filter_errors.values()) if nudge.brightness else 0
+                allowed = np.maximum(allowed, _distance(images[image], base) - passed_on)
+                yield allowed.reshape(-1)
+
+    @cached_property
+    def _filter_errors(self) -> dict[str, float]:
+        buffers = self._run.buffers
+        sources = precision.imprecisions(buffers, self._run.trial.bound.launches)
+        filtered = (one for one in sources if one.axes and buffers[one.image].role == "in")
+        return {one.image: one.error for one in filtered}
+
+    def _images_with(self, nudge: _Nudge) -> Mapping[str, Array]:
+        """Empty if the simulator cannot draw them, or not in time."""
+        if nudge not in self._drawn:
+            self._drawn[nudge] = self._draw(nudge)
+        return self._drawn[nudge]
+
+    def _draw(self, nudge: _Nudge) -> Mapping[str, Array]:
+        trial, left = self._run.trial, self._deadline - time.monotonic()
+        if not trial.simulated or left <= 0:
+            return {}
+        buffers = dict(self._run.buffers)
+        for name, error in self._filter_errors.items() if nudge.brightness else ():
+            buffers[name] = _brighter(buffers[name], nudge.brightness * error)
+        request = ObservationRequest(open_pixels=nudge == _NONE, shift=nudge.shift)
+        trial = replace(trial, timeout=left, observe=request)
+        try:
+            again = run_on_simulator(replace(self._run, buffers=buffers), trial)
+        except SlangkitError:
+            return {}
+        self._open = again.observations.open_pixels or self._open
+        return {name: again.arrays[name] for name in self.images if again.after}
+
+
+def _brighter(image: Buffer, by: float) -> ImageBuffer:
+    assert isinstance(image, ImageBuffer)
+    first, *smaller = (level + np.float32(by) for level in image.levels)
+    return replace(image, data=first.reshape(-1).view(np.uint8), smaller=tuple(smaller))
+
+
+def _distance(moved: Array, base: Array) -> Array:
+    """Without bound where only one of the two is a number."""
+    with np.errstate(all="ignore"):
+        distance = np.abs(moved.astype(np.float64) - base)
+    is_same = (moved == base) | (np.isnan(moved) & np.isnan(base))
+    return np.where(is_same, 0, np.where(np.isnan(distance), np.inf, distance))
