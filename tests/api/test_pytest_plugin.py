@@ -34,6 +34,14 @@ def test_each_case_is_an_item_that_can_be_chosen(project):
     assert "2 passed, 1 deselected" in run(project, "-k", "saxpy and count:64").stdout
 
 
+def test_manifests_with_only_draws_or_only_functions_are_collected(tmp_path):
+    shutil.copytree(f"{TEMPLATE}_graphics", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "twice.slang").write_text("float twice(float x) { return 2 * x; }")
+    test = "{function: twice, source: twice.slang, reference: sim}"
+    (tmp_path / "functions.yaml").write_text(f"version: 1\ntests: [{test}]")
+    assert "4 passed" in run(tmp_path).stdout
+
+
 def test_xdist_shares_them_out(project):
     assert "3 passed" in run(project, "-n2").stdout
 

@@ -356,6 +356,7 @@ def test_the_graphics_project_passes_and_exploring_finds_a_planted_fault(tmp_pat
     done = slangkit("check", "--strict", "-d", "sim", "--explore", 5, "-j", 1, cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "no test" not in done.stdout
+    assert len(results_of(tmp_path, "-d", "sim", "-j", 1, "--name", "place")[1]) == 2
 
     source = (tmp_path / "shaders/lit.slang").read_text()
     faulty = source.replace("float4(colour, 1)", "float4(colour, input.position.x < 70)")

@@ -8,9 +8,12 @@ from typing import Any
 
 import pytest
 
-#: Many tools' YAML has `tests`. A file is taken only if it has all of these.
-_SIGNS = (rb"\btests['\"]?\s*:", rb"\bkernel['\"]?\s*:", rb"\bbuffers['\"]?\s*:")
-_DISPATCH = rb"\b(threads|groups)['\"]?\s*:"
+#: Many tools' YAML has `tests`. A file is taken only if it has all the keys of one kind of test.
+_KINDS_OF_TEST = (
+    (b"tests", b"kernel", b"buffers|images", b"threads|groups|draw"),
+    (b"tests", b"function", b"source", b"reference|check"),
+)
+_KEY = rb"\b(%s)['\"]?\s*:"
 _VERSION = rb"\bversion['\"]?\s*:\s*['\"]?\d+['\"]?\s*([,}#]|$)"
 _MOST_BYTES = 16 << 20
 
@@ -58,10 +61,11 @@ def _holds_tests(path: Path) -> bool:
             text = file.read(_MOST_BYTES).replace(b"\0", b"")  # UTF-16 too
     except OSError:
         return False
-    if b"buffers" not in text:
+    if b"tests" not in text:
         return False
     text = text.removeprefix(b"\xef\xbb\xbf").lstrip(b"\xff\xfe")
-    return all(re.search(sign, text, re.MULTILINE) for sign in (*_SIGNS, _DISPATCH, _VERSION))
+    has_test = any(all(re.search(_KEY % key, text) for key in keys) for keys in _KINDS_OF_TEST)
+    return has_test and bool(re.search(_VERSION, text, re.MULTILINE))
 
 
 if hasattr(pytest, "version_tuple"):  # before version 7, pytest would refuse this signature

@@ -9,7 +9,8 @@ Array = NDArray[np.float64]
 def shade(normal: Array) -> Array:
     unit = normal / np.linalg.norm(normal, axis=-1, keepdims=True)
     lit = np.maximum(unit @ [0, 0.6, 0.8], 0)[..., None]
-    return np.array([0.1, 0.1, 0.2, 1]) + np.array([0.9, 0.6, 0.3, 0]) * lit
+    colour: Array = np.array([0.1, 0.1, 0.2, 1]) + np.array([0.9, 0.6, 0.3, 0]) * lit
+    return colour
 
 
 def square(w: int, h: int, scale: float) -> Array:

@@ -41,6 +41,12 @@ class Subject:
         """The `kernel` and the `test` of its results."""
         return self.kernel.id, self.test.location
 
+    @property
+    def shaders(self) -> tuple[Kernel, ...]:
+        """The kernel under test, and the vertex shaders that its draws name."""
+        steps = zip(self.test.steps, self.steps, strict=True)
+        return self.kernel, *(k for step, k in steps if step.stage == "vertex" and step.kernel)
+
     def with_kernel(self, kernel: Kernel) -> Subject:
         """The same test of another kernel, such as a candidate in tuning."""
         steps = tuple(kernel if step is self.kernel else step for step in self.steps)
@@ -87,8 +93,14 @@ def survey(
         subjects += _sharing_values(found)
     subjects = _with_forward_kernels(project, subjects, refusals)
     project.callers = [subject.kernel for subject in subjects if subject.kernel.unit.caller]
-    chosen = set((selection or Selection()).of({subject.kernel for subject in subjects}))
-    return [subject for subject in subjects if subject.kernel in chosen], refusals
+    return _selected(subjects, selection or Selection()), refusals
+
+
+def _selected(subjects: Sequence[Subject], selection: Selection) -> list[Subject]:
+    """Choosing a vertex shader chooses its draws, unless their fragment shader is left out."""
+    kernels = {kernel for subject in subjects for kernel in subject.shaders}
+    chosen, allowed = set(selection.of(kernels)), set(replace(selection, globs={}).of(kernels))
+    return [one for one in subjects if one.kernel in allowed and chosen.intersection(one.shaders)]
 
 
 def _with_forward_kernels(
