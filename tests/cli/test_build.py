@@ -117,8 +117,9 @@ def test_a_build_goes_on_past_failures_and_groups_them(built):
     assert f"wgsl/{B}.wgsl" not in outputs(built)
     assert list(registry(built)[B]["failures"]) == ["wgsl"]
     table = slangkit("list", "--portability", "--name", "b", *QUICK, cwd=built).stdout
-    assert table.splitlines()[1].split() == [B, "valid", "failed", "[1]", "unchecked"]
-    assert "[1] shaders/b.slang:2: WebGPU has no arrays of textures" in table
+    assert table.splitlines()[1].split() == [B, "valid", "[1]", "failed", "[2]", "unchecked"]
+    assert "[1] needs descriptor-indexing" in table
+    assert "[2] shaders/b.slang:2: WebGPU has no arrays of textures" in table
 
 
 def test_strict_refuses_what_no_validator_saw(built):

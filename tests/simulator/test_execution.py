@@ -344,9 +344,10 @@ def test_a_vendors_type_is_unsupported_by_name():
         decode(rig.program(rig.kernel("RWStructuredBuffer<float> output;", body)).code)
 
 
-def test_an_image_is_unsupported_at_its_line():
-    source = rig.kernel("RWTexture2D<float> picture;", "if (i > 1000)\npicture[id.xy] = 1;")
-    with pytest.raises(SlangkitError, match="OpTypeImage") as caught:
+def test_what_the_simulator_lacks_is_unsupported_at_its_line():
+    body = "if (i > 1000)\noutput[i] = getRealtimeClockLow();"
+    source = rig.kernel("RWStructuredBuffer<uint> output;", body)
+    with pytest.raises(SlangkitError, match="OpReadClockKHR") as caught:
         decode(rig.program(source).code_with_lines)
     (finding,) = caught.value.findings
     assert (finding.kind, finding.location.line) == ("unsupported", 6)
@@ -360,7 +361,7 @@ def test_a_handler_that_fails_is_unsupported_at_its_line(monkeypatch):
     assert found.message == "the simulator lacks OpLoad as it is used here (KeyError: 'f8')"
 
 
-@pytest.mark.parametrize(("opcode", "name"), [(207, "OpDPdx"), (4000, "opcode 4000")])
+@pytest.mark.parametrize(("opcode", "name"), [(218, "OpEmitVertex"), (4000, "opcode 4000")])
 def test_a_missing_instruction_is_unsupported_by_name(opcode, name):
     source = rig.kernel("RWStructuredBuffer<float> output;", "output[i] = -output[i];")
     job = rig.job(source, {"output": np.zeros(64, "f4")})

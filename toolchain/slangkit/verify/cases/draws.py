@@ -136,7 +136,8 @@ class Space:
         has_normal = any(b.fill.kind == "normal" and _may_be_float(b) for b in inputs)
         # Without a function to ask, nothing says how much rounding larger values bring. And in a
         # scaled case an expected NaN or infinity is not judged, which those hard inputs are for.
-        can_judge = test.reference != "sim" and not {"extremes", "nan"} & set(hard.split("+"))
+        has_function = test.reference != "sim" and not test.gradient_of
+        can_judge = has_function and not {"extremes", "nan"} & set(hard.split("+"))
         if has_normal and can_judge and rng.random() < _SCALED:
             return {SCALE: rng.choice(SCALES)}
         return {}

@@ -7,6 +7,7 @@ measured. The result is an array of expected values, which the judge compares as
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -18,8 +19,8 @@ Array = NDArray[Any]
 #: Steps, as shares of the input's size. The fine one hardly ever crosses a kink. The others only
 #: show whether the forward kernel can feel the fine one.
 _FINE, _MIDDLE, _COARSE = 2.0**-24, 2.0**-16, 2.0**-10
-#: The search ends after this many directions that agree, or this many that were followed up.
-_QUIET_DIRECTIONS, _SEARCHES = 3, 4
+#: How many directions are tried. One that only leads to a kink is not counted, a few times over.
+_DIRECTIONS, _KINKS = 3, 6
 #: A gradient of at most this many elements has each one measured.
 _FEW = 8
 _F32_STEP = float(np.finfo(np.float32).eps)
@@ -56,27 +57,30 @@ class Slopes:
         typical = max(_typical(known), self._typical_slope())
         # A gradient that cancels to nothing keeps the rounding of the terms that cancelled.
         cancelled = _norm(self._weights * self._outputs) / (self._size * count**0.5)
-        allowed = max(_ROUNDING, 2 * step) * typical + 4 * _F32_STEP * cancelled
+        allowed = max(_ROUNDING, 2 * step) * typical + 16 * _F32_STEP * cancelled
 
-        def measure(index: int) -> None:
+        def measure(index: int) -> bool:
+            """Gives whether the element lies at a kink."""
             self.measured.add(index)
             slopes = self._slopes_at(index)
             is_right = slopes.min() - allowed <= claimed[index] <= slopes.max() + allowed
-            expected[index] = claimed[index] if is_right else slopes[:2].mean()
+            expected[index] = claimed[index] if is_right else slopes.mean()
+            return bool(np.ptp(slopes) > allowed)
 
         first = range(count) if count <= _FEW else (0, count - 1)
         for index in {*first, *np.flatnonzero(~np.isfinite(claimed))[:_FEW].tolist()}:
             measure(index)
-        quiet = searches = 0
-        while quiet < _QUIET_DIRECTIONS and searches < _SEARCHES and len(self.measured) < count:
+        # The rounding of many right elements adds up along a direction.
+        noise = _ROUNDING * typical * max(4, count**0.5 / 4)
+        tried = kinks = 0
+        while tried < _DIRECTIONS and kinks < _KINKS and len(self.measured) < count:
             direction = self._direction()
             direction[list(self.measured)] = 0
             excess = self._excess(direction, known)
-            if abs(excess) <= 4 * _ROUNDING * typical:
-                quiet += 1
+            if abs(excess) <= noise or not measure(self._culprit(direction, known, excess)):
+                tried += 1
             else:
-                searches += 1
-                measure(self._culprit(direction, known, excess))
+                kinks += 1
         return expected
 
     def _direction(self) -> Array:
@@ -140,4 +144,4 @@ def _norm(array: Array) -> float:
 def _typical(array: Array) -> float:
     """The root mean square of the finite elements."""
     finite = array[np.isfinite(array)]
-    return _norm(finite) / max(len(finite), 1) ** 0.5
+    return _norm(finite) / math.sqrt(max(len(finite), 1))

@@ -78,7 +78,8 @@ class ForwardKernel:
         step = max(float(float_info(dtype).eps) for dtype in held)
         for name, holder in gradient.inputs.items():
             announce(f"measuring the forward kernel's slopes along '{name}'")
-            got, start = _flat(run.after[holder]), np.float64(0)
+            got = _flat(run.after[holder])
+            start = np.zeros_like(got)
             if self.saved[holder].role == "inout" and holder not in gradient.outputs.values():
                 start = _flat(self.saved[holder])
             slopes = self._slopes(name, weights)
@@ -88,11 +89,10 @@ class ForwardKernel:
             except Rough:
                 raise self._too_rough(name) from None
             expected.arrays[holder] = wanted.reshape(run.after[holder].shape)
-            expected.notes[holder] = Note(
-                f"that is the slope of the forward kernel along '{name}'; "
-                f"{len(slopes.measured):,} elements were measured singly, so more may be wrong",
-                gradient.location,
-            )
+            origin = f"expected are the forward kernel's slopes along '{name}'"
+            if len(slopes.measured) < len(got):
+                origin += f"; only {len(slopes.measured)} were measured, so more may be wrong"
+            expected.notes[holder] = Note(origin, gradient.location)
         return expected
 
     def _slopes(self, name: str, weights: Array) -> Slopes:
