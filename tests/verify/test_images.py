@@ -213,6 +213,7 @@ BAD = {
     "gives shape [6, 4, 4], but 'src' has [4, 6, 4]": case(
         "back", [image("src", more=FROM % "turned.npy"), DST], SAME
     ),
+    "must end in .png, .exr or .npy": case("back", [image("src", more=FROM % "a.jpg"), DST], SAME),
     **{
         f"{name} as an image": case("back", [image("src", more=FROM % name), DST], SAME)
         for name in ("cut.png", "cut.exr", "empty.png", "absent.png")
@@ -422,6 +423,7 @@ def test_run_drops_stray_writes_only_if_asked(run):
         (Image(VALUES[0], "rgba8"), Sampler(), "unknown format 'rgba8'"),
         (Image(VALUES[0, ..., :3], "rgba8unorm"), Sampler(), r"has \[height, width, 4\]"),
         (Image(VALUES[0] * 255, "rgba8unorm"), Sampler(), "rgba8unorm holds 0 to 1"),
+        (Image(VALUES[0] * np.nan, "rgba8unorm"), Sampler(), "is given nan"),
         (Image(VALUES, "rgba8unorm"), Sampler(), "the shader's image is 2d"),
         (replace(PICTURE, mips=[VALUES[0]]), Sampler(), r"level 1 gives shape \[4, 6, 4\]"),
         (PICTURE, Sampler("bilinear"), "unknown filter 'bilinear'"),

@@ -91,6 +91,7 @@ def require_in_range(values: Any, name: str, format: Format, place: Location) ->
     """Refuse a fill that the format would clamp or wrap, such as bytes given to a unorm."""
     least, most = range_of(format)
     beyond = (values < least - _OVERSHOOT) | (values > most + _OVERSHOOT)
+    beyond |= np.isnan(values) & np.isfinite(most)
     if not beyond.any():
         return
     first = np.unravel_index(np.argmax(beyond), beyond.shape)

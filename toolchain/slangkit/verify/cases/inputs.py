@@ -133,6 +133,9 @@ def load(stored: Stored, plan: BufferPlan) -> Given:
     if plan.image and image_files.is_picture(stored):
         values = image_files.read_picture(stored, plan.spec.name, plan.image).values
         return Given(values, "the picture", stored.location)
+    if plan.image and not stored.file.lower().endswith(".npy"):
+        message = f"'{plan.spec.name}' is an image, so its file must end in .png, .exr or .npy"
+        raise usage_error(message, stored.location, "save it as a PNG, which loses nothing")
     return Given(user_code.load(stored), "the stored array", stored.location)
 
 
