@@ -36,9 +36,9 @@ struct Targets { float4 colour : SV_Target0; uint front : SV_Target1; float lost
     return palette[uint(v.position.x)];
 }
 
-struct Given { float2x3 m; float pair[2]; nointerpolation int count; };
+struct Given { float2x3 m; row_major float2x2 rows[2]; float pair[2]; nointerpolation int count; };
 [shader("fragment")] float4 alone(Given g) : SV_Target {
-    return float4(g.m[0][2], g.m[1][0], g.pair[1], g.count);
+    return float4(g.m[0][2], g.rows[1][1][0], g.pair[1], g.count);
 }
 [shader("fragment")] float4 slopes(noperspective float2 uv) : SV_Target {
     return float4(uv, ddx_fine(uv.x), ddy_fine(uv.y));
@@ -88,8 +88,8 @@ def scene(position, colour, model, order, w, h):
     image, depth = picture(np.array(moved), np.array([colour[order]] * 2), w, h, [0, 0, 0.25, 0])
     return {"image": image, "z": depth, "front": np.where(image[..., 3:] == 1, 1, 7)}
 
-def alone(m, pair, count):
-    return np.stack([m[..., 0, 2], m[..., 1, 0], pair[..., 1], count], -1)
+def alone(m, rows, pair, count):
+    return np.stack([m[..., 0, 2], rows[..., 1, 1, 0], pair[..., 1], count], -1)
 
 def slopes(uv):
     across = np.repeat(uv[:, 1::2, 0] - uv[:, ::2, 0], 2, axis=1)
@@ -154,7 +154,7 @@ RIGHT = {
     "alone": f"""
         kernel: alone, cases: [{{w: 7, h: 5}}], draw: {{targets: [image]}}, images: {{{IMAGE}}},
         buffers: {{m: {{shape: [h, w, 2, 3]}}, pair: {{shape: [h, w, 2]}},
-                   count: {{shape: [h, w], dtype: i32}}}},
+                   rows: {{shape: [h, w, 2, 2, 2]}}, count: {{shape: [h, w], dtype: i32}}}},
         reference: r.py:alone, tolerance: {{ulp: 2}}""",
     "slopes": f"""
         kernel: slopes, cases: [{{w: 6, h: 4}}], draw: {{targets: [image]}}, images: {{{IMAGE}}},

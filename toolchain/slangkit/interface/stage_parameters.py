@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -82,7 +82,7 @@ def read_spirv(module: Module) -> StageParameters:
             parameter = StageParameter(
                 module.names.get(result) or f"location{location}",
                 location,
-                *_form(pointer.element),
+                *_form(pointer.element, module.names),
                 tuple(_MODIFIERS[mark] for mark in marks if mark in _MODIFIERS),
                 marks.get("Component", (0,))[0],
             )
@@ -90,17 +90,19 @@ def read_spirv(module: Module) -> StageParameters:
     return StageParameters(_in_order(found["Input"]), _in_order(found["Output"]))
 
 
-def _form(of: Type) -> tuple[str, tuple[int, ...], int, bool]:
+def _form(of: Type, names: Mapping[int, str]) -> tuple[str, tuple[int, ...], int, bool]:
     """Its dtype, shape and rank, and whether it lies by columns."""
     if of.kind == "Struct":
-        # Slang splits the user's structs. One that is left wraps the columns of a matrix.
-        dtype, shape, rank, by_columns = _form(of.members[0].type)
+        # Slang splits the user's structs. One that is left wraps the vectors of a matrix.
+        dtype, shape, rank, by_columns = _form(of.members[0].type, names)
         if rank == 1 and len(shape) == 2:
-            return dtype, shape[::-1], 2, True
+            name = names.get(of.id, "")
+            is_by_rows = name.startswith("_MatrixStorage_") and "ColMajor" not in name
+            return dtype, shape if is_by_rows else shape[::-1], 2, not is_by_rows
         return dtype, shape, rank, by_columns
     if of.element is None:
         return of.dtype, (), 0, False
-    dtype, shape, rank, by_columns = _form(of.element)
+    dtype, shape, rank, by_columns = _form(of.element, names)
     return dtype, (of.count, *shape), rank + (of.kind != "Array"), by_columns
 
 

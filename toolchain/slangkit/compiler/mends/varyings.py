@@ -43,7 +43,7 @@ def mend(code: bytes, declared: Module) -> bytes:
             statements[-1].id = statement.id
             continue
         statements.append(statement)
-    editor.statements = statements
+    editor.statements = twins.named(statements)
     return editor.encode()
 
 
@@ -58,7 +58,7 @@ def _parts(of: Type) -> list[Type]:
 
 
 class _Twins:
-    """Each method appends the instructions that it makes to `out`."""
+    """A method that takes `out` appends to it the instructions that it makes."""
 
     def __init__(self, editor: Editor) -> None:
         self._editor = editor
@@ -76,6 +76,15 @@ class _Twins:
             out.append(self._editor.make(f"Type{laid_out.kind}", 0, *operands))
             self._made[laid_out.id] = out[-1].id
         return self._made[laid_out.id]
+
+    def named(self, statements: list[Statement]) -> list[Statement]:
+        """Each twin gets its type's name, which alone tells a matrix's rows from its columns."""
+        named = []
+        for statement in statements:
+            named.append(statement)
+            if statement.op == "Name" and (twin := self._made.get(statement.args[0])):
+                named.append(Statement("Name", 0, 0, (twin, *statement.args[1:])))
+        return named
 
     def convert(self, value: int, of: Type, to_twin: bool, out: list[Statement]) -> int:
         """A value of the type `of` as one of its twin, or the other way round."""
