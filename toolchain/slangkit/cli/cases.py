@@ -35,7 +35,7 @@ class Cases:
     def run(self, subjects: Sequence[Subject], given: str | None) -> list[Result]:
         """The listed cases, or else the one that is `given`."""
         listed = [(subject, case) for subject in subjects for case in subject.test.cases]
-        cases = _given(subjects, given) if given is not None and subjects else listed
+        cases = given_cases(subjects, given) if given is not None and subjects else listed
         mine: dict[Subject, list[Values]] = {}
         for subject, case in cases[self.shard[0] - 1 :: self.shard[1]]:
             mine.setdefault(subject, []).append(case)
@@ -127,7 +127,7 @@ def read_case(text: str) -> Values:
         raise usage_error(f"cannot read --case: {error.findings[0].message}", hint=hint) from None
 
 
-def _given(subjects: Sequence[Subject], text: str) -> list[tuple[Subject, Values]]:
+def given_cases(subjects: Sequence[Subject], text: str) -> list[tuple[Subject, Values]]:
     """`--case`, for each test that has such values. What it leaves out comes from a listed case."""
     case = read_case(text)
     names = set(case).difference(RESERVED)

@@ -20,6 +20,8 @@ _MODULES = {
     "build": "build",
     "test": "test",
     "check": "check",
+    "trace": "trace",
+    "profile": "profile",
     "lock": "lock",
     "bench": "bench",
     "tune": "tune",

@@ -56,6 +56,13 @@ json_option = click.option(
 junit_option = click.option(
     "--junit", type=click.Path(), metavar="FILE", help="Write the results as JUnit XML."
 )
+timeout_option = click.option(
+    "--timeout",
+    type=click.FloatRange(0, 1e6, min_open=True),
+    default=60.0,
+    metavar="SECONDS",
+    help="For one case. Default: 60.",
+)
 seed_option = click.option(
     "--seed", type=click.IntRange(0), default=0, metavar="N", help="For the inputs. Default: 0."
 )
@@ -82,13 +89,7 @@ test_options = together(
         metavar="FILE",
         help="Chart these results of `slangkit bench --json` in that page.",
     ),
-    click.option(
-        "--timeout",
-        type=click.FloatRange(0, 1e6, min_open=True),
-        default=60.0,
-        metavar="SECONDS",
-        help="For one case. Default: 60.",
-    ),
+    timeout_option,
     seed_option,
     subgroup_size_option,
     click.option(

@@ -19,7 +19,7 @@ from slangkit.simulator.exact import ExactFloats
 from slangkit.simulator.gaps import lacking
 from slangkit.simulator.idioms import NarrowElements, awaited_atomics, lenient_results
 from slangkit.simulator.memory import DESCRIPTORS, Layout, lay_out
-from slangkit.simulator.program import Block, Registers, Step, Variable
+from slangkit.simulator.program import Block, Registers, Source, Step, Variable
 from slangkit.simulator.propagation import Rule, guarded, mixing
 from slangkit.simulator.values import Function, Unset, Value, dtype_of, each, plain
 from slangkit.simulator.wide_types import widened
@@ -56,6 +56,8 @@ class LocalPointer:
     unread: Value = None
     #: The register of each index, and how many elements it chooses from.
     path: tuple[tuple[int, int], ...] = ()
+    #: Of the whole variable.
+    type: Type | None = None
 
 
 class Builder:
@@ -97,7 +99,7 @@ class Builder:
         self.built_ins: dict[int, str] = {}
         self.variables: list[Variable] = []
         self.causes: list[Cause] = []
-        self.sources: dict[Step, tuple[str, Site]] = {}
+        self.sources: dict[Step, Source] = {}
         #: Scalars that a lane's registers can hold at once, and whether lanes may contend.
         self.scalars = 0
         self.contends = False
@@ -163,9 +165,9 @@ class Builder:
             raise self.lacks("a variable operand where a constant is usual")
         return int(plain(value))
 
-    def emit(self, step: Step) -> None:
+    def emit(self, step: Step, moves: tuple[tuple[int, int], ...] = ()) -> None:
         self.block.steps.append(step)
-        self.sources[step] = self.instruction.op, self.site()
+        self.sources[step] = Source(self.instruction, self.site(), self.ids, moves)
 
     def undefined(self, describe: Callable[[int], str], hint: str, name: str = "") -> Cause:
         """A way in which the current instruction makes an undefined value."""
@@ -179,7 +181,7 @@ class Builder:
         def step(_: Any, r: Registers) -> None:
             r[target] = r[source]
 
-        self.emit(step)
+        self.emit(step, ((target, source),))
 
     def compute(self, instruction: Instruction, function: Function, ids: Sequence[int]) -> None:
         """The result is a pure function of whole operands, which may hold `Unset` scalars."""
@@ -277,7 +279,10 @@ class Builder:
 
     def layout(self, pointer: int) -> Layout:
         """Of what a pointer into memory points to."""
-        return self.layouts.get(self.use(pointer)) or lay_out(self.pointee(pointer), self.count)
+        return self.layout_at(self.use(pointer), self.pointee(pointer))
+
+    def layout_at(self, register: int, pointee: Type) -> Layout:
+        return self.layouts.get(register) or lay_out(pointee, self.count)
 
     def site(self, verb: Verb = "", result: int = 0) -> Site:
         """The current instruction. The innermost place in the user's own files comes first."""

@@ -11,6 +11,7 @@ from slangkit.spirv.module import Instruction, Module
 
 _FAMILY = "NonSemantic.Shader.DebugInfo.100"
 _FUNCTION, _LEXICAL_BLOCK, _SCOPE, _NO_SCOPE, _SOURCE, _LINE = 20, 21, 23, 24, 35, 103
+_VALUE = 29
 
 #: The lines of the inlined calls that an instruction lies in, outermost first.
 Calls = tuple[Location, ...]
@@ -36,6 +37,21 @@ class DebugInfo:
         return not self.is_present or (
             self._is_record(instruction) and instruction.args[1] == _LINE
         )
+
+    def names(self, library: str) -> dict[int, str]:
+        """For each value that a variable outside the library holds whole, the first such name."""
+        names: dict[int, str] = {}
+        for instruction in filter(self._is_record, self._module.instructions()):
+            kind, *operands = instruction.args[1:]
+            if kind == _VALUE and len(operands) == 3:
+                _, name, _, source, *_ = self._records[operands[0]]
+                if not self._file(source).startswith(library):
+                    names.setdefault(operands[1], self._module.strings[name])
+        # An input is named where it is first loaded, and is loaded again at each use.
+        for load in (i for i in self._module.instructions() if i.op == "Load" and i.id in names):
+            if load.args[0] in self._module.globals:
+                names.setdefault(load.args[0], names[load.id])
+        return names
 
     def _is_record(self, instruction: Instruction) -> bool:
         return instruction.op.startswith("ExtInst") and instruction.args[0] in self._families

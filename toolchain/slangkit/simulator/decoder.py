@@ -129,6 +129,7 @@ def _decode(
         builder.causes,
         builder.sources,
         source_map,
+        builder,
         stage_ports,
     )
 
@@ -276,6 +277,7 @@ class _Inliner:
             instructions.translate(builder, last)
         if last.op in _ENDS:
             if last.op == "ReturnValue":
+                builder.instruction = last
                 builder.copy(call.result, builder.use(last.args[0]))
             block.targets = [call.after] if call.after and last.op.startswith("Return") else []
             return
@@ -304,7 +306,8 @@ class _Inliner:
             for result, value in zip(results, [r[s] for s in sources], strict=True):
                 r[result] = value
 
-        builder.emit(step)
+        builder.instruction = phis[0]
+        builder.emit(step, tuple(zip(results, sources, strict=True)))
         return edge
 
 

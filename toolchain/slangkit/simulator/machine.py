@@ -92,7 +92,8 @@ class Machine:
             for step in block.steps:
                 step(self, registers)
         except gaps.UNFORESEEN as error:
-            raise gaps.failed(*self.kernel.sources[step], error) from error
+            source = self.kernel.sources[step]
+            raise gaps.failed(source.instruction.op, source.site, error) from error
         try:
             for register, old in kept:
                 registers[register] = blend(self.mask, registers[register], old)

@@ -83,11 +83,11 @@ class BufferMemory(Memory):
         """With a `packing`, its elements are records, and `shape` counts those."""
         super().__init__(name, role, size, data=data)
         self.element_bytes = packing.stride if packing else dtypes.size(dtype)
-        self._shape, self._packing = shape, packing
+        self._shape, self.dtype, self.packing = shape, dtype, packing
 
     def element(self, offset: int) -> str:
         index, rest = divmod(offset, self.element_bytes)
-        field = self._packing.path(rest) if self._packing else ""
+        field = self.packing.path(rest) if self.packing else ""
         if len(self._shape) < 2 or not 0 <= offset < self.size:
             return f"{self.name}[{index}]{field}"
         return f"{self.name}{[int(i) for i in np.unravel_index(index, self._shape)]}{field}"

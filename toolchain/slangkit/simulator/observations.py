@@ -10,6 +10,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from slangkit.simulator.traces import Cell, StepsRequest, Stores, TraceLine, WhyRequest
+
+#: A profile counts in warps of this many threads, as NVIDIA's GPUs have.
+WARP = 32
+
 
 @dataclass(frozen=True)
 class ObservationRequest:
@@ -25,6 +30,11 @@ class ObservationRequest:
     most_work: int | None = None
     #: Whether a faulty run is made again, to find the calls that led to each fault.
     exact_calls: bool = True
+    profile: bool = False
+    #: Those whose stores are sought.
+    cells: tuple[Cell, ...] = ()
+    why: WhyRequest | None = None
+    steps: StepsRequest | None = None
 
 
 class Line(NamedTuple):
@@ -82,6 +92,21 @@ class Footprint:
 
 
 @dataclass(frozen=True)
+class Costs:
+    """Of a line. An instruction or a request counts once for each warp that makes it."""
+
+    instructions: int = 0
+    #: The threads that were active in them, summed.
+    active_lanes: int = 0
+    #: Accesses to buffers, their 32-byte sectors, and the fewest that could hold the same bytes.
+    requests: int = 0
+    sectors: int = 0
+    ideal_sectors: int = 0
+    shared_requests: int = 0
+    bank_conflicts: int = 0
+
+
+@dataclass(frozen=True)
 class Observations:
     """Of a run that was cut short too, as far as it came."""
 
@@ -93,3 +118,7 @@ class Observations:
     footprints: Mapping[str, Footprint] = field(default_factory=dict)
     #: About how many instructions were executed. One counts more if it had very many lanes.
     work: int = 0
+    profile: Mapping[Line, Costs] | None = None
+    stores: Mapping[Cell, Stores] = field(default_factory=dict)
+    #: One for each cell of `why`, or for each dispatch that has the thread of `steps`.
+    traces: tuple[tuple[TraceLine, ...], ...] = ()

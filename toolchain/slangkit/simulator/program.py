@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from slangkit.simulator.causes import Cause
 from slangkit.simulator.events import Site
 from slangkit.simulator.memory import Layout
 from slangkit.simulator.source_map import SourceMap
 from slangkit.simulator.values import Value
+from slangkit.spirv.module import Instruction
 
 if TYPE_CHECKING:
+    from slangkit.simulator.builder import Builder
     from slangkit.simulator.drawing.ports import Ports
     from slangkit.simulator.machine import Machine
 
 Registers = list[Value]
 Step = Callable[["Machine", Registers], None]
+
+
+class Source(NamedTuple):
+    """The instruction that a step carries out."""
+
+    instruction: Instruction
+    site: Site
+    #: The register of each id, in the call that it lies in.
+    ids: Mapping[int, int]
+    #: For a step that only copies: each register that it sets, and the one that it reads.
+    moves: tuple[tuple[int, int], ...] = ()
 
 
 @dataclass(eq=False)
@@ -74,8 +87,18 @@ class DecodedKernel:
     batch_lanes: int
     #: The ways in which it can make an undefined value.
     causes: list[Cause]
-    #: The instruction that each step carries out, and its place.
-    sources: dict[Step, tuple[str, Site]]
+    sources: dict[Step, Source]
     source_map: SourceMap
+    #: It knows each id's type, and each pointer's layout.
+    builder: Builder
     #: The inputs and outputs of a vertex or a fragment shader.
     ports: Ports | None = None
+
+    def instructions_of(self, block: Block) -> Iterator[tuple[Step, Source | None]]:
+        """Each step, with its instruction if it is the last step of one."""
+        sources = [self.sources.get(step) for step in block.steps]
+        for step, source, following in zip(
+            block.steps, sources, [*sources[1:], None], strict=False
+        ):
+            goes_on = source and following and source.instruction is following.instruction
+            yield step, None if goes_on else source

@@ -97,6 +97,12 @@ class SourceMap:
         return Coverage(lines, dict(ways), frozenset([digest(self._code)]))
 
     @cached_property
+    def names(self) -> Mapping[int, str]:
+        """What the source calls values. Without debug information, few of them have a name."""
+        info = self._debug_info
+        return info.names(self._library) if info.is_present else self._module.names
+
+    @cached_property
     def _stretches(self) -> dict[int, set[Line]]:
         stretches: dict[int, set[Line]] = {}
         for function in self._module.functions.values():

@@ -19,6 +19,8 @@ from slangkit.spirv.module import Instruction
 if TYPE_CHECKING:
     from slangkit.simulator.machine import Machine
 
+#: No instruction of SPIR-V. Its operands are a load, and the mask and any shift that cut from it.
+LOAD_PART = "LoadPart"
 _RELEASES = 0x4 | 0x8 | 0x10
 #: By SPIR-V's number. Any other scope holds only the thread itself.
 _SCOPES = {SUBGROUP_SCOPE: SUBGROUP, 2: WORKGROUP, **dict.fromkeys(DEVICE_SCOPES, DEVICE)}
@@ -74,6 +76,10 @@ def announce_part(builder: Builder, instruction: Instruction) -> None:
     shift = builder.fresh(np.uint32(0)) if part.shift is None else builder.use(part.shift)
     builder.instruction = part.load
     site = builder.site("reads")
+    operands = (
+        (part.load.id, part.mask) if part.shift is None else (part.load.id, part.mask, part.shift)
+    )
+    builder.instruction = Instruction(LOAD_PART, 0, 0, operands, None)
 
     def step(machine: Machine, r: Registers) -> None:
         space, offsets, stray = map(plain, r[pointer])

@@ -79,7 +79,7 @@ def declare(builder: Builder, instruction: Instruction) -> None:
     elif builder.type_of[result].storage == "Function":
         builder.copy(register, builder.fresh(value))
     builder.scalars += builder.size(of)
-    builder.places[builder.register(result)] = LocalPointer(name, register, unread)
+    builder.places[builder.register(result)] = LocalPointer(name, register, unread, type=of)
 
 
 def chain(builder: Builder, instruction: Instruction, base: LocalPointer) -> None:

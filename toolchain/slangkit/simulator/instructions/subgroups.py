@@ -58,7 +58,7 @@ _OPERATIONS: dict[str, tuple[Any, float]] = {
 }
 
 #: The lane that each lane reads, from its own number and the instruction's operand.
-_SOURCES: dict[str, Function] = {
+SOURCE_LANES: dict[str, Function] = {
     **dict.fromkeys(("Broadcast", "Shuffle"), lambda lane, index: index),
     "ShuffleXor": lambda lane, bits: lane ^ bits,
     "ShuffleUp": lambda lane, delta: lane - delta,
@@ -192,11 +192,11 @@ def _missing_lane(builder: Builder) -> Cause:
     return builder.undefined(describe, hint)
 
 
-@_named(*_SOURCES, "RotateKHR")
+@_named(*SOURCE_LANES, "RotateKHR")
 def _shuffle(builder: Builder, instruction: Instruction) -> None:
     args = instruction.args
     low = (builder.integer(args[3]) if len(args) > 3 else builder.subgroup_size) - 1
-    source: Function = _SOURCES.get(
+    source: Function = SOURCE_LANES.get(
         instruction.op.removeprefix(_PREFIX), lambda lane, by: lane & ~low | (lane + by) & low
     )
     lane, cause = np.arange(builder.subgroup_size), _missing_lane(builder)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from slangkit.simulator.events import Observer
@@ -14,6 +15,26 @@ from slangkit.simulator.recorders.recorder import Recorder
 from slangkit.simulator.runner import Dispatch
 
 
+def _close_lookers(request: ObservationRequest) -> Iterator[Recorder]:
+    """Few runs need these, so they are imported late."""
+    if request.profile:
+        from slangkit.simulator.recorders.profile import ProfileRecorder
+
+        yield ProfileRecorder()
+    if request.cells:
+        from slangkit.simulator.recorders.stores import StoreRecorder
+
+        yield StoreRecorder(request.cells)
+    if request.why:
+        from slangkit.simulator.recorders.why import WhyRecorder
+
+        yield WhyRecorder(request.why)
+    if request.steps:
+        from slangkit.simulator.recorders.steps import StepsRecorder
+
+        yield StepsRecorder(request.steps)
+
+
 class Recording:
     def __init__(self, request: ObservationRequest) -> None:
         self.request = request
@@ -24,6 +45,7 @@ class Recording:
             self._recorders.append(CoverageRecorder())
         if request.footprints:
             self._recorders.append(FootprintRecorder(request.most_work))
+        self._recorders += _close_lookers(request)
         self.observers: list[Observer] = [self._printer, *self._recorders]
 
     def shader(self, dispatch: Dispatch) -> Dispatch:

@@ -13,7 +13,9 @@ from slangkit.core import addresses, dtypes
 from slangkit.core.findings import Finding, Location, Note
 from slangkit.core.text import counted
 from slangkit.devices.protocol import Buffer
+from slangkit.simulator.traces import Cell, Stores
 from slangkit.spirv.types import round_up
+from slangkit.verify.cases.cells import cell_of
 from slangkit.verify.cases.images import ImageBuffer
 from slangkit.verify.cases.inputs import bits, elements, poison
 from slangkit.verify.cases.records import FieldBuffer, split
@@ -30,7 +32,7 @@ _SHOWN = 16
 _MAP_CELLS = 64
 
 
-def _element(buffer: Buffer, flat_index: int) -> str:
+def element_name(buffer: Buffer, flat_index: int) -> str:
     if isinstance(buffer, ImageBuffer):
         return texel_name(buffer, flat_index)
     if isinstance(buffer, FieldBuffer):
@@ -78,7 +80,7 @@ def _changes(before: Buffer, after: Buffer, place: Location) -> Iterator[Finding
         yield Finding(
             "input-modified",
             f"the kernel changed {counted(count, unit)} of the input "
-            f"'{before.name}'; {_element(before, first)} was {was[first]!s}, "
+            f"'{before.name}'; {element_name(before, first)} was {was[first]!s}, "
             f"and is {now[first]!s}",
             place,
             "if it is meant to, give the buffer `role: inout`",
@@ -138,7 +140,7 @@ def _unwritten(output: Output, wrong: Array, circumstances: Circumstances) -> Ar
 def _mismatch(output: Output, wrong: Array, circumstances: Circumstances, rule: str) -> Finding:
     buffer, worst = output.buffer, output.worst(wrong)
     count, total, unit = _tally(buffer, wrong)
-    element = _element(buffer, worst)
+    element = element_name(buffer, worst)
     got, expected = output.got[worst], output.shown(slice(worst, worst + 1))[0]
     if field := output.slots.integer_at(worst):
         got, expected = (output.slots.as_integer(worst, value) for value in (got, expected))
@@ -155,7 +157,22 @@ def _mismatch(output: Output, wrong: Array, circumstances: Circumstances, rule: 
         f"is {got!s}, expected {expected!s} (tolerance: {rule})"
     )
     notes = _small_arrays(output, circumstances.buffers)
-    return Finding("mismatch", message, circumstances.place, notes=notes)
+    finding = Finding("mismatch", message, circumstances.place, notes=notes)
+    cell = cell_of(buffer, worst, element_name(buffer, worst))
+    stores = circumstances.stores_to(cell)
+    return finding if stores is None else _at_last_store(finding, cell, stores)
+
+
+def _at_last_store(finding: Finding, cell: Cell, stores: Stores) -> Finding:
+    if not stores.latest:
+        return replace(finding, notes=(Note(f"no thread stores {cell.name}"), *finding.notes))
+    last = stores.latest[-1]
+    words = f"{last.thread_name} {'updates' if last.is_atomic else 'stores'} {cell.name} here"
+    if stores.count > 1:
+        words += f", in the last of {stores.count:,} writes to it"
+    notes = (Note(words), *last.calls, *finding.notes)
+    hint = f"`slangkit trace KERNEL --why '{cell.name}'` shows the values that fed it"
+    return replace(finding, location=last.location or finding.location, notes=notes, hint=hint)
 
 
 def _passes_zeros(output: Output) -> bool:
@@ -185,7 +202,7 @@ def unwritten_finding(buffer: Buffer, unwritten: Array, place: Location) -> Find
     return Finding(
         "unwritten",
         f"the kernel never wrote {count:,} of {counted(total, unit)} "
-        f"of '{buffer.name}'; the first is {_element(buffer, int(np.argmax(unwritten)))}",
+        f"of '{buffer.name}'; the first is {element_name(buffer, int(np.argmax(unwritten)))}",
         place,
         "check the dispatch's size; a buffer that is added to needs `role: inout` and a `fill`",
     )
@@ -207,7 +224,7 @@ def _wrong_map(output: Output, wrong: Array) -> WrongMap:
     name, shape, pictures = output.buffer.name, output.buffer.shape, None
     if isinstance(output, ImageOutput):
         pictures = pictures_of(output, wrong)
-        wrong, shape = wrong.reshape(shape).any(axis=-1), shape[:-1]
+        wrong, shape = np.asarray(wrong.reshape(shape).any(axis=-1)), shape[:-1]
     grid = wrong.reshape(-1, shape[-1] if shape else 1)
     steps = [-(-length // _MAP_CELLS) for length in grid.shape]
     bands = [grid[row : row + steps[0]] for row in range(0, grid.shape[0], steps[0])]

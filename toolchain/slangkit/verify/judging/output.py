@@ -13,6 +13,7 @@ from slangkit.core import dtypes
 from slangkit.core.findings import Location
 from slangkit.devices.protocol import Buffer
 from slangkit.manifest.model import Tolerance
+from slangkit.simulator.traces import Cell, Stores
 from slangkit.verify.cases.inputs import elements
 from slangkit.verify.judging import compare
 from slangkit.verify.judging.slots import Slots
@@ -105,6 +106,8 @@ class Circumstances:
     is_hard: bool = False
     #: The names of the buffers that pointers may reach.
     addressed: tuple[str, ...] = ()
+    #: Gives None where it cannot be told. It costs a second run.
+    stores_to: Callable[[Cell], Stores | None] = lambda _: None
 
     @property
     def float_inputs(self) -> list[Array]:

@@ -5,6 +5,7 @@ Tests and `Kernel.run` both go through here.
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -16,22 +17,25 @@ from numpy.typing import NDArray
 from slangkit.core import dtypes
 from slangkit.core.findings import Finding, errors
 from slangkit.core.workers import announce
-from slangkit.devices.catalog import SIMULATOR, open_device
+from slangkit.devices.catalog import SIMULATOR, TRAITS, open_device
 from slangkit.devices.protocol import Buffer
-from slangkit.simulator.observations import Observations
+from slangkit.simulator.observations import ObservationRequest, Observations
+from slangkit.simulator.traces import Cell, Stores
 from slangkit.verify.cases import inputs, records
 from slangkit.verify.cases.reserved import subgroup_size_of
 from slangkit.verify.judging import judge
 from slangkit.verify.judging.slots import slots_of
-from slangkit.verify.running.job import Job, Outcome
+from slangkit.verify.running.job import Job, Outcome, run
 from slangkit.verify.running.second_look import run_with_exact_calls
-from slangkit.verify.running.textures import run_with_images
+from slangkit.verify.running.textures import run_with_images, with_textures
 from slangkit.verify.running.trial import Trial
 
 Array = NDArray[Any]
 
 #: Flipping this bit of the poison leaves it a quiet NaN, in every dtype.
 _OTHER_POISON = 0b10
+#: A store is sought only while the time limit leaves room for this many more runs.
+_RUNS_TO_SPARE = 3
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,9 @@ class DeviceRun:
     form: str
     hash: str
     observations: Observations
+    #: When it began and ended, by `time.monotonic`.
+    started: float
+    ended: float
 
     @cached_property
     def arrays(self) -> dict[str, Array]:
@@ -78,6 +85,18 @@ class DeviceRun:
             held &= ~is_poison(again[name])
         return held
 
+    def stores_to(self, cell: Cell) -> Stores | None:
+        """From another run. None if the device cannot tell, or if there is no time for that."""
+        trial, seconds = self.trial, self.ended - self.started
+        left = self.started + trial.timeout - time.monotonic()
+        if not TRAITS[trial.device].is_simulated or left < _RUNS_TO_SPARE * seconds:
+            return None
+        job = replace(
+            job_for(trial, self.fresh_buffers()), observe=ObservationRequest(cells=(cell,))
+        )
+        outcome = run(open_device(trial.device), with_textures(replace(job, timeout=left)))
+        return outcome.observations.stores[cell] if outcome.buffers else None
+
     def unwritten_findings(self, name: str) -> list[Finding]:
         """For an output that has no expected values to show that poison is wrong there."""
         if self.after[name].role != "out":
@@ -103,6 +122,7 @@ def _is_poison(buffer: Buffer) -> Array:
 
 
 def run_on_device(trial: Trial, buffers: Mapping[str, Buffer]) -> DeviceRun:
+    started = time.monotonic()
     outcome = _dispatch(trial, buffers)
     findings = list(outcome.findings)
     # The simulator has already given a stray write its line.
@@ -120,8 +140,8 @@ def run_on_device(trial: Trial, buffers: Mapping[str, Buffer]) -> DeviceRun:
         if left and plan.is_list and plan.spec.role != "in":
             count = int(inputs.elements(left[plan.counter]))
             left[plan.spec.name] = records.first(left[plan.spec.name], count)
-    form, hashed = outcome.form, outcome.hash
-    return DeviceRun(trial, kept, left, tuple(findings), form, hashed, outcome.observations)
+    about = outcome.form, outcome.hash, outcome.observations, started, time.monotonic()
+    return DeviceRun(trial, kept, left, tuple(findings), *about)
 
 
 def job_for(trial: Trial, buffers: Mapping[str, Buffer]) -> Job:
@@ -129,10 +149,10 @@ def job_for(trial: Trial, buffers: Mapping[str, Buffer]) -> Job:
     return Job(buffers, trial.bound.launches, trial.timeout, subgroup_size, observe=trial.observe)
 
 
-def run_on_simulator(run: DeviceRun, trial: Trial) -> DeviceRun:
+def run_on_simulator(earlier: DeviceRun, trial: Trial) -> DeviceRun:
     """The trial's SPIR-V, on the inputs that an earlier run had."""
     assert trial.simulated
-    buffers = inputs.make_buffers(trial.simulated, trial.seed, alike=run.fresh_buffers())
+    buffers = inputs.make_buffers(trial.simulated, trial.seed, alike=earlier.fresh_buffers())
     return run_on_device(replace(trial, device=SIMULATOR, bound=trial.simulated), buffers)
 
 

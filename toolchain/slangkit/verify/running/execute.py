@@ -31,6 +31,7 @@ from slangkit.verify.running import memory
 from slangkit.verify.running.device_run import DeviceRun, run_on_device, run_on_simulator
 from slangkit.verify.running.forward import ForwardKernel
 from slangkit.verify.running.leeway import Leeway
+from slangkit.verify.running.tracing import answer
 from slangkit.verify.running.trial import Evidence, Trial
 
 
@@ -57,9 +58,12 @@ def _execute(trial: Trial, transcript: Transcript) -> Evidence:
     memory.require_room(trial)
     deadline = time.monotonic() + trial.timeout
     run, expected = _run_and_ask(trial, transcript)
-    return replace(
-        _weigh(run, expected, transcript, Leeway(run, deadline)), observations=run.observations
-    )
+    evidence = _weigh(run, expected, transcript, Leeway(run, deadline))
+    observations = run.observations
+    if trial.question:
+        announce("tracing")
+        observations = replace(observations, traces=answer(trial.question, run, expected.arrays))
+    return replace(evidence, observations=observations)
 
 
 def _weigh(run: DeviceRun, expected: Expected, transcript: Transcript, leeway: Leeway) -> Evidence:
@@ -141,6 +145,7 @@ def _circumstances(run: DeviceRun) -> Circumstances:
         is_scaled=scale_of(trial.bound.values, trial.test.location) != 1,
         is_hard=bool(trial.hard),
         addressed=tuple(run.buffers),
+        stores_to=run.stores_to,
     )
 
 

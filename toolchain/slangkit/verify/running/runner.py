@@ -30,6 +30,7 @@ from slangkit.verify.running.verdicts import settle
 
 #: The simulator keeps time itself, and gets this much longer so that it can say where it was.
 _GRACE = 10.0
+_RUNS_OF_A_TRACE = 5
 _CUTS_SHORT = ("compile", "crash", "timeout", "unsupported", "usage")
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
@@ -252,7 +253,8 @@ def _inputs_of(case: Values, seed: int, place: Location) -> tuple[int, tuple[str
 
 def time_limit(trial: Trial) -> float:
     is_simulated = trial.simulated or trial.forward or catalog.TRAITS[trial.device].is_simulated
-    return trial.timeout + (_GRACE if is_simulated else 0.0)
+    runs = _RUNS_OF_A_TRACE if trial.question else 1
+    return runs * trial.timeout + (_GRACE if is_simulated else 0.0)
 
 
 def _attempt(trial: Trial) -> Evidence:

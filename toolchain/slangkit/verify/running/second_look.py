@@ -44,7 +44,7 @@ def run_with_exact_calls(device: Device[Any, Any], job: Job) -> Outcome:
     if not (is_faulty and outcome.buffers and spent < _AFFORDABLE * job.timeout):
         return outcome
     try:
-        launches = tuple(map(_with_calls, job.launches))
+        launches = tuple(map(with_calls, job.launches))
         again = replace(job, launches=launches, observe=ObservationRequest())
         exact = run(device, replace(again, timeout=job.timeout - spent)).findings
     except SlangkitError:
@@ -54,8 +54,8 @@ def run_with_exact_calls(device: Device[Any, Any], job: Job) -> Outcome:
     return replace(outcome, findings=exact)
 
 
-def _with_calls(launch: Launch) -> Launch:
-    draw = launch.draw and replace(launch.draw, vertex=_with_calls(launch.draw.vertex))
+def with_calls(launch: Launch) -> Launch:
+    draw = launch.draw and replace(launch.draw, vertex=with_calls(launch.draw.vertex))
     return replace(launch, program=_unoptimised(launch.program), draw=draw)
 
 

@@ -13,6 +13,15 @@ from slangkit.verify.results import WrongMap
 
 
 @dataclass(frozen=True)
+class Question:
+    """What a trace is to show: why an element has its value, or else a thread's steps."""
+
+    element: str
+    thread: tuple[int, int, int] | None
+    most_lines: int
+
+
+@dataclass(frozen=True)
 class Trial:
     test: Test
     bound: Bound
@@ -29,6 +38,7 @@ class Trial:
     forward: Trial | None = None
     #: Whether the evidence is to hold the case's arrays.
     dump: bool = False
+    question: Question | None = None
     observe: ObservationRequest = field(default_factory=ObservationRequest)
 
 
