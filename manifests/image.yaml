@@ -1,5 +1,4 @@
 version: 1
-targets: [spirv, wgsl]
 kernels:
   - source: ../shaders/image/resize.slang
 

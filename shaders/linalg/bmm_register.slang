@@ -189,6 +189,7 @@ void multiply(Problem p, uint thread, uint2 corner, inout Totals totals)
 [variant("register")]
 [status("stable")]
 [max_registers(TM * TN <= 64 ? 128 : 255)]
+[cuda_writer("slangkit")]
 [shader("compute")]
 [numthreads(THREADS, 1, 1)]
 void bmm(

@@ -14,6 +14,7 @@ RWByteAddressBuffer c;
 [domain("linalg")]
 [dtype("f16")]
 [status("stable")]
+[cuda_writer("slangkit")]
 [shader("compute")]
 [numthreads(128, 1, 1)]
 void gemm_combine(uint3 id: SV_DispatchThreadID, uniform uint len, uniform uint splits)

@@ -184,6 +184,7 @@ void write_staged(Tile tile, uint m, uint n, uint2 offset, uint thread)
 [variant("coopmat")]
 [dtype("f16")]
 [status("stable")]
+[cuda_writer("slangkit")]
 [shader("compute")]
 [numthreads(THREADS, 1, 1)]
 void gemm_coopmat(

@@ -50,6 +50,7 @@ Pack apply(Op op, Pack first, Pack second)
 [kernel_name("elementwise")]
 [domain("math")]
 [status("stable")]
+[cuda_writer("slangkit")]
 [shader("compute")]
 [numthreads(THREADS, 1, 1)]
 void elementwise(

@@ -284,6 +284,7 @@ void sort_candidates(uint thread, uint count)
 [domain("matrix")]
 [status("stable")]
 [requires("k <= 1024 and k <= row_width")]
+[cuda_writer("slangkit")]
 [shader("compute")]
 [numthreads(THREADS, 1, 1)]
 void top_k(

@@ -31,6 +31,7 @@ uint place(uint row, uint column)
 [kernel_name("transpose")]
 [domain("matrix")]
 [status("stable")]
+[cuda_writer("slangkit")]
 [shader("compute")]
 [numthreads(THREADS, 1, 1)]
 void transpose_tile(

@@ -40,6 +40,7 @@ uint kept_lanes(uint first, uint rows, uint columns, int diagonal)
 [domain("matrix")]
 [layout("column_major")]
 [status("stable")]
+[cuda_writer("slangkit")]
 [shader("compute")]
 [numthreads(THREADS, 1, 1)]
 void tril(

@@ -28,6 +28,7 @@ float dot_lanes(Pack x, Pack y)
 [kernel_name("dot")]
 [domain("reduction")]
 [status("stable")]
+[cuda_writer("slangkit")]
 [shader("compute")]
 [numthreads(GROUP_SIZE, 1, 1)]
 void dot_product(uint3 group: SV_GroupID, uint thread: SV_GroupIndex, uniform uint len)

@@ -56,6 +56,7 @@ float reduce_share(Op op, uint group, uint thread, uint len)
 [kernel_name("reduce")]
 [domain("reduction")]
 [status("stable")]
+[cuda_writer("slangkit")]
 [shader("compute")]
 [numthreads(GROUP_SIZE, 1, 1)]
 void reduce(uint3 group: SV_GroupID, uint thread: SV_GroupIndex, uniform uint op, uniform uint len)

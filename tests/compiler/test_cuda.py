@@ -1,4 +1,4 @@
-"""The shipped CUDA agrees with its interface, and is free of the faults that Slang leaves in it."""
+"""CUDA from Slang's backend agrees with its interface, and is free of that backend's faults."""
 
 import re
 
@@ -15,7 +15,7 @@ def cuda(tmp_path, need):
     need("nvrtc-compiler")
 
     def build(head, body):
-        source = kernel_source(head=head, body=body)
+        source = kernel_source('[cuda_writer("slang")]', head=head, body=body)
         return program(write(tmp_path, {"k.slang": source}) / "k.slang", "cuda")
 
     return build

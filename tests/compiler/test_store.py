@@ -19,8 +19,9 @@ from slangkit.core.workers import WorkerLost
 from support import kernel_source, write
 
 TARGETS = ("spirv", "wgsl", "cuda")
+#: Slang's CUDA has a prelude, which the cache keeps in a file of its own.
 FILES = {
-    "src/k.slang": kernel_source(head="import outer;", body="result[0] = outer();"),
+    "src/k.slang": kernel_source('[cuda_writer("slang")]', "result[0] = outer();", "import outer;"),
     "lib/outer.slang": '#include "inner.h"\npublic float outer() { return INNER; }',
     "lib/inner.h": "#define INNER 2.0",
     "other/unrelated.slang": "",

@@ -102,8 +102,10 @@ def test_a_subgroup_size_that_cannot_be_had_is_a_named_skip(through_slangpy):
         ("b.Store<float>(4 * i, float(b.Load<half>(0)) + 1);", None),
     ],
 )
-def test_cuda_that_needs_a_repair_is_a_named_skip(store, fault):
-    built = program(kernel("RWByteAddressBuffer b;", store), "cuda")
+@pytest.mark.parametrize("writer", ["slang", "slangkit"])
+def test_cuda_that_needs_a_repair_is_a_named_skip(store, fault, writer):
+    head = f'import attributes; RWByteAddressBuffer b; [cuda_writer("{writer}")]'
+    built = program(kernel(head, store), "cuda")
     if fault:
         with pytest.raises(SlangkitError, match=fault):
             faults.refuse_known(built, "cuda", None)

@@ -11,6 +11,7 @@ from slangkit.interface.cuda.reflect import read_cuda
 from support import program, write
 
 SOURCE = """
+    import attributes;
     struct Item { bool on; half3 h; float3x2 m; row_major float3x2 r; double3 d; uint8_t3 u; };
     struct Material { half gain; Texture2D map; float4* extra; SamplerState how; };
     RWByteAddressBuffer heap[];
@@ -22,7 +23,7 @@ SOURCE = """
     struct Nothing {};
     ConstantBuffer<Nothing> nothing;
 
-    [shader("compute")] [numthreads(1, 1, 1)]
+    [cuda_writer("slang")] [shader("compute")] [numthreads(1, 1, 1)]
     void main(uniform half3 shift, uniform RWStructuredBuffer<float> sum)
     {
         sum[0] = flag ? items[0].m[0][0] : material.gain + material.extra[0].x + shift.x;

@@ -1,12 +1,14 @@
 import pytest
 
-from lowering.harness import Device
+from lowering.harness import EMULATOR, Device
+from slangkit.core.targets import DEVICES
 
 
-@pytest.fixture
-def device(device):
+@pytest.fixture(params=[*DEVICES, EMULATOR])
+def device(request, need):
     """Each device in turn, ready to run a kernel."""
-    return Device(device)
+    need("g++" if request.param == EMULATOR else request.param)
+    return Device(request.param)
 
 
 @pytest.fixture

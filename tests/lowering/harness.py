@@ -25,6 +25,8 @@ from slangkit.verify.running.job import Job
 from snippets import buffer, compiled
 from snippets import kernel as kernel
 
+EMULATOR = "emulator"
+
 
 def program(source, target="wgsl", flags=(), suffix=".slang"):
     return compiled(source, target, flags, suffix)
@@ -46,10 +48,16 @@ def tint_findings(text, interface=None):
     return _tint().check(text, interface) if tint.find() else []
 
 
+def python_path(emulates_cuda=False):
+    """For a process that runs tests' code. In it, the CUDA emulator can stand for `nvrtc`."""
+    tests, root = pathlib.Path(__file__).parents[1:3]
+    emulator = tests / "cuda_writer" / "emulator" if emulates_cuda else None
+    return os.pathsep.join(map(str, filter(None, [emulator, tests, root, os.getenv("PYTHONPATH")])))
+
+
 @functools.cache
-def _open(name):
-    tests, root = map(str, pathlib.Path(__file__).parents[1:3])
-    path = os.pathsep.join(filter(None, [tests, root, os.environ.get("PYTHONPATH")]))
+def _open(name, emulates_cuda):
+    path = python_path(emulates_cuda)
     worker = Worker(f"{name} device", {"PYTHONPATH": path})
     atexit.register(worker.close)
     return worker, catalog.probe(name, worker)
@@ -134,8 +142,11 @@ class Device:
     """A test skips where an adapter lacks a feature. A refusal for any other reason fails it."""
 
     def __init__(self, name):
-        self.name, self.target = name, DEVICE_TARGETS[name]
-        self._worker, self.info = _open(name)
+        """`name` is a device's, or EMULATOR for shipped CUDA without a GPU."""
+        self.is_emulated = name == EMULATOR
+        self.name = "nvrtc" if self.is_emulated else name
+        self.target = DEVICE_TARGETS[self.name]
+        self._worker, self.info = _open(self.name, self.is_emulated)
         assert not isinstance(self.info, Finding), f"ask `need` for {name}: {self.info.message}"
 
     def use(self, function, *arguments):

@@ -67,6 +67,7 @@ def kernel_record(kernel: Kernel, artifacts: Sequence[Artifact], root: str) -> R
                 "verdict": "valid" if artifact.validator else "unchecked",
                 "validator": artifact.validator,
             },
+            **product.origin,
             **(product.interface_data or {}),
         }
         if artifact.target in ("cuda", "ptx"):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from slangkit.compiler import cuda_repairs, diagnostics, spirv_tools
+from slangkit.compiler import cuda, diagnostics, spirv_tools
 from slangkit.compiler.cuda_launch import with_launch
 from slangkit.compiler.lexer import locate
 from slangkit.compiler.library import library
@@ -17,7 +17,6 @@ from slangkit.compiler.unit import Unit
 from slangkit.core.disk import digest
 from slangkit.core.findings import Finding, SlangkitError, compile_error
 from slangkit.core.records import to_data
-from slangkit.interface.cuda.reflect import read_cuda
 from slangkit.interface.features import FEATURES
 from slangkit.interface.limits import beyond_baseline
 from slangkit.interface.model import ConstantBlock, Interface
@@ -48,10 +47,12 @@ def finish(
     entry: Entry,
     sources: Sources,
     spirv: Product | None,
+    ways: cuda.Ways,
 ) -> dict[str, Product]:
     products: dict[str, Product] = {}
     module: Module | None = None
-    for target in dict.fromkeys([*raw, *targets]):
+    needed = ["cuda"] if "ptx" in targets else []
+    for target in dict.fromkeys([*raw, *needed, *targets]):
         try:
             if target in raw and not raw[target][0]:
                 raise compile_error(f"Slang gave no {target} code", entry.location())
@@ -59,7 +60,8 @@ def finish(
                 module = Module(raw[target][0])
                 spirv = products[target] = _spirv(*raw[target], module, sources.unit)
             elif target == "cuda":
-                products[target] = _cuda(*raw[target], _interface_of(spirv), entry)
+                written = cuda.write(ways, module, spirv, entry, sources)
+                products[target] = _cuda(written, _interface_of(spirv), entry)
             elif target in raw:
                 products[target] = _text(target, *raw[target], _interface_of(spirv))
             elif target == "ptx":
@@ -117,29 +119,18 @@ def _text(target: str, code: bytes, reflected: Interface, known: Interface | Non
     elif target == "hlsl":
         interface = registers.read_hlsl(text, interface)
     else:
-        interface = replace(interface, entry=_renamed(interface.entry, text))
+        interface = replace(interface, entry=cuda.renamed(interface.entry, text))
     return _product(target, code, replace(interface, measured=known.measured if known else ()))
 
 
-def _renamed(entry: str, text: str) -> str:
-    """C++ keeps the name `main` for itself, so Slang gives that entry point another."""
-    renamed = re.search(r"\b(main_\d+)\(", text) if entry == "main" else None
-    return renamed[1] if renamed else entry
-
-
-def _cuda(code: bytes, reflected: Interface, spirv: Interface | None, entry: Entry) -> Product:
-    text = code.decode()
-    own = text[max(0, text.find("\n#line ")) :]
-    interface = replace(reflected, entry=_renamed(reflected.entry, own))
-    if interface.stage == "compute" and f" {interface.entry}(" not in own:
-        raise compile_error(
-            "Slang wrote no CUDA kernel", hint='add [shader("compute")] to the entry point'
-        )
-    interface = read_cuda(own, interface)
-    if spirv:
-        interface = _informed(interface, spirv)
+def _cuda(written: cuda.Written, spirv: Interface | None, entry: Entry) -> Product:
+    interface = _informed(written.interface, spirv) if spirv else written.interface
     interface = with_launch(interface, entry.attributes, entry.location())
-    return _product("cuda", cuda_repairs.repair(text, interface).encode(), interface)
+    product = _product("cuda", written.text.encode(), interface)
+    product.origin = {"writer": cuda.SLANGS if written.reason else cuda.OURS}
+    if written.reason:
+        product.origin["writer_reason"] = written.reason
+    return product
 
 
 def _informed(interface: Interface, spirv: Interface) -> Interface:
@@ -173,13 +164,14 @@ def _with_specialization(interface: Interface, spirv: Interface) -> Interface:
     return replace(interface, constants=tuple(blocks), specialization=tuple(constants.values()))
 
 
-def _ptx(cuda: Product, entry: Entry) -> Product:
+def _ptx(source: Product, entry: Entry) -> Product:
     from slangkit.compiler import nvrtc
 
-    if not cuda.sha256:
-        return cuda
-    code = nvrtc.compile_cuda(cuda.code.decode(), cuda.interface.architecture or nvrtc.BASELINE)
-    product = _product("ptx", code, cuda.interface)
+    if not source.sha256:
+        return source
+    code = nvrtc.compile_cuda(source.code.decode(), source.interface.architecture or nvrtc.BASELINE)
+    product = _product("ptx", code, source.interface)
+    product.origin = source.origin
     product.checks[f"nvrtc {nvrtc.version()}"] = ()
     return product
 

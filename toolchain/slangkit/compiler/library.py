@@ -39,6 +39,7 @@ _FILE_SYSTEM_UUIDS = (
 )
 #: A `SlangGlobalSessionDesc`: its size, the API's version, the oldest language, and GLSL on.
 _WITH_GLSL = (c_uint32 * 20)(80, 0, 2025, 1)
+_CUDA_SOURCE = 17
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "spCreateSession": (c_void_p, c_char_p),
     "spGetBuildTagString": (c_char_p,),
@@ -46,6 +47,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "spDestroyCompileRequest": (None, c_void_p),
     "spSetFileSystem": (None, c_void_p, c_void_p),
     "spProcessCommandLineArguments": (c_int32, c_void_p, POINTER(c_char_p), c_int32),
+    "spAddCodeGenTarget": (c_int32, c_void_p, c_int32),
     "spCompile": (c_int32, c_void_p),
     "spGetDiagnosticOutput": (c_char_p, c_void_p),
     "spGetTargetCodeBlob": (c_int32, c_void_p, c_int32, POINTER(c_void_p)),
@@ -192,6 +194,10 @@ class Invocation:
         blob = c_void_p()
         self._api.spGetContainerCode(self._handle, byref(blob))
         return take_blob(blob)
+
+    def cuda_layout(self) -> int:
+        """As `layout`, for CUDA. A target that is added this late gets no code."""
+        return self.layout(self._api.spAddCodeGenTarget(self._handle, _CUDA_SOURCE))
 
     def layout(self, target: int) -> int:
         """A handle for the functions in `Library.reflect`."""

@@ -275,6 +275,8 @@ class Parameters:
     def _image(self, layout: int, path: _Path, variable: int, writable: bool) -> None:
         """A target that has no combined samplers gives one two slots, or two registers."""
         api, image = self._api, slang.image_type(layout, variable)
+        if self._is_cuda and writable and not image.format:
+            image = replace(image, format=slang.plain_format(layout))
         is_combined = bool(api.Type_GetResourceShape(api.TypeLayout_GetType(layout)) & _COMBINED)
         sampler_at = None
         if is_combined and _S_REGISTER in self._categories(layout):

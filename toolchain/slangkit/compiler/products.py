@@ -30,12 +30,14 @@ class Product:
     findings: tuple[Finding, ...] = ()
     #: Each validator's findings, by its name and version. An empty tuple is a pass.
     checks: dict[str, tuple[Finding, ...]] = field(default_factory=dict)
-    #: The code is `prelude + body`. CUDA's large prelude is the same in most, and kept once.
+    #: The code is `prelude + body`. Slang's CUDA prelude is large, and is kept once.
     prelude_key: str = ""
     prelude: bytes = b""
     body: bytes = b""
     #: SPIR-V with its source lines, or, for lowered WGSL, the source of each line as JSON.
     lines: bytes = b""
+    #: For CUDA, the `writer` that made it, and the `writer_reason` if that is Slang's backend.
+    origin: dict[str, str] = field(default_factory=dict)
 
     @property
     def code(self) -> bytes:
@@ -107,7 +109,8 @@ def _products_data(entry: Entry) -> dict[str, list[Any]]:
 
 def _product_data(p: Product) -> list[Any]:
     findings, checks = to_data(p.findings), to_data(p.checks)
-    return [p.sha256, p.interface_data, findings, checks, p.prelude_key, len(p.body), len(p.lines)]
+    sizes = len(p.body), len(p.lines)
+    return [p.sha256, p.interface_data, findings, checks, p.prelude_key, *sizes, p.origin]
 
 
 def deserialize(data: bytes) -> Compiled:
@@ -117,12 +120,13 @@ def deserialize(data: bytes) -> Compiled:
     for name, stage, attributes, places, interface_data, products in entries:
         entry = Entry(name, stage, attributes, places, interface_data)
         compiled.entries.append(entry)
-        for target, (sha256, interface, findings, checks, prelude, body, lines) in products.items():
+        for target, record in products.items():
+            sha256, interface, findings, checks, prelude, body, lines, origin = record
             middle, end = position + body, position + body + lines
             checks = {validator: _findings(found) for validator, found in checks.items()}
             entry.products[target] = Product(
                 *(sha256, interface, _findings(findings), checks, prelude, b""),
-                *(data[position:middle], data[middle:end]),
+                *(data[position:middle], data[middle:end], origin),
             )
             position = end
     return compiled

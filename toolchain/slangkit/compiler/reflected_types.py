@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from slangkit.compiler.library import library
 from slangkit.core.findings import compile_error
+from slangkit.interface.formats import FORMATS
 from slangkit.interface.images import format_name
 from slangkit.interface.types import (
     Access,
@@ -138,6 +139,17 @@ def _pointer(layout: int) -> Pointer:
     if target is None:
         return Pointer()
     return Pointer(target, api.TypeLayout_GetStride(pointee, UNIFORM))
+
+
+def plain_format(layout: int) -> str | None:
+    """The format whose texels are exactly an image's element type, which CUDA's surfaces hold."""
+    api = library().reflect
+    texel = api.Type_GetResourceResultType(api.TypeLayout_GetType(layout))
+    channels = {0: "r", 1: "r", 2: "rg", 4: "rgba"}.get(api.Type_GetElementCount(texel))
+    dtype = _DTYPES.get(api.Type_GetScalarType(texel), "bf16")
+    encoding = {"f": "float", "u": "uint", "i": "sint"}.get(dtype[0])
+    name = f"{channels}{dtype[1:]}{encoding}"
+    return name if name in FORMATS else None
 
 
 def image_type(layout: int, variable: int) -> Image:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import astuple, replace
 from functools import partial
 
-from slangkit.compiler import backends, diagnostics, imports, mends, specializing
+from slangkit.compiler import backends, cuda, diagnostics, imports, mends, specializing
 from slangkit.compiler.lexer import locate
 from slangkit.compiler.library import Invocation, library
 from slangkit.compiler.marks import marked_functions
@@ -22,23 +22,29 @@ from slangkit.compiler.sources import Sources, files_in
 from slangkit.compiler.unit import CALLER
 from slangkit.core.findings import Finding, Location, SlangkitError, errors
 from slangkit.core.records import to_data
+from slangkit.interface.model import Interface
 
 #: Entry points for Slang to compile, by name and stage. With none it takes all that are marked.
 Chosen = Sequence[tuple[str, str]]
 
-#: The Slang target that each of ours is made from, where that is another.
-_MADE_FROM = {"wgsl": "spirv", "ptx": "cuda"}
+#: The targets that come of CUDA.
+CUDA_TARGETS = ("cuda", "ptx")
 _PARSE_ONLY = ("-target", "spirv", "-no-codegen", "-ignore-capabilities")
 
 
 class Translation:
-    def __init__(self, request: CompileRequest) -> None:
+    def __init__(self, request: CompileRequest, has_spirv: bool = True) -> None:
+        """Without `has_spirv`, CUDA comes from Slang's backend, and no SPIR-V is made for it."""
         self.request = request
         self.sources = Sources(request.snapshot, request.tree)
         #: Slang's warnings so far.
         self.findings: list[Finding] = []
         self._options = request.standalone or Standalone()
-        self._made = list(dict.fromkeys(_MADE_FROM.get(t, t) for t in request.targets))
+        #: The Slang target that each of ours is made from, where that is another.
+        made_from = {"wgsl": "spirv"} | dict.fromkeys(
+            CUDA_TARGETS, "spirv" if has_spirv else "cuda"
+        )
+        self._made = list(dict.fromkeys(made_from.get(t, t) for t in request.targets))
 
     def describe(self) -> list[Entry]:
         """The unit's entry points, with no code generated and no target's abilities checked.
@@ -169,15 +175,27 @@ class Translation:
                 )
             except Exception as error:
                 del raw["spirv"]
-                lost = [t for t in ("spirv", *targets) if _MADE_FROM.get(t, t) == "spirv"]
+                lost = [t for t in ("spirv", *targets) if t in ("spirv", "wgsl")]
                 entry.products = {t: Product(findings=_unmended(error, entry)) for t in lost}
                 targets = [target for target in targets if target not in lost]
         if "glsl" in raw:
             code, interface = raw["glsl"]
             provenance = self._provenance(invocation, chosen, "glsl")
             raw["glsl"] = render_targets.mend_glsl(code, provenance), interface
-        entry.products |= backends.finish(raw, targets, entry, self.sources, self.request.spirv)
+        ways = cuda.Ways(
+            lambda: reflect(invocation.cuda_layout(), is_cuda=True)[0].interface,
+            lambda: raw.get("cuda") or self._slang_cuda(chosen),
+            "it has several entry points" if len(found[0]) > 1 else "",
+        )
+        spirv = self.request.spirv
+        entry.products |= backends.finish(raw, targets, entry, self.sources, spirv, ways)
         return entry
+
+    def _slang_cuda(self, chosen: Chosen) -> tuple[bytes, Interface]:
+        arguments = self._arguments(chosen, ["cuda"], self.sources.unit.flags)
+        with imports.request(arguments, self.sources) as invocation:
+            _heard(invocation, self.sources)
+            return invocation.code(0), reflect(invocation.layout(0), is_cuda=True)[0].interface
 
     def _provenance(self, invocation: Invocation, chosen: Chosen, target: str) -> Provenance:
         sources, layout = self.sources, invocation.layout(self._made.index(target))

@@ -100,6 +100,8 @@ class Image:
     #: By WebGPU's name. None if the artifact takes any format.
     format: str | None = None
     kind: Literal["image"] = "image"
+    #: CUDA only: the samplers that the code pairs it with, whose state its object must have.
+    samplers: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)
 
     @property
     def can_be_filtered(self) -> bool:

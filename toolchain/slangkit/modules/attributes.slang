@@ -44,3 +44,8 @@ public struct cluster_sizeAttribute { int value; }
 /// CUDA: the most registers that a thread may be given, as nvcc's `--maxrregcount`.
 [__AttributeUsage(_AttributeTargets.Function)]
 public struct max_registersAttribute { int value; }
+
+/// CUDA: who writes it. "slangkit" writes it from the SPIR-V, even if the sources have code for CUDA
+/// alone. "slang" is Slang's own backend.
+[__AttributeUsage(_AttributeTargets.Function)]
+public struct cuda_writerAttribute { string value; }

@@ -15,8 +15,10 @@ import numpy as np
 
 from slangkit.compiler import nvrtc
 from slangkit.core.findings import Finding, SlangkitError, unsupported
-from slangkit.devices import images, native
-from slangkit.devices.nvrtc.parameters import DeviceMemory, lay_out
+from slangkit.devices import native
+from slangkit.devices.nvrtc.arrays import ImageArray
+from slangkit.devices.nvrtc.driver import checked
+from slangkit.devices.nvrtc.parameters import DeviceMemory, lay_out, with_objects
 from slangkit.devices.protocol import (
     Buffer,
     DeviceInfo,
@@ -33,8 +35,6 @@ from slangkit.devices.protocol import (
 from slangkit.interface.features import FEATURES
 
 _CONSTANT = b"SLANG_globalParams"
-#: What the driver answers to a request that is too much for the card. Its context lives on.
-_REFUSALS = ("OUT_OF_MEMORY", "OUT_OF_RESOURCES", "INVALID_VALUE", "INVALID_CLUSTER_SIZE")
 _REGISTERS_PER_GROUP, _WARP = 65536, 32
 
 
@@ -46,14 +46,14 @@ class NvrtcPipeline(Pipeline):
     specialize: Mapping[str, int | float]
 
 
-NvrtcDispatch = Dispatch[DeviceMemory, NvrtcPipeline]
+NvrtcDispatch = Dispatch[DeviceMemory | ImageArray, NvrtcPipeline]
 
 
 def prepare(program: Program, info: DeviceInfo) -> bytes:
     """The cubin for a card, cached. It needs no GPU, so other processes can make it ahead."""
     interface, capability = program.interface, info.compute_capability or 0
     threads = -(-int(np.prod(interface.workgroup_size)) // 128) * 128
-    # Slang states no launch bounds, and NVRTC might take more registers than a group can have.
+    # The code states no launch bounds, and NVRTC might take more registers than a group can have.
     fitting = _REGISTERS_PER_GROUP // threads // 8 * 8
     registers = interface.max_registers or fitting
     options = [f"--maxrregcount={registers}"] if registers < 255 else []
@@ -65,17 +65,6 @@ def prepare(program: Program, info: DeviceInfo) -> bytes:
         raise SlangkitError(*findings) from None
 
 
-def _checked(result: tuple[Any, ...], doing: str) -> Any:
-    """A driver call's value. Each call returns its status first."""
-    status, *values = result
-    if status == 0:
-        return values[0] if len(values) == 1 else values
-    message = f"the CUDA driver could not {doing}: {status.name}"
-    if status.name.endswith(_REFUSALS):
-        raise unsupported(message)
-    raise SystemExit(f"{message}; `-d sim` shows the line of a bad access")
-
-
 class Nvrtc:
     def __init__(self) -> None:
         native.cuda_driver()
@@ -84,10 +73,10 @@ class Nvrtc:
         from cuda.bindings import driver
 
         self._driver = driver
-        self._card = _checked(driver.cuDeviceGet(0), "open the GPU")
-        context = _checked(driver.cuDevicePrimaryCtxRetain(self._card), "open the GPU")
-        _checked(driver.cuCtxSetCurrent(context), "open the GPU")
-        self._stream = _checked(driver.cuStreamCreate(0), "make a stream")
+        self._card = checked(driver.cuDeviceGet(0), "open the GPU")
+        context = checked(driver.cuDevicePrimaryCtxRetain(self._card), "open the GPU")
+        checked(driver.cuCtxSetCurrent(context), "open the GPU")
+        self._stream = checked(driver.cuStreamCreate(0), "make a stream")
         #: Frees what queued dispatches alone use.
         self._temporary = ExitStack()
         self.info = self._describe()
@@ -95,10 +84,10 @@ class Nvrtc:
     def _describe(self) -> DeviceInfo:
         def attribute(name: str) -> int:
             which = getattr(self._driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-            return int(_checked(self._driver.cuDeviceGetAttribute(which, self._card), "be asked"))
+            return int(checked(self._driver.cuDeviceGetAttribute(which, self._card), "be asked"))
 
         facts = native.of_cuda(0)
-        name = _checked(self._driver.cuDeviceGetName(256, self._card), "be asked")
+        name = checked(self._driver.cuDeviceGetName(256, self._card), "be asked")
         lacking = {"bf16", "cooperative-matrix"} if (facts.compute_capability or 0) < 80 else ()
         self._dynamic_limit = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         return DeviceInfo(
@@ -118,8 +107,8 @@ class Nvrtc:
     def allocate(self, buffer: Buffer) -> DeviceMemory:
         return self._upload(buffer.data)
 
-    def allocate_texture(self, texture: Texture) -> DeviceMemory:
-        raise images.not_on_cuda(texture.name)
+    def allocate_texture(self, texture: Texture) -> ImageArray:
+        return ImageArray(self._driver, texture)
 
     def address(self, allocation: DeviceMemory) -> int:
         return allocation.address
@@ -127,17 +116,14 @@ class Nvrtc:
     def write(self, allocation: DeviceMemory, offset: int, data: Any) -> None:
         """A plain copy waits for the stream, and the stream waits for it."""
         target = allocation.address + offset
-        _checked(self._driver.cuMemcpyHtoD(target, data, len(data)), "fill a buffer")
+        checked(self._driver.cuMemcpyHtoD(target, data, len(data)), "fill a buffer")
 
     def load(self, program: Program, options: LoadOptions) -> NvrtcPipeline:
         if options.draw:
             raise cannot_draw()
-        for binding in program.interface.bindings:
-            if binding.used and binding.kind in ("texture", "sampler"):
-                raise images.not_on_cuda(binding.name)
         require_subgroup_size(program.interface, _WARP, _WARP)
         code = prepare(program, self.info)
-        module = _checked(self._driver.cuModuleLoadData(code), "load the kernel")
+        module = checked(self._driver.cuModuleLoadData(code), "load the kernel")
         return NvrtcPipeline(
             program=program, machine_code=code, module=module, specialize=options.specialize
         )
@@ -145,7 +131,7 @@ class Nvrtc:
     def dispatch(self, dispatch: NvrtcDispatch) -> None:
         self._launcher(dispatch, dispatch.pipeline.module, self._temporary)()
 
-    def draw(self, draw: Draw[DeviceMemory, NvrtcPipeline]) -> None:
+    def draw(self, draw: Draw[DeviceMemory | ImageArray, NvrtcPipeline]) -> None:
         raise cannot_draw()
 
     def wait(self, timeout: float) -> Sequence[Finding]:
@@ -153,14 +139,19 @@ class Nvrtc:
         self._temporary.close()
         return ()
 
-    def read(self, allocation: DeviceMemory) -> Any:
+    def read(self, allocation: DeviceMemory | ImageArray) -> Any:
+        if isinstance(allocation, ImageArray):
+            return allocation.read()
         address, size = allocation
         data = np.empty(size, np.uint8)
-        _checked(self._driver.cuMemcpyDtoH(data, address, size), "read a buffer")
+        checked(self._driver.cuMemcpyDtoH(data, address, size), "read a buffer")
         return data
 
-    def free(self, allocation: DeviceMemory) -> None:
-        self._driver.cuMemFree(allocation.address)
+    def free(self, allocation: DeviceMemory | ImageArray) -> None:
+        if isinstance(allocation, ImageArray):
+            allocation.free()
+        else:
+            self._driver.cuMemFree(allocation.address)
 
     def unload(self, pipeline: NvrtcPipeline) -> None:
         self._driver.cuModuleUnload(pipeline.module)
@@ -173,41 +164,41 @@ class Nvrtc:
                 # Parameters are a module's constant. With a module for each dispatch, no copy of
                 # them stands between two kernels that are timed.
                 code = dispatch.pipeline.machine_code
-                module = _checked(driver.cuModuleLoadData(code), "load the kernel")
+                module = checked(driver.cuModuleLoadData(code), "load the kernel")
                 held.callback(driver.cuModuleUnload, module)
                 launches.append(self._launcher(dispatch, module, held))
             graph = self._capture(launches, held)
-            events = [_checked(driver.cuEventCreate(0), "time") for _ in range(repeats + 1)]
+            events = [checked(driver.cuEventCreate(0), "time") for _ in range(repeats + 1)]
             for index, event in enumerate(events):
                 held.callback(driver.cuEventDestroy, event)
-                _checked(driver.cuEventRecord(event, self._stream), "time")
+                checked(driver.cuEventRecord(event, self._stream), "time")
                 if index < repeats:
-                    _checked(driver.cuGraphLaunch(graph, self._stream), "launch the kernel")
+                    checked(driver.cuGraphLaunch(graph, self._stream), "launch the kernel")
             self._wait()
             spans = map(driver.cuEventElapsedTime, events, events[1:])
-            return [_checked(span, "time") / 1000 for span in spans]
+            return [checked(span, "time") / 1000 for span in spans]
 
     def _capture(self, launches: list[Callable[[], None]], held: ExitStack) -> Any:
         """The launches as one graph, so that Python's pace does not show between short ones."""
         driver = self._driver
         mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-        _checked(driver.cuStreamBeginCapture(self._stream, mode), "record the launches")
+        checked(driver.cuStreamBeginCapture(self._stream, mode), "record the launches")
         try:
             for launch in launches:
                 launch()
         finally:
             ended = driver.cuStreamEndCapture(self._stream)
-        held.callback(driver.cuGraphDestroy, graph := _checked(ended, "record the launches"))
-        runnable = _checked(driver.cuGraphInstantiate(graph, 0), "record the launches")
+        held.callback(driver.cuGraphDestroy, graph := checked(ended, "record the launches"))
+        runnable = checked(driver.cuGraphInstantiate(graph, 0), "record the launches")
         held.callback(driver.cuGraphExecDestroy, runnable)
         return runnable
 
     def _wait(self) -> None:
-        _checked(self._driver.cuStreamSynchronize(self._stream), "finish the kernel")
+        checked(self._driver.cuStreamSynchronize(self._stream), "finish the kernel")
 
     def _upload(self, data: Any) -> DeviceMemory:
-        pointer = _checked(self._driver.cuMemAlloc(max(len(data), 1)), "allocate a buffer")
-        _checked(self._driver.cuMemcpyHtoD(pointer, data, len(data)), "fill a buffer")
+        pointer = checked(self._driver.cuMemAlloc(max(len(data), 1)), "allocate a buffer")
+        checked(self._driver.cuMemcpyHtoD(pointer, data, len(data)), "fill a buffer")
         return DeviceMemory(int(pointer), len(data))
 
     def _launcher(
@@ -217,24 +208,23 @@ class Nvrtc:
         driver, pipeline = self._driver, dispatch.pipeline
         interface = pipeline.program.interface
         entry = interface.entry.encode()
-        function = _checked(driver.cuModuleGetFunction(module, entry), "find the entry point")
+        function = checked(driver.cuModuleGetFunction(module, entry), "find the entry point")
 
         def upload(data: bytes) -> DeviceMemory:
             held.callback(self.free, memory := self._upload(data))
             return memory
 
-        parameters = lay_out(
-            interface, dispatch.bindings, dispatch.constants, pipeline.specialize, upload
-        )
+        bindings = with_objects(dispatch, lambda image, *how: image.view(*how, dispatch, held))
+        parameters = lay_out(interface, bindings, dispatch.constants, pipeline.specialize, upload)
         status, address, size = driver.cuModuleGetGlobal(module, _CONSTANT)
         if status == 0:
             data = parameters.constant.ljust(size, b"\0")
-            _checked(driver.cuMemcpyHtoD(address, data, size), "set the parameters")
+            checked(driver.cuMemcpyHtoD(address, data, size), "set the parameters")
         arguments = self._arguments(function, parameters.arguments)
         pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
         held.callback(arguments.clear)  # `pointers` alone would not keep them alive
         shape = self._shape(dispatch, function)
-        return lambda: _checked(
+        return lambda: checked(
             driver.cuLaunchKernelEx(shape, function, ctypes.addressof(pointers), 0),
             "launch the kernel",
         )
@@ -259,7 +249,7 @@ class Nvrtc:
                     f"it needs {size:,} bytes of shared memory; the limit is {limit:,}"
                 )
             which = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            _checked(driver.cuFuncSetAttribute(function, which, size), "reserve shared memory")
+            checked(driver.cuFuncSetAttribute(function, which, size), "reserve shared memory")
             shape.sharedMemBytes = size
         if (size := interface.cluster_size or 1) > 1:
             if dispatch.groups[0] % size:

@@ -1,9 +1,9 @@
-"""A dispatch's buffers and constants, laid out as the CUDA source that Slang emits reads them.
+"""A dispatch's buffers and constants, laid out as a kernel's CUDA reads them.
 
 A buffer is a pointer and a length: in elements if it is structured, else in bytes. A heap of fixed
 size is an array of those; one with no bound is a pointer to such an array, and a count. A
 `uniform` block is a pointer to its fields, and so is each slot of an array of constant buffers.
-Nothing here touches a GPU.
+An image is a texture or surface object. Nothing here touches a GPU.
 """
 
 from __future__ import annotations
@@ -11,14 +11,14 @@ from __future__ import annotations
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slangkit.core import dtypes
 from slangkit.core.findings import unsupported
-from slangkit.devices.images import without_gaps
-from slangkit.devices.protocol import key_of_block
+from slangkit.devices import images
+from slangkit.devices.protocol import Dispatch, Sampling, key_of_block
 from slangkit.interface.model import Binding, ConstantBlock, Interface
 
 _PAIR = struct.Struct("<QQ")
@@ -34,6 +34,53 @@ class Parameters(NamedTuple):
     constant: bytes
     #: The kernel's arguments, by position. Each may be shorter than its type.
     arguments: dict[int, bytes]
+
+
+def with_objects(
+    dispatch: Dispatch[Any, Any], view: Callable[[Any, Binding, Sampling], int]
+) -> dict[str, Sequence[DeviceMemory]]:
+    """The bindings, where each image's address is the object that `view` makes of it."""
+    interface, bound = dispatch.pipeline.program.interface, dict(dispatch.bindings)
+    for binding in interface.bindings:
+        slots = images.without_gaps(bound.get(binding.name, ()))
+        for one in slots:
+            images.require_kind(binding, not isinstance(one, DeviceMemory))
+        if not binding.image or not slots:
+            continue
+        for one in slots:
+            images.require_fit(binding, one.texture)
+            if images.declares_other_format(binding, one.texture):
+                raise unsupported(
+                    f"the CUDA takes '{binding.name}' as {binding.image.format}, and the format "
+                    f"{one.texture.format.name} is one which nvrtc lacks there",
+                    hint='name the image\'s format in the source, with [format("...")]',
+                )
+        states = _samplings(binding, interface, dispatch.samplers, len(slots))
+        objects = (view(one, binding, state) for one, state in zip(slots, states, strict=True))
+        bound[binding.name] = [DeviceMemory(made, 0) for made in objects]
+    return bound
+
+
+def _samplings(
+    binding: Binding, interface: Interface, given: Mapping[str, Sequence[Sampling]], slots: int
+) -> Sequence[Sampling]:
+    """The state of each slot's texture object, which serves for every sampler that it meets."""
+    assert binding.image
+    if binding.descriptor == "combined-image-sampler":
+        states = list(images.samplers_of(binding, given))
+        by_slot = (states + states[-1:] * slots)[:slots]
+    else:
+        # For CUDA from Slang's backend the pairs are not known, so all samplers must agree.
+        known = {name for one in interface.bindings if one.image for name in one.image.samplers}
+        samplers = [one for one in interface.bindings if one.used and one.kind == "sampler"]
+        paired = [one for one in samplers if one.name in binding.image.samplers or not known]
+        states = [state for one in paired for state in images.samplers_of(one, given)]
+        by_slot = (states[:1] or [Sampling()]) * slots
+        if len(set(states)) > 1 and not binding.writable:
+            raise unsupported(f"'{binding.name}' is sampled in two ways, which nvrtc lacks")
+    if any(state.compare for state in states):
+        raise unsupported(f"'{binding.name}' has a comparison sampler, which nvrtc lacks")
+    return by_slot
 
 
 def lay_out(
@@ -64,11 +111,11 @@ def lay_out(
             None, constant.offset, np.array(value).astype(dtypes.to_numpy(constant.dtype)).tobytes()
         )
     for binding in interface.bindings:
-        if slots := without_gaps(bindings.get(binding.name, ())):
+        if slots := images.without_gaps(bindings.get(binding.name, ())):
             data = _resource(binding, slots, upload)
             put(binding.block or binding.argument, binding.offset, data)
-        elif binding.used and binding.kind not in ("buffer", "heap"):
-            raise unsupported(f"'{binding.name}' is a {binding.kind}, and only buffers are bound")
+        elif binding.used and binding.kind == "other":
+            raise unsupported(f"'{binding.name}' is no buffer or image, and only those are bound")
 
     pointed = [block for block in interface.constants if block.kind != "inline"]
     for block in sorted(pointed, key=lambda block: -block.name.count(".")):
@@ -87,7 +134,7 @@ def _home(block: ConstantBlock, blocks: list[ConstantBlock]) -> str | int | None
 def _resource(
     binding: Binding, slots: Sequence[DeviceMemory], upload: Callable[[bytes], DeviceMemory]
 ) -> bytes:
-    if binding.descriptor == "uniform-buffer":
+    if binding.descriptor == "uniform-buffer" or binding.image:
         items = [one.address.to_bytes(8, "little") for one in slots]
     else:
         items = [_PAIR.pack(one.address, one.size // (binding.stride or 1)) for one in slots]

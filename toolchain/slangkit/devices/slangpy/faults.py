@@ -35,8 +35,11 @@ _NARROW_INTEGER = r"u?int(?:8|16)_t|u?char|u?short"
 _NARROW_VARIABLE = re.compile(rf"\b(?:{_NARROW_INTEGER}) +(\w+)")
 _HALF_VARIABLE = re.compile(r"\b__half\d? +(\w+)")
 _STORED_VARIABLE = re.compile(r"\.Store\([^;]*, *(\w+)(?:\.\w)?\);")
-#: The shipped CUDA marks each store of arithmetic, and gives its first operand.
+#: Slang's CUDA, once repaired, marks each store of arithmetic, and gives its first operand.
 _STORED_OPERAND = re.compile(r"slangkit_as\((\w+)")
+#: In our own CUDA, a store into a byte-address buffer: its type, and the value.
+_BYTES_STORE = re.compile(r"^ *\(\((\w+)\*\).*?\] = (.*);$", re.MULTILINE)
+_ARITHMETIC = re.compile(r"\w+\((?:[-~]|.* [-+*/%&|^<>]+ )")
 
 
 def refusal(message: str, location: Location | None = None) -> SlangkitError:
@@ -109,7 +112,12 @@ def _on_cuda(program: Program) -> Iterator[_Fault]:
     body = program.code[program.code.find(b"\n#line ") + 1 :].decode()
     operands = set(_STORED_OPERAND.findall(body))
     casts = [operand for operand in operands if re.fullmatch(_NARROW_INTEGER, operand)]
+    stores = _BYTES_STORE.findall(body)
+    casts += (
+        of for of, to in stores if re.fullmatch(_NARROW_INTEGER, of) and _ARITHMETIC.match(to)
+    )
     if casts or operands.intersection(_NARROW_VARIABLE.findall(body)):
         yield "slangpy stores narrow arithmetic four bytes wide on CUDA", None
-    if operands.union(_STORED_VARIABLE.findall(body)).intersection(_HALF_VARIABLE.findall(body)):
+    halves = operands.union(_STORED_VARIABLE.findall(body)) & set(_HALF_VARIABLE.findall(body))
+    if halves or any(of.startswith("__half") for of, _ in stores):
         yield "slangpy stores a half byte by byte on CUDA, which the driver miscompiles", None

@@ -26,7 +26,7 @@ Area = str | int | None
 
 
 def read_cuda(text: str, declared: Interface) -> Interface:
-    """`text` is what follows Slang's prelude. Raises if it has other resources than `declared`."""
+    """`text` is what follows the prelude. Raises if it has other resources than `declared`."""
     reader, size = _Reader(CudaTypes(text), declared), declared.parameter_bytes
     if shared := _GLOBALS.search(text):
         struct = reader.types.of(shared[1])
@@ -58,7 +58,7 @@ class _Reader:
         for binding in declared.bindings:
             self._resources.setdefault(binding.block or binding.argument, []).append(binding)
         for block in pointed:
-            self._resources.setdefault(_area_of(block, declared), []).append(block)
+            self._resources.setdefault(area_of(block, declared), []).append(block)
         self._data: dict[Area, ConstantBlock] = {block.name: block for block in pointed}
         self._data |= {b.argument: b for b in declared.constants if b.kind == "inline"}
 
@@ -98,7 +98,7 @@ class _Reader:
         self.bindings[resource] = replace(resource, offset=handle.offset, stride=stride, type=held)
 
 
-def _area_of(block: ConstantBlock, interface: Interface) -> Area:
+def area_of(block: ConstantBlock, interface: Interface) -> Area:
     """Where a block's pointer lies: in the innermost block around it, if there is one."""
     around = [b.name for b in interface.constants if block.name.startswith(f"{b.name}.")]
     return max(around, key=len) if around else block.argument

@@ -252,10 +252,7 @@ class Pointers:
                 slot = index
             else:
                 path += ((of, index),)
-            if of.kind == "Struct":
-                of = of.members[self._symbols.known(index) or 0].type
-            else:
-                of = of.element or VOID
+            of = self._part(of, index)
         if of.kind == "Opaque":  # a pointer whose type is declared later
             raise self._no_pointers(chain.location)
         if of is not chain.type.element:
@@ -265,6 +262,11 @@ class Pointers:
                 "index the heap at each access",
             )
         return Pointee(root, storage, of, slot, path, is_heap)
+
+    def _part(self, of: Type, index: int) -> Type:
+        if of.kind == "Struct":
+            return of.members[self._symbols.known(index) or 0].type
+        return of.element or VOID
 
 
 def is_buffer(of: Type | None) -> bool:

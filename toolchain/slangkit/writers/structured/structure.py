@@ -6,7 +6,9 @@ variable. A case that falls through gets its own copy of the next, so an id may 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 
 from slangkit.core.findings import Location, unsupported
@@ -32,10 +34,24 @@ from slangkit.writers.structured.tree import (
 
 #: Inlining and falling through both copy code, which can grow without bound.
 MOST_INSTRUCTIONS = 500_000
+#: Python frames for the 1,023 levels of control flow that SPIR-V allows.
+_FRAMES = 10_000
+_UNSCOPED = ("PartitionNV", "PartitionEXT", "QuadAllKHR", "QuadAnyKHR")
 _SILENT = ("Nop", "LoopMerge", "SelectionMerge")
 
 #: The jump that a branch to each of these blocks stands for.
 Exits = Mapping[int, Jump]
+
+
+@contextmanager
+def deep_stack() -> Iterator[None]:
+    """Around the passes, which all recurse into the tree."""
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(usual, _FRAMES))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(usual)
 
 
 def structure(symbols: Symbols, entry: int) -> Body:
@@ -52,7 +68,8 @@ def split_operands(name: str, words: tuple[int, ...]) -> tuple[tuple[int, ...], 
         ids = tuple(words[at] for at in at_ids)
         literals = tuple(word for at, word in enumerate(words) if at not in at_ids)
     # The scope of a subgroup operation is always the subgroup.
-    return (ids[1:] if name.startswith("GroupNonUniform") else ids), literals
+    has_scope = name.startswith("GroupNonUniform") and not name.endswith(_UNSCOPED)
+    return (ids[1:] if has_scope else ids), literals
 
 
 @cache

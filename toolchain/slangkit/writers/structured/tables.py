@@ -19,7 +19,7 @@ def share(symbols: Symbols, body: Body, pointers: Pointers) -> Body:
     """
     stand_ins: dict[int, int] = {}
     opening: Body = []
-    for stores in _copies(symbols, body, pointers).values():
+    for stores in copies_of(symbols, body, pointers).values():
         if len(stores) > 1:
             opening.append(stores[0])
             stand_ins.update({each.args[0]: stores[0].args[0] for each in stores})
@@ -34,7 +34,7 @@ def share(symbols: Symbols, body: Body, pointers: Pointers) -> Body:
     return opening + rewrite(body, redirect) if opening else body
 
 
-def _copies(symbols: Symbols, body: Body, pointers: Pointers) -> dict[int, list[Op]]:
+def copies_of(symbols: Symbols, body: Body, pointers: Pointers) -> dict[int, list[Op]]:
     """By constant, its stores to the array variables that are given nothing else."""
     arrays = {variable for variable, held in symbols.variables.items() if held.kind == "Array"}
     if not arrays:

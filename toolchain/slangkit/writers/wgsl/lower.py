@@ -15,9 +15,6 @@ from __future__ import annotations
 
 import re
 import struct
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from slangkit.core.findings import Finding, Location, SlangkitError, unsupported
@@ -27,7 +24,7 @@ from slangkit.spirv.module import EntryPoint, Module
 from slangkit.spirv.names import EXECUTION_MODES, LOCAL_SIZE_ID
 from slangkit.writers.structured import barriers, discards, handoffs, jumps, nesting, tables
 from slangkit.writers.structured.pointers import Pointers
-from slangkit.writers.structured.structure import structure
+from slangkit.writers.structured.structure import deep_stack, structure
 from slangkit.writers.structured.tree import BARRIERS, Body, Op, Symbols
 from slangkit.writers.wgsl import capacity
 from slangkit.writers.wgsl.constants import Constants, derived
@@ -41,8 +38,6 @@ from slangkit.writers.wgsl.writer import Writer
 
 #: Constructs that surely fit in WGSL's levels, with room for those that barriers add.
 _MOST_NESTING = 32
-#: Python frames for the 1,023 levels of control flow that SPIR-V allows.
-_FRAMES = 10_000
 _NAME = re.compile(r"\.?\w+")
 _DIRECTIVES = {
     "f16": ["enable f16;"],
@@ -77,7 +72,7 @@ def lower(module: Module, interface: Interface, rules: SlangRules | None = None)
     symbols = Symbols(module, "WGSL")
     out = Draft(symbols, interface.stage)
     try:
-        with _deep_stack():
+        with deep_stack():
             return _lower(out, entry, interface, rules)
     except RecursionError:
         message = "the kernel nests too deeply for WGSL"
@@ -87,16 +82,6 @@ def lower(module: Module, interface: Interface, rules: SlangRules | None = None)
         message = f"the WGSL writer has no rule for this ({type(error).__name__}: {error})"
         hint = f"write it another way, or {capacity.WAY_OUT}"
         raise unsupported(message, out.location or symbols.location, hint) from error
-
-
-@contextmanager
-def _deep_stack() -> Iterator[None]:
-    usual = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(usual, _FRAMES))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(usual)
 
 
 def _lower(

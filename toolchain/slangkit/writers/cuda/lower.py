@@ -1,0 +1,88 @@
+"""A compute kernel's SPIR-V to CUDA that a host launches as it launches Slang's.
+
+The passes of `writers.structured` make one function of it. Then:
+
+    masks       the lanes of each warp operation   parameters  the structs that a host fills
+    writer      the statements                     memory      from SPIR-V's places to C++'s
+    operations  what only computes                 helpers     the definitions that the code calls
+"""
+
+from __future__ import annotations
+
+import re
+import struct
+from dataclasses import replace
+from typing import NamedTuple
+
+from slangkit.core.findings import Location
+from slangkit.interface.model import Interface
+from slangkit.spirv.module import Module
+from slangkit.spirv.names import LOCAL_SIZE_ID
+from slangkit.writers.cuda import helpers, masks
+from slangkit.writers.cuda.draft import INDENT, Draft
+from slangkit.writers.cuda.parameters import GLOBALS, Parameters, as_passed
+from slangkit.writers.cuda.writer import Writer
+from slangkit.writers.structured import jumps
+from slangkit.writers.structured.structure import deep_stack, structure
+from slangkit.writers.structured.tree import Symbols
+
+_UNPRINTABLE = re.compile(r'[\x00-\x1f"\\?]')
+
+
+class Lowered(NamedTuple):
+    #: The helpers that the rest needs.
+    prelude: str
+    #: The structs, `SLANG_globalParams` and the kernel.
+    own: str
+    #: The declared interface, with what the code adds to it. Its offsets are still to be read.
+    declared: Interface
+
+
+def lower(module: Module, spirv: Interface, cuda: Interface) -> Lowered:
+    """`cuda` is what reflection declares for CUDA. What the writer lacks is `unsupported`."""
+    # C++ keeps the name `main` for itself.
+    entry = "main_0" if cuda.entry == "main" else cuda.entry
+    out = Draft(Symbols(module, "the CUDA writer"), entry, spirv.workgroup_size)
+    try:
+        with deep_stack():
+            parameters, declared = _write(out, spirv, replace(as_passed(cuda), entry=entry))
+    except (LookupError, ValueError, TypeError, RecursionError, struct.error) as error:
+        # SPIR-V can hold anything, through `spirv_asm`.
+        raise out.refuse(f"a rule for this ({type(error).__name__}: {error})") from error
+    parts = list(out.structs)
+    if parameters.struct:
+        parts.append(f'extern "C" {{ __constant__ {parameters.struct} {GLOBALS}; }}')
+    sizes = zip("xyz", out.size, strict=True)
+    bounds = [f"__builtin_assume(threadIdx.{axis} < {size});" for axis, size in sizes if size > 1]
+    kernel = [f'extern "C" __global__ void {entry}({", ".join(parameters.signature)})', "{"]
+    kernel += [INDENT + line for line in (*bounds, *out.prologue)]
+    code = "\n".join([*parts, *kernel, *(line for line, _ in out.lines)])
+    own = "\n\n".join([*parts, "\n".join([*kernel, *_with_places(out.lines), "}\n"])])
+    return Lowered(helpers.needed_by(code) + "\n\n", own, declared)
+
+
+def _write(out: Draft, spirv: Interface, cuda: Interface) -> tuple[Parameters, Interface]:
+    symbols = out.symbols
+    (entry,) = symbols.module.entry_points
+    for mode in symbols.module.execution_modes:
+        if mode.args[1] == LOCAL_SIZE_ID and None in map(symbols.known, mode.args[2:]):
+            raise out.refuse("workgroups whose size is a specialization constant")
+    parameters = Parameters(out, cuda)
+    body = masks.count_lanes(symbols, jumps.legalize(symbols, structure(symbols, entry.function)))
+    writer = Writer(out, parameters, spirv, cuda, body)
+    writer.write(body)
+    return parameters, replace(cuda, bindings=tuple(map(writer.images.described, cuda.bindings)))
+
+
+def _with_places(lines: list[tuple[str, Location | None]]) -> list[str]:
+    """A `#line` wherever the source's line changes."""
+    result: list[str] = []
+    file, number = "", 0
+    for text, place in lines:
+        is_brace = text.lstrip().startswith("}")
+        if place and place.line and not is_brace and (place.file, place.line) != (file, number):
+            escaped = _UNPRINTABLE.sub(lambda found: f"\\{ord(found[0]):03o}", place.file)
+            result.append(f"#line {place.line}" + (f' "{escaped}"' if place.file != file else ""))
+            file, number = place.file, place.line
+        result.append(text)
+    return result

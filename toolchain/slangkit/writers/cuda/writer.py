@@ -1,0 +1,233 @@
+"""The statements of the kernel.
+
+A value gets no variable while it can be folded into its one user, or is a mere name. Such a value
+remembers the variables that it reads, and gets its own just before any of them changes.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+
+from slangkit.interface.model import Interface
+from slangkit.writers.cuda import atomics, built_ins, masks, matrices, operations, subgroups
+from slangkit.writers.cuda.constants import Constants
+from slangkit.writers.cuda.draft import Draft, is_composite
+from slangkit.writers.cuda.images import Images
+from slangkit.writers.cuda.memory import Memory
+from slangkit.writers.cuda.parameters import Parameters
+from slangkit.writers.cuda.pointers import ADDRESS, Addresses
+from slangkit.writers.cuda.references import Reference
+from slangkit.writers.cuda.values import (
+    Value,
+    binary,
+    call,
+    convert,
+    integer,
+    named,
+    signed,
+    unary,
+)
+from slangkit.writers.structured import tables
+from slangkit.writers.structured.pointers import Pointee
+from slangkit.writers.structured.tree import BARRIERS, Body, Construct, If, Jump, Loop, Op, Switch
+from slangkit.writers.structured.usage import Usage, variable_of
+
+_LONGEST_FOLD = 80
+#: Operations whose results depend on where they stand.
+_PINNED = (
+    *("Atomic", "ImageRead", masks.PREFIX, masks.BALLOT),
+    *("CooperativeMatrixLoad", "CooperativeMatrixMul"),
+)
+#: The memory operands that ask for what other workgroups see: volatile, available and visible.
+_COHERENT = 0x1 | 0x8 | 0x10
+_NOTHING: frozenset[int] = frozenset()
+
+
+class Writer:
+    def __init__(
+        self, out: Draft, parameters: Parameters, spirv: Interface, cuda: Interface, body: Body
+    ) -> None:
+        self._out, self._symbols = out, out.symbols
+        self._pointers = Addresses(out.symbols, body)
+        self._usage = Usage(self._pointers, body)
+        self._constants = Constants(out, parameters, spirv, self._value)
+        self._memory = Memory(out, self._pointers, parameters, (spirv, cuda), self._value)
+        for constant, stores in tables.copies_of(out.symbols, body, self._pointers).items():
+            self._memory.share_table([one.args[0] for one in stores], constant)
+        self.images = Images(out, self._pointers, self._memory, self._value, body)
+        self._values: dict[int, Value] = {}
+        #: What each value that has no variable yet reads.
+        self._reads: dict[int, frozenset[int]] = {}
+        self._position = 0
+
+    def _value(self, value: int) -> Value:
+        if value in self._values:
+            return self._values[value]
+        place = self._pointers.get(value)
+        if place and place.slot != value:
+            return self._memory.pointer(place)
+        self._values[value] = self._constants.value(value)
+        return self._values[value]
+
+    def _settle(self, written: frozenset[int]) -> None:
+        """Evaluate whatever is still needed and reads what is about to change."""
+        for value, reads in list(self._reads.items()) if written else ():
+            if self._usage.last[value] <= self._position:
+                del self._reads[value]
+            elif reads & written:
+                self._values[value] = self._out.bind(self._values[value], self._symbols.name(value))
+                del self._reads[value]
+
+    def write(self, body: Body) -> None:
+        for node in body:
+            self._position += 1
+            if isinstance(node, Jump):
+                self._out.line(f"{node.kind};")
+                continue
+            self._out.location = node.location or self._out.location
+            if isinstance(node, Construct):
+                self._settle(self._usage.writes[node])
+                self._construct(node)
+            elif not self._pointers.is_alias(node):
+                self._operation(node)
+
+    def _block(self, header: str, body: Body, end: str = "}") -> None:
+        if header:
+            self._out.line(f"{header} {{")
+        self._out.depth += 1
+        self.write(body)
+        self._out.depth -= 1
+        self._out.line(end)
+
+    def _construct(self, node: Construct) -> None:
+        if isinstance(node, If):
+            self._if(node)
+        elif isinstance(node, Switch):
+            self._switch(node)
+        else:
+            self._block(
+                "for (;;)" if isinstance(node, Loop) else "switch (0) default:", node.arms[0]
+            )
+
+    def _if(self, node: If) -> None:
+        condition, (then, otherwise) = self._value(node.on), node.arms
+        if not then:
+            condition, then, otherwise = unary("!", condition), otherwise, then
+        if then:
+            self._block(f"if ({condition.text})", then, "} else {" if otherwise else "}")
+        if otherwise:
+            self._block("", otherwise)
+
+    def _switch(self, node: Switch) -> None:
+        out, on = self._out, self._value(node.on)
+        out.line(f"switch ({on.text}) {{")
+        labels = [
+            " ".join(f"case {integer(on.dtype, number).text}:" for number in numbers)
+            for numbers in node.cases
+        ]
+        for label, arm in zip([*labels, "default:"], node.arms, strict=True):
+            self._block(label, arm, "} break;")
+        out.line("}")
+
+    def _operation(self, op: Op) -> None:
+        out, usage = self._out, self._usage
+        written, is_pinned = usage.written_by(op), op.name.startswith(_PINNED)
+        if not (written or is_pinned or usage.count[op.id]):
+            return
+        self._settle(written)
+        result = self._evaluate(op)
+        if result is None:
+            return
+        name, uses = self._symbols.name(op.id), usage.count[op.id]
+        if not uses:
+            if not result.is_simple:
+                out.line(f"{result.text};")
+        elif op.id in usage.outliving:
+            if op.id not in self._values:
+                self._values[op.id] = named(out.names.new(name), op.type)
+                out.prologue.append(f"{out.type_name(op.type)} {self._values[op.id].text};")
+            out.line(f"{self._values[op.id].text} = {result.text};")
+        elif is_pinned or written or not self._may_wait(op, result, name):
+            self._values[op.id] = out.bind(result._replace(type=op.type), name)
+        else:
+            self._values[op.id] = result
+            reads = variable_of(self._pointers[op.args[0]]) if op.name == "Load" else _NOTHING
+            operands = self._pointers.operands(op)
+            if reads := reads.union(*(self._reads.get(one, _NOTHING) for one in operands)):
+                self._reads[op.id] = reads
+
+    def _may_wait(self, op: Op, result: Value, name: str) -> bool:
+        if len(result.text) > _LONGEST_FOLD or "sk_load_volatile" in result.text:
+            return False
+        if result.is_simple:
+            return True
+        # A vector is loaded whole, and not once for each lane that is taken from it.
+        if name or (is_composite(result.type) and not result.parts):
+            return False
+        return self._usage.count[op.id] == 1 and op.id not in self._usage.deeper
+
+    def _evaluate(self, op: Op) -> Value | None:
+        """Write `op`'s effects, and give its result if it has one."""
+        out, name = self._out, op.name
+        if places := [place for place, _ in self._pointers.accesses(op)]:
+            return self._access(op, places)
+        if name.startswith("Image"):
+            return self.images.evaluate(op)
+        operands = [self._value(operand) for operand in op.args]
+        if name in BARRIERS:
+            atomics.barrier(out, op, operands)
+            return None
+        if name.startswith(masks.PREFIX):
+            return subgroups.compute(out, op, operands)
+        if name == masks.WHOLE_WARP:
+            return built_ins.whole_warp(out)
+        if name == masks.BALLOT:
+            return call("__ballot_sync", "u32", *operands)
+        if name == masks.IS_ANY_OF:
+            on = operands[0]
+            tests = (binary(on, "==", integer(on.dtype, number), "bool") for number in op.literals)
+            return reduce(lambda a, b: binary(a, "||", b), tests)
+        if name == "CooperativeMatrixMulAddKHR":
+            return matrices.multiply_add(out, op, operands)
+        if name.endswith("PtrAccessChain") and op.type.storage == ADDRESS and len(operands) == 2:
+            spelling = self._memory.target(out.part_type(op.type, 0)).spelling
+            moved = f"({spelling}*){operands[0].operand} + {signed(operands[1]).operand}"
+            return Value(f"sk_address({moved})", op.type)
+        return operations.compute(out, op, operands)
+
+    def _access(self, op: Op, places: list[Pointee]) -> Value | None:
+        out, name = self._out, op.name
+        if name == "ArrayLength":
+            return convert(self._memory.length(places[0]), op.type.dtype)
+        if name == "Store" and self._memory.is_table(places[0].root):
+            return None
+        place = self._reference(op, places[0])
+        if name == "Load":
+            return place.load()
+        if name in ("Modf", "Frexp"):
+            types = (op.type, places[0].type)
+            result, other = operations.split(out, name, self._value(op.args[0]), types)
+            result = out.bind(result)
+            place.store(other)
+            return result
+        if name == "CopyMemory":
+            self._reference(op, places[1]).store(place.load())
+            return None
+        operands = [self._value(operand) for operand in op.args[1:]]
+        if name.startswith("Atomic"):
+            return atomics.atomic(out, op, place, operands)
+        if name == "CooperativeMatrixLoadKHR":
+            return matrices.load(out, op.type, place, operands, places[0].storage == "Workgroup")
+        if name == "CooperativeMatrixStoreKHR":
+            matrices.store(out, operands[0], place, operands[1:])
+        else:
+            place.store(operands[0])
+        return None
+
+    def _reference(self, op: Op, place: Pointee) -> Reference:
+        reference = self._memory.reference(place)
+        is_plain = op.name in ("Load", "Store") and place.storage in (ADDRESS, "StorageBuffer")
+        if is_plain and op.literals and op.literals[0] & _COHERENT:
+            return replace(reference, is_volatile=True)
+        return reference
