@@ -2,11 +2,13 @@
 
     python tests/benchmarks/case_memory.py [--elements N] [DEVICE...]
 
-The case is saxpy on f32 with a NumPy reference. The figure is the worker's peak resident size,
-less its size after a tiny case of the same kernel. Linux only.
+The case is saxpy with a NumPy reference, on f32 and f16, into a third buffer and in place. The
+figure is the worker's peak resident size, less its size after a tiny case of the same kernel.
+Linux only.
 """
 
 import argparse
+import itertools
 import pathlib
 import tempfile
 
@@ -18,23 +20,22 @@ from slangkit.verify.running.runner import Options, Runner
 
 FILES = {
     "saxpy.slang": """
-StructuredBuffer<float> x, y;
-RWStructuredBuffer<float> result;
+RWStructuredBuffer<DTYPE> x, y, result;
 struct Push { uint count; float scale; };
 [[vk::push_constant]] Push push;
 
 [shader("compute")] [numthreads(256, 1, 1)]
 void main(uint3 id : SV_DispatchThreadID) {
-    if (id.x < push.count) result[id.x] = push.scale * x[id.x] + y[id.x];
+    if (id.x < push.count) TARGET[id.x] = DTYPE(push.scale * x[id.x] + y[id.x]);
 }
 """,
     "tests.yaml": """
 version: 1
-sources: [saxpy.slang]
+kernels: [{source: saxpy.slang, dtypes: [ELEMENT_TYPE]}]
 tests:
   - kernel: saxpy
     cases: [{count: [100, ELEMENTS], scale: 0.3}]
-    buffers: {x: {shape: [count]}, y: {shape: [count]}, result: {shape: [count], role: out}}
+    buffers: {x: {shape: [count]}, OTHER_BUFFERS}
     threads: [count]
     reference: reference.py:saxpy
 """,
@@ -46,6 +47,12 @@ def saxpy(x, y, scale):
     return scale * x + y
 """,
 }
+#: By the buffer that is written: the buffers beside x, and how many there are in all.
+FORMS = {
+    "result": ("y: {shape: [count]}, result: {shape: [count], role: out}", 3),
+    "y": ("y: {shape: [count], role: inout}", 2),
+}
+WIDTHS = {"f32": 4, "f16": 2}
 
 
 def peak_of(pid):
@@ -74,14 +81,20 @@ def main():
     parser.add_argument("devices", nargs="*", default=["sim", "vulkan"])
     parser.add_argument("--elements", type=int, default=10**7)
     arguments = parser.parse_args()
-    buffers = 3 * 4 * arguments.elements
-    with tempfile.TemporaryDirectory() as name:
-        folder = pathlib.Path(name)
-        for file, text in FILES.items():
-            (folder / file).write_text(text.replace("ELEMENTS", str(arguments.elements)))
-        for device in arguments.devices:
-            used = measure(folder, device)
-            print(f"{device}: {used >> 20} MiB, {used / buffers:.2f} times the buffers")
+    for dtype, target in itertools.product(WIDTHS, FORMS):
+        others, count = FORMS[target]
+        words = {"ELEMENTS": arguments.elements, "ELEMENT_TYPE": dtype}
+        words |= {"TARGET": target, "OTHER_BUFFERS": others}
+        with tempfile.TemporaryDirectory() as name:
+            folder = pathlib.Path(name)
+            for file, text in FILES.items():
+                for word, value in words.items():
+                    text = text.replace(word, str(value))
+                (folder / file).write_text(text)
+            for device in arguments.devices:
+                used = measure(folder, device)
+                ratio = used / (count * WIDTHS[dtype] * arguments.elements)
+                print(f"{dtype} into {target}, {device}: {used >> 20} MiB, {ratio:.2f}x the buffers")
 
 
 if __name__ == "__main__":
