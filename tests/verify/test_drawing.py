@@ -55,6 +55,11 @@ Sampler2D mask;
     return 1;
 }
 
+[shader("fragment")] float4 loose(Varyings v) : SV_Target {
+    float curved = v.position.x * v.position.y * knobs.gain;
+    return float4(ddx(curved), ddy(curved), mask.Sample(v.colour.xy * 4 * knobs.gain).rg);
+}
+
 RWStructuredBuffer<float> corners;
 [shader("compute")] [numthreads(9, 1, 1)] void make_corners(uint i : SV_DispatchThreadID) {
     float made[9] = {-1, -1, 0.5, 3, -1, 0.5, -1, 3, 0.5};
@@ -98,6 +103,10 @@ def slopes(uv):
 def cut_out(uv, mask):
     along = np.clip(uv[..., :1] * 2 - 0.5, 0, 1)
     return np.repeat(mask[0, 0, 0] * (1 - along) + mask[0, 1, 0] * along >= 0.5, 4, axis=-1)
+
+def loose(w, h):
+    y, x = np.indices((h, w)) + 0.5
+    return np.dstack([y, x, np.full((h, w, 2), [0.5, 0])])
 
 def white(w, h):
     return np.ones((h, w, 4))
@@ -164,6 +173,15 @@ RIGHT = {
         buffers: {{uv: {{shape: [h, w, 2], fill: {{uniform: [0.25, 0.75]}}}}}},
         images: {{{IMAGE}, mask: {{size: [2, 1], format: r8unorm, fill: {{values: [0.2, 0.9]}}}}}},
         samplers: {{mask: {{filter: linear}}}}, reference: r.py:cut_out""",
+    # Its reference takes fine derivatives, and its gradient is that of level 1.
+    "loose": plain(
+        "loose",
+        buffers="position: {shape: [3, 3], fill: {values: [-1, -1, 0, 3, -1, 0, -1, 3, 0]}}, "
+        "colour: {shape: [3, 2], fill: {values: [0, 0, 8, 0, 0, 8]}}",
+        images=f"{IMAGE}, mask: {{size: [4, 4], format: r32float, fill: {{constant: 0}}, "
+        "mips: [{constant: 0.5}, {constant: 1}]}",
+        more="samplers: {mask: {filter: linear}}, reference: r.py:loose",
+    ),
     "after_compute": f"""
         kernel: shade, {CASE}, {KNOBS}, images: {{{IMAGE}}}, bindings: {{position: corners}},
         steps: [{{kernel: make_corners, groups: 1}}, {{draw: {{vertex: place, targets: [image]}}}}],
@@ -286,6 +304,10 @@ def test_wrong_colours_shifted_triangles_and_a_missing_thin_one_fail(rig, name, 
 def test_a_filters_error_may_tip_a_discard_and_a_wrong_threshold_may_not(rig, device):
     assert rig.faults("cut_out", device, gain=1.01) == []
     assert rig.faults("cut_out", device, gain=1.06)[0].startswith("mismatch: ")
+
+
+def test_derivatives_and_levels_may_differ_only_as_vulkan_allows(rig, device):
+    assert rig.faults("loose", device, gain=1.2)[0].startswith("mismatch: ")
 
 
 def test_a_shift_that_covers_the_same_pixels_shows_in_the_varyings(rig):

@@ -224,7 +224,7 @@ def _simulate(
                 call = _draw_call(queued, memories, reachable)
                 vertex, fragment = recording.shader(call.vertex), recording.shader(call.fragment)
                 call = replace(
-                    call, vertex=vertex, fragment=fragment, shift=recording.request.shift
+                    call, vertex=vertex, fragment=fragment, choices=recording.request.choices
                 )
                 draw.run(call, observers, clock, apart)
             else:

@@ -10,6 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from slangkit.simulator.drawing.choices import DrawChoices
 from slangkit.simulator.values import Mask, Value, spread
 
 
@@ -73,6 +74,7 @@ class Batch:
         self.columns = np.arange(grid.threads).reshape(1, -1)
         #: In a fragment shader: the lanes that run only so that their quads have derivatives.
         self.helpers: Mask = None
+        self.choices = DrawChoices()
         self.is_last = first_group + groups == grid.group_count
 
     @cached_property

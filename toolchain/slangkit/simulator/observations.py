@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from slangkit.simulator.drawing.choices import DrawChoices
 from slangkit.simulator.traces import Cell, StepsRequest, Stores, TraceLine, WhyRequest
 
 #: A profile counts in warps of this many threads, as NVIDIA's GPUs have.
@@ -22,8 +23,7 @@ class ObservationRequest:
 
     coverage: bool = False
     open_pixels: bool = False
-    #: Every triangle is drawn this many 256ths of a pixel further right, and further down.
-    shift: tuple[int, int] = (0, 0)
+    choices: DrawChoices = field(default_factory=DrawChoices)
     #: How far each buffer and image is touched, and how much work the run is.
     footprints: bool = False
     #: With `footprints`: the work after which a run ends as a `timeout`, on any machine alike.

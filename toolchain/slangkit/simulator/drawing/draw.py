@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from slangkit.core.findings import usage_error
 from slangkit.simulator import runner
 from slangkit.simulator.drawing import clipping
+from slangkit.simulator.drawing.choices import DrawChoices
 from slangkit.simulator.drawing.fragments import FragmentStage, Framebuffer
 from slangkit.simulator.drawing.ports import ports_of
 from slangkit.simulator.drawing.raster import Raster
@@ -25,8 +26,7 @@ class DrawCall:
     fragment: runner.Dispatch
     geometry: Geometry
     framebuffer: Framebuffer
-    #: How far right and down every triangle is moved, in the rasteriser's steps.
-    shift: tuple[int, int] = (0, 0)
+    choices: DrawChoices = field(default_factory=DrawChoices)
 
 
 def run(call: DrawCall, observers: Sequence[Observer], clock: Clock, apart: bool) -> None:
@@ -39,6 +39,7 @@ def run(call: DrawCall, observers: Sequence[Observer], clock: Clock, apart: bool
         vertices = VertexStage(call.vertex, call.geometry, observers, clock).run(apart)
         if len(vertices.triangles):
             raster = Raster(
-                clipping.clip(vertices), *framebuffer.size(), framebuffer.cull, call.shift
+                clipping.clip(vertices), *framebuffer.size(), framebuffer.cull, call.choices.shift
             )
-            FragmentStage(call.fragment, vertices, raster, framebuffer, clock).run(observers, apart)
+            stage = FragmentStage(call.fragment, vertices, raster, framebuffer, clock)
+            stage.run(observers, apart, call.choices)

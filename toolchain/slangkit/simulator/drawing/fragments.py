@@ -13,6 +13,7 @@ from slangkit.core.findings import usage_error
 from slangkit.simulator import runner
 from slangkit.simulator.causes import Cause
 from slangkit.simulator.drawing import stages
+from slangkit.simulator.drawing.choices import DrawChoices
 from slangkit.simulator.drawing.ports import Key, Port, ports_of
 from slangkit.simulator.drawing.raster import DEPTH_ROUNDING, Raster
 from slangkit.simulator.drawing.stages import ONLY_SPACE, StageBatch, StageGrid, WithoutHelpers
@@ -92,10 +93,10 @@ class FragmentStage:
                 message = f"the shader writes {kind} to '{name}', whose format is {format.name}"
                 raise usage_error(message, self.ports.end.location)
 
-    def run(self, observers: Sequence[Observer], apart: bool) -> None:
+    def run(self, observers: Sequence[Observer], apart: bool, choices: DrawChoices) -> None:
         for observer in observers:
             observer.learn([*self.store_causes.all(), *self.unfed.values()])
-        groups, make_batch = (len(self.quads.piece), 1, 1), partial(_FragmentBatch, self)
+        groups, make_batch = (len(self.quads.piece), 1, 1), partial(_FragmentBatch, self, choices)
         grid = StageGrid(groups, (4, 1, 1), stages.SUBGROUP_SIZE, self._name, make_batch)
         sighted = [typed(Observer, WithoutHelpers(observer)) for observer in observers]
         runner.run_grid(self._shader, grid, sighted, self._clock, apart)
@@ -121,9 +122,11 @@ class FragmentStage:
 
 
 class _FragmentBatch(StageBatch):
-    def __init__(self, stage: FragmentStage, grid: Grid, first_group: int, groups: int) -> None:
+    def __init__(
+        self, stage: FragmentStage, choices: DrawChoices, grid: Grid, first_group: int, groups: int
+    ) -> None:
         super().__init__(grid, first_group, groups)
-        self._stage = stage
+        self._stage, self.choices = stage, choices
         self._quads = quads = stage.quads.select(stages.span(self))
         self._x, self._y = quads.pixels()
         self._pixels = self._y * stage.width + self._x

@@ -14,7 +14,7 @@ import numpy as np
 from slangkit.simulator.builder import Builder, handles
 from slangkit.simulator.program import Registers
 from slangkit.simulator.propagation import guarded, spoiled
-from slangkit.simulator.values import Mask, Value, each, moved, within
+from slangkit.simulator.values import Value, each, moved, within
 from slangkit.spirv import names
 from slangkit.spirv.module import Instruction
 
@@ -42,17 +42,18 @@ class Differences:
         if len(threads) % (2 * row) or row % 2:
             raise builder.lacks("derivatives in a workgroup that is not made of whole quads")
         left, top = threads - threads % 2, threads - threads // row % 2 * row
-        if not fine:
-            left = top = left[top]
-        #: By axis: the two threads whose difference each thread takes.
-        self._pairs = ((left, left + 1), (top, top + row))
+        #: By axis: the first of the two threads whose difference each thread takes.
+        self._firsts = (left, top) if fine else (left[top], left[top])
+        self._fine, self._strides = fine, (1, row)
         self._cause = builder.undefined(
             lambda _: "a derivative is taken where part of the quad has gone another way",
             "take the derivative or the sample before the branch or discard, or give a level",
         )
 
-    def of(self, scalar: Value, axis: int, mask: Mask) -> Value:
-        first, second = self._pairs[axis]
+    def of(self, scalar: Value, axis: int, machine: Machine) -> Value:
+        line = 0 if self._fine else machine.batch.choices.quad_lines[axis]
+        first = self._firsts[axis] + line * self._strides[1 - axis]
+        second, mask = first + self._strides[axis], machine.mask
         difference = _subtract(_from_thread(scalar, second), _from_thread(scalar, first))
         if mask is None:
             return difference
@@ -66,12 +67,12 @@ def _derivative(builder: Builder, instruction: Instruction) -> None:
     differences = Differences(builder, fine=op.endswith("Fine"))
     source, target = builder.use(instruction.args[0]), builder.define(instruction)
 
-    def derive(scalar: Value, mask: Mask) -> Value:
+    def derive(scalar: Value, machine: Machine) -> Value:
         if op.startswith("Fwidth"):
-            return _sum_of_sizes(differences.of(scalar, 0, mask), differences.of(scalar, 1, mask))
-        return differences.of(scalar, int(op.startswith("DPdy")), mask)
+            return _sum_of_sizes(*(differences.of(scalar, axis, machine) for axis in (0, 1)))
+        return differences.of(scalar, int(op.startswith("DPdy")), machine)
 
     def step(machine: Machine, r: Registers) -> None:
-        r[target] = each(derive)(r[source], machine.mask)
+        r[target] = each(derive)(r[source], machine)
 
     builder.emit(step)

@@ -180,12 +180,13 @@ class _Sampling:
         else:
             changes = operands.get("Grad", [])
             if differences := self._differences:
-                changes = [each(differences.of)(spatial, axis, machine.mask) for axis in (0, 1)]
+                changes = [each(differences.of)(spatial, axis, machine) for axis in (0, 1)]
             gradients = [request.floats(change) for change in changes]
             if lookup.face is not None:
                 direction = _floats(spatial)
                 gradients = [cubes.gradient_on(lookup.face, direction, g) for g in gradients]
             lod = filtering.level_of_detail(lookup.image, gradients)
+            lod = lod + machine.batch.choices.level_bias
         if "Bias" in operands:
             lod = lod + request.floats(operands["Bias"][0])[0]
         if "MinLod" in operands:

@@ -14,6 +14,7 @@ from slangkit.interface.stage_parameters import StageParameter
 from slangkit.manifest.expressions import Expression
 from slangkit.manifest.model import BufferSpec, DrawSpec, Step, Test, Values
 from slangkit.registry.kernel import Kernel
+from slangkit.spirv.module import Module
 from slangkit.verify.cases.constants import spellings
 from slangkit.verify.cases.launch import Drawing, Launch
 from slangkit.verify.cases.plans import BufferPlan, VertexStream
@@ -107,7 +108,7 @@ def _grid(
     place = BufferPlan(BufferSpec("", step.location, ()), "f32", ())
     corners = VertexStream("", own[grid.CORNER], size)
     inputs = _streams(corners, place, count, VertexInput("f32", 2), plans)
-    takes_derivatives = _takes_derivatives(fragment)
+    has_slopes = takes_derivatives(fragment.module)
     for varying in fragment.stage_parameters.inputs:
         plan = _buffer_for(varying, fragment, step, plans)
         wanted = (height, width, *varying.shape)
@@ -120,16 +121,17 @@ def _grid(
             )
         is_smooth = varying.dtype[0] == "f" and "nointerpolation" not in varying.modifiers
         fed = own[grid.input_for(varying)]
-        stream = VertexStream(plan.spec.name, fed, size, is_smooth and takes_derivatives)
+        stream = VertexStream(plan.spec.name, fed, size, is_smooth and has_slopes)
         plan = replace(plan, dtype=f"{varying.dtype[0]}32")
         inputs |= _streams(stream, plan, count, VertexInput(plan.dtype, fed.components), plans)
     return inputs, count, 1
 
 
-def _takes_derivatives(fragment: Kernel) -> bool:
-    if fragment.module is None:  # Hand-written WGSL may.
+def takes_derivatives(module: Module | None) -> bool:
+    """Hand-written WGSL has no module, and is taken to."""
+    if module is None:
         return True
-    used = {instruction.op for instruction in fragment.module.instructions()}
+    used = {instruction.op for instruction in module.instructions()}
     return any(word in op for op in used for word in _DERIVATIVES)
 
 

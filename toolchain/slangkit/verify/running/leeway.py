@@ -1,11 +1,11 @@
 """How far a right device's drawn images may be from the expected ones, as the simulator tells.
 
 Vulkan fixes a triangle's corners only to 1/256 of a pixel. So a device may keep another fragment
-at an *open* pixel, and its varyings are those of a point very near each centre. Its filters are
-inexact too. To see what the shaders make of all that, the simulator draws again: with every
-triangle moved by that little, and with every filtered image a little brighter and darker.
+at an *open* pixel, and its varyings are those of a point very near each centre. Filters,
+derivatives and mip levels are not exact either. To see what the shaders make of all that, the
+simulator draws again, with one of these nudged each time.
 
-This costs up to seven runs, so it is worked out only for an image that would otherwise be wrong.
+That costs several runs, so it is worked out only for an image that would otherwise be wrong.
 """
 
 from __future__ import annotations
@@ -21,8 +21,11 @@ from numpy.typing import NDArray
 
 from slangkit.core.findings import SlangkitError
 from slangkit.devices.protocol import Buffer
+from slangkit.simulator.drawing.choices import DrawChoices
 from slangkit.simulator.drawing.raster import SLACK
 from slangkit.simulator.observations import ObservationRequest
+from slangkit.spirv.module import Module
+from slangkit.verify.cases.geometry import takes_derivatives
 from slangkit.verify.cases.images import ImageBuffer
 from slangkit.verify.judging import precision
 from slangkit.verify.running.device_run import DeviceRun, run_on_simulator
@@ -31,14 +34,18 @@ Array = NDArray[Any]
 
 
 class _Nudge(NamedTuple):
-    #: To the right and down, in the rasteriser's steps.
-    shift: tuple[int, int] = (0, 0)
+    choices: DrawChoices = DrawChoices()
     #: 1 or -1 to move each filtered image's values up or down by its filter's error.
     brightness: int = 0
 
 
 _NONE = _Nudge()
-_SHIFTS = [_Nudge((x * SLACK, y * SLACK)) for x, y in ((1, 1), (-1, -1), (1, -1), (-1, 1))]
+_SHIFTS = [
+    _Nudge(DrawChoices(shift=(x * SLACK, y * SLACK)))
+    for x, y in ((1, 1), (-1, -1), (1, -1), (-1, 1))
+]
+_DERIVATIVES = [_Nudge(DrawChoices(quad_lines=lines)) for lines in ((1, 1), (1, 0), (0, 1))]
+_LEVELS = [_Nudge(DrawChoices(level_bias=bias)) for bias in (0.5, -0.5)]
 _FILTERS = [_Nudge(brightness=1), _Nudge(brightness=-1)]
 
 
@@ -62,8 +69,7 @@ class Leeway:
 
     def widening(self, image: str) -> Iterator[Array]:
         """Allowances for the image's values, flat, each at least as wide as the one before."""
-        nudges = _SHIFTS if self._run.trial.test.has_triangles else []
-        nudges = nudges + _FILTERS if self._filter_errors else nudges
+        nudges = list(self._nudges())
         if not (nudges and self._images_with(_NONE)):
             return
         base = self._images_with(_NONE)[image]
@@ -71,10 +77,25 @@ class Leeway:
         yield allowed.reshape(-1)
         for nudge in nudges:
             if images := self._images_with(nudge):
-                # The default tolerance already has room for a filter's error that is passed on.
-                passed_on = max(self._filter_errors.values()) if nudge.brightness else 0
-                allowed = np.maximum(allowed, _distance(images[image], base) - passed_on)
+                distance = _distance(images[image], base)
+                if nudge.brightness:
+                    # The default tolerance has room for a filter's error that is just passed on.
+                    distance[distance <= max(self._filter_errors.values())] = 0
+                allowed = np.maximum(allowed, distance)
                 yield allowed.reshape(-1)
+
+    def _nudges(self) -> Iterator[_Nudge]:
+        """Only those that can change anything."""
+        if (bound := self._run.trial.simulated) is None:
+            return
+        if self._run.trial.test.has_triangles:
+            yield from _SHIFTS
+        if self._filter_errors:
+            yield from _FILTERS
+        if any(plan.image and plan.image.mips > 1 for plan in bound.buffers):
+            yield from _LEVELS
+        if any(one.draw and takes_derivatives(Module(one.program.code)) for one in bound.launches):
+            yield from _DERIVATIVES
 
     @cached_property
     def _filter_errors(self) -> dict[str, float]:
@@ -96,7 +117,9 @@ class Leeway:
         buffers = dict(self._run.buffers)
         for name, error in self._filter_errors.items() if nudge.brightness else ():
             buffers[name] = _brighter(buffers[name], nudge.brightness * error)
-        request = ObservationRequest(open_pixels=nudge == _NONE, shift=nudge.shift)
+        request = ObservationRequest(
+            open_pixels=nudge == _NONE, choices=nudge.choices, exact_calls=False
+        )
         trial = replace(trial, timeout=left, observe=request)
         try:
             again = run_on_simulator(replace(self._run, buffers=buffers), trial)

@@ -40,7 +40,6 @@ def run_with_exact_calls(device: Device[Any, Any], job: Job) -> Outcome:
     is_faulty = any(finding.kind in _CHECKED for finding in outcome.findings)
     if not job.observe.exact_calls:
         return outcome
-    is_faulty &= not any(job.observe.shift)  # Nobody reads the findings of such a run.
     if not (is_faulty and outcome.buffers and spent < _AFFORDABLE * job.timeout):
         return outcome
     try:
