@@ -38,6 +38,13 @@ def built(tmp_path_factory):
     return program(write(tmp_path_factory.mktemp("cuda"), {"k.slang": SOURCE}) / "k.slang", "cuda")
 
 
+@pytest.fixture(scope="module")
+def declared(built):
+    """The Interface in reflection's order, where the counter follows its buffer."""
+    *globals_, argument, counter = built.interface.bindings
+    return replace(built.interface, bindings=(*globals_, counter, argument))
+
+
 def own_text(built):
     text = built.code.decode()
     return text[text.index("\n#line ") :]
@@ -81,9 +88,9 @@ def test_nvrtc_agrees_with_every_size_alignment_and_offset(built, need):
     assert ["sizeof(int) == 5" in finding.message for finding in raised.value.findings] == [True]
 
 
-def test_the_text_decides_the_offsets(built):
+def test_the_text_decides_the_offsets(built, declared):
     wider = own_text(built).replace("bool flag_0;", "double3 flag_0;")
-    before, after = built.interface, read_cuda(wider, built.interface)
+    before, after = declared, read_cuda(wider, declared)
     assert [b.offset - a.offset for a, b in zip(before.bindings, after.bindings, strict=True)] == [
         *(16, 0, 0, 16, 16, 16, 0)
     ]
@@ -98,12 +105,12 @@ def test_the_text_decides_the_offsets(built):
         ("bool flag_0;", "Mystery flag_0;", "how CUDA lays out the type Mystery"),
     ],
 )
-def test_a_disagreement_is_an_error(built, old, new, words):
+def test_a_disagreement_is_an_error(built, declared, old, new, words):
     with pytest.raises(SlangkitError, match=words):
-        read_cuda(own_text(built).replace(old, new), built.interface)
+        read_cuda(own_text(built).replace(old, new), declared)
 
 
-def test_a_missing_argument_is_an_error(built):
-    bindings = (*built.interface.bindings[:-1], replace(built.interface.bindings[-1], argument=2))
+def test_a_missing_argument_is_an_error(built, declared):
+    bindings = (*declared.bindings[:-1], replace(declared.bindings[-1], argument=2))
     with pytest.raises(SlangkitError, match="only 2 arguments"):
         read_cuda(own_text(built), replace(built.interface, bindings=bindings))

@@ -45,7 +45,7 @@ def test_wgsl_has_the_places_that_slang_would_give(tmp_path, flags):
     }
     declared = set(map(int, re.findall(r"@binding\((\d+)\)", built.code.decode())))
     assert declared == set(in_use(found).values())
-    assert found.bindings[-1].type == Image("2d", access="write", format="rgba8unorm")
+    assert found.bindings[2].type == Image("2d", access="write", format="rgba8unorm")
     assert [(field.name, field.offset, field.strides) for field in found.constants[0].fields] == [
         *(("gains", 0, (16,)), ("turn", 32, (4, 16)), ("back", 64, (16, 4)))
     ]

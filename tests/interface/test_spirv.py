@@ -108,11 +108,11 @@ def test_nested_and_hidden_resources(tmp_path, flags):
         ("tints", 0, 4, True),
         ("pairs.data", 0, 5, True),
         ("list", 0, 6, True),
-        ("list.counter", 0, 7, True),
         ("sum", 0, 8, True),
         # Slang's own reflection says 1 and 2.
         ("own.map", 3, 9, True),
         ("own.how", 3, 10, False),
+        ("list.counter", 0, 7, True),
     ]
     assert [(b.name, b.set, b.binding) for b in found.constants] == [
         *(("globalParams", 0, 0), ("own", 3, 0))

@@ -92,7 +92,7 @@ def test_names_places_and_offsets_are_those_of_slangs_own_wgsl():
         "motes": (0, 5),
     }
     assert [field.offset for field in interface.constants[0].fields] == [0, 32, 64]
-    assert interface.bindings[-1].stride == 32
+    assert interface.bindings[2].stride == 32
     assert "push[4u].x" in text and "motes[12u] =" in text
 
 

@@ -83,9 +83,18 @@ def _interface_of(product: Product | None) -> Interface | None:
 
 
 def _product(target: str, code: bytes, interface: Interface, lines: bytes = b"") -> Product:
-    interface = replace(interface, limits=beyond_baseline(target, interface, code))
+    stage_uses = {}
+    if target == "wgsl" and interface.stage != "compute":
+        from slangkit.interface.wgsl.signature import read_signature
+
+        signature = read_signature(code.decode(), interface.entry)
+        interface, stage_uses = signature.added_to(interface), signature.uses(interface.stage)
+    # What the compiler adds comes last, so a declared binding has one index on every target.
+    bindings = tuple(sorted(interface.bindings, key=lambda binding: bool(binding.implicit)))
+    limits = beyond_baseline(target, interface.without_unused_blocks(), stage_uses)
+    interface = replace(interface, bindings=bindings, limits=limits)
     product = Product(digest(code), to_data(interface), body=code, lines=lines)
-    product.interface = interface
+    product.interface = interface.without_unused_blocks()
     if target == "cuda" and (split := code.find(b"\n#line ")) > _LARGE_PRELUDE:
         product.prelude, product.body = code[:split], code[split:]
         product.prelude_key = digest(product.prelude)
@@ -144,6 +153,8 @@ def _informed(interface: Interface, spirv: Interface) -> Interface:
         bindings=tuple(replace(b, used=b.name not in unused) for b in interface.bindings),
         features=tuple(name for name in spirv.features if name in FEATURES),
         measured=spirv.measured,
+        inputs=spirv.inputs,
+        outputs=spirv.outputs,
     )
 
 
@@ -185,15 +196,25 @@ def _wgsl(module: Module, spirv: Interface, entry: Entry, sources: Sources) -> P
         return tuple(replace(f, location=f.location or entry.location()) for f in findings)
 
     try:
-        lowered = lower(module, spirv, slang_rules(spirv, entry, sources))
+        rules = slang_rules(spirv, entry, sources)
+        lowered = lower(module, spirv, rules)
     except SlangkitError as error:
         raise SlangkitError(*placed(error.findings)) from None
     lines = [place and [place.file, place.line, place.column] for place in lowered.lines]
     interface = replace(lowered.interface, capabilities=(), extensions=())
     check_ours(lowered.text, interface)
+    if rules:
+        interface = _with_unused_blocks(interface, rules.blocks)
     product = _product("wgsl", lowered.text.encode(), interface, json.dumps(lines).encode())
     product.findings = placed(lowered.warnings)
     return product
+
+
+def _with_unused_blocks(interface: Interface, declared: Sequence[ConstantBlock]) -> Interface:
+    """The stages of a file share its blocks, so a host may fill one through any stage's struct."""
+    blocks = {block.name: replace(block, used=False) for block in declared}
+    blocks |= {block.name: block for block in interface.constants}
+    return replace(interface, constants=tuple(blocks.values()))
 
 
 def wgsl_source(sources: Sources) -> Compiled:

@@ -95,18 +95,17 @@ _COUNTS_AS = {
 }
 
 
-def beyond_baseline(target: str, interface: Interface, code: bytes = b"") -> dict[str, int]:
+def beyond_baseline(
+    target: str, interface: Interface, stage_uses: dict[str, int] | None = None
+) -> dict[str, int]:
     """The limits that a device must raise above its target's minimum to run this.
 
-    Given the `code` of WGSL, its inputs, varyings and targets are counted too.
+    `stage_uses` counts the inputs, varyings and targets of a WGSL vertex or fragment stage.
     """
     uses = _sizes(interface) | _counts(
         _as_bound_by_webgpu(interface) if target == "wgsl" else interface
     )
-    if target == "wgsl" and code and interface.stage != "compute":
-        from slangkit.interface.wgsl.signature import read_signature
-
-        uses |= read_signature(code.decode(), interface.entry).uses(interface.stage)
+    uses |= stage_uses or {}
     baseline = BASELINES.get(target, {})
     return {name: uses[use] for name, (use, least) in baseline.items() if uses.get(use, 0) > least}
 

@@ -173,7 +173,8 @@ def _resource(binding: Binding) -> dict[str, Any]:
     resource = {"name": binding.name, "kind": binding.kind, "writable": binding.writable}
     resource |= {**_place(binding), "descriptor": binding.descriptor}
     if image := binding.image:
-        resource["image"] = {key: value for key, value in asdict(image).items() if key != "kind"}
+        facts = ("dimension", "dtype", "access", "arrayed", "multisampled", "depth", "format")
+        resource["image"] = {key: getattr(image, key) for key in facts}
     if isinstance(binding.type, Sampler):
         resource["comparison"] = binding.type.comparison
     if binding.count:
