@@ -60,6 +60,10 @@ Sampler2D mask;
     return float4(ddx(curved), ddy(curved), mask.Sample(v.colour.xy * 4 * knobs.gain).rg);
 }
 
+[shader("fragment")] float4 copy(Varyings v) : SV_Target {
+    return mask.SampleLevel(v.colour.xy + (knobs.gain - 1) / 64, 0);
+}
+
 RWStructuredBuffer<float> corners;
 [shader("compute")] [numthreads(9, 1, 1)] void make_corners(uint i : SV_DispatchThreadID) {
     float made[9] = {-1, -1, 0.5, 3, -1, 0.5, -1, 3, 0.5};
@@ -107,6 +111,9 @@ def cut_out(uv, mask):
 def loose(w, h):
     y, x = np.indices((h, w)) + 0.5
     return np.dstack([y, x, np.full((h, w, 2), [0.5, 0])])
+
+def copy(mask):
+    return mask
 
 def white(w, h):
     return np.ones((h, w, 4))
@@ -243,6 +250,13 @@ REFUSED = {
 }
 
 OTHERS = {
+    "copy": plain(
+        "copy",
+        buffers="position: {shape: [3, 3], fill: {values: [-1, 1, 0, 3, 1, 0, -1, -3, 0]}}, "
+        "colour: {shape: [3, 2], fill: {values: [0, 0, 2, 0, 0, 2]}}",
+        images=f"{IMAGE}, mask: {{size: [w, h], format: rgba8unorm}}",
+        more="samplers: {mask: {}}, reference: r.py:copy",
+    ),
     "stray": plain("look_up", buffers=f"{POSITION}, {COLOUR}, palette: {{shape: [8, 4]}}"),
     "crossed": plain(draw="vertex: two, targets: image", buffers=POSITION, more="reference: sim"),
     "one_pixel": plain(
@@ -323,7 +337,12 @@ def test_random_triangles_pass_however_thin(rig, count, device):
 
 def test_open_pixels_do_not_carry_a_case(rig):
     (found,) = rig.faults("one_pixel", w=1, h=1)
-    assert found.startswith("untested: 1 of 1 drawn pixel of 'image' differ")
+    assert found.startswith("untested: 'image' differs from the reference, and 1 of 1 drawn pixel")
+
+
+def test_a_lookup_that_is_half_a_texel_off_is_not_excused(rig, device):
+    assert rig.faults("copy", device) == []
+    assert rig.faults("copy", device, gain=-0.002)[0].startswith("untested: ")
 
 
 def test_a_draw_that_changes_nothing_is_no_evidence(rig):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,18 +21,25 @@ from slangkit.verify.results import WrongMap
 Array = NDArray[Any]
 
 
+class Allowance(NamedTuple):
+    #: For each of an image's values, flat: how far out it may be.
+    leeway: Array
+    #: For each pixel, flat: whether it is open, or its value jumps when triangles move a little.
+    is_unsure: Array
+
+
 def judge_drawn(
-    output: ImageOutput, circumstances: Circumstances, leeways: Iterable[Array]
+    output: ImageOutput, circumstances: Circumstances, allowances: Iterable[Allowance]
 ) -> tuple[list[Finding], WrongMap | None]:
-    """Take ever wider `leeways` until the image is right, or there are no more."""
+    """Take ever wider `allowances` until the image is right, or there are no more."""
     findings, wrong = judge.judge_output(output, circumstances)
     if not errors(findings):
         return findings, wrong
-    for leeway in leeways:
+    for leeway, is_unsure in allowances:
         eased = replace(output, leeway=leeway)
         findings, wrong = judge.judge_output(eased, circumstances)
         if not errors(findings):
-            return [*findings, *_mostly_open(eased, circumstances)], wrong
+            return [*findings, *_mostly_unsure(output, is_unsure, circumstances)], wrong
     return findings, wrong
 
 
@@ -50,19 +57,24 @@ def drawn_pixels(output: ImageOutput, circumstances: Circumstances) -> Array:
     return changed
 
 
-def _mostly_open(output: ImageOutput, circumstances: Circumstances) -> list[Finding]:
+def _mostly_unsure(
+    output: ImageOutput, is_unsure: Array, circumstances: Circumstances
+) -> list[Finding]:
     """Leeway must not carry a listed case. Exploring may well come upon one thin triangle."""
-    assert output.leeway is not None
-    differs = replace(output, leeway=None).wrong() & np.isinf(output.leeway)
-    excused = differs.reshape(-1, output.layout.format.channels).any(axis=1)
-    count, total = int(excused.sum()), int((excused | drawn_pixels(output, circumstances)).sum())
+    count, total = (
+        int(is_unsure.sum()),
+        int((is_unsure | drawn_pixels(output, circumstances)).sum()),
+    )
     if circumstances.is_drawn or 2 * count <= total:
         return []
     message = (
-        f"{count:,} of {counted(total, 'drawn pixel')} of '{output.buffer.name}' differ from the "
-        "reference; Vulkan leaves them open, so the case shows too little"
+        f"'{output.buffer.name}' differs from the reference, and {count:,} of "
+        f"{counted(total, 'drawn pixel')} may come out otherwise on each device"
     )
-    hint = "keep edges off the centres of pixels, and overlapping triangles at different depths"
+    hint = (
+        "keep the edges of triangles and of nearest texels off the centres of pixels, "
+        "and overlapping triangles at different depths"
+    )
     return [Finding("untested", message, circumstances.place, hint)]
 
 

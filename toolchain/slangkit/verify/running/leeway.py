@@ -28,6 +28,7 @@ from slangkit.spirv.module import Module
 from slangkit.verify.cases.geometry import takes_derivatives
 from slangkit.verify.cases.images import ImageBuffer
 from slangkit.verify.judging import precision
+from slangkit.verify.judging.drawn import Allowance
 from slangkit.verify.running.device_run import DeviceRun, run_on_simulator
 
 Array = NDArray[Any]
@@ -39,6 +40,8 @@ class _Nudge(NamedTuple):
     brightness: int = 0
 
 
+#: No smooth value changes by this share of an image's typical one when triangles are shifted.
+_JUMP = 1 / 16
 _NONE = _Nudge()
 _SHIFTS = [
     _Nudge(DrawChoices(shift=(x * SLACK, y * SLACK)))
@@ -67,22 +70,25 @@ class Leeway:
             return np.zeros(shape, bool)
         return np.frombuffer(self._open[image], bool).reshape(shape)
 
-    def widening(self, image: str) -> Iterator[Array]:
-        """Allowances for the image's values, flat, each at least as wide as the one before."""
+    def widening(self, image: str) -> Iterator[Allowance]:
+        """Each is at least as wide as the one before."""
         nudges = list(self._nudges())
         if not (nudges and self._images_with(_NONE)):
             return
         base = self._images_with(_NONE)[image]
-        allowed = np.where(self.open_pixels(image)[..., None], np.inf, np.zeros(base.shape))
-        yield allowed.reshape(-1)
+        is_unsure, jump = self.open_pixels(image), _JUMP * precision.typical(base)
+        allowed = np.where(is_unsure[..., None], np.inf, np.zeros(base.shape))
+        yield Allowance(allowed.reshape(-1), is_unsure.reshape(-1))
         for nudge in nudges:
             if images := self._images_with(nudge):
                 distance = _distance(images[image], base)
                 if nudge.brightness:
                     # The default tolerance has room for a filter's error that is just passed on.
                     distance[distance <= max(self._filter_errors.values())] = 0
+                elif nudge in _SHIFTS:
+                    is_unsure = is_unsure | (distance > jump).any(axis=-1)
                 allowed = np.maximum(allowed, distance)
-                yield allowed.reshape(-1)
+                yield Allowance(allowed.reshape(-1), is_unsure.reshape(-1))
 
     def _nudges(self) -> Iterator[_Nudge]:
         """Only those that can change anything."""
