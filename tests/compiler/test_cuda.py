@@ -2,11 +2,15 @@
 
 import re
 
+import numpy as np
 import pytest
 
+from cuda_writer.agreement import stores
+from lowering.harness import Device
 from slangkit.compiler import cuda_repairs, nvrtc
 from slangkit.core.findings import SlangkitError
 from slangkit.interface.model import Interface
+from snippets import compiled, kernel
 from support import kernel_source, program, write
 
 
@@ -86,6 +90,75 @@ def test_a_buffer_may_reach_an_atomic_through_a_call(cuda, monkeypatch):
     ],
 )
 def test_the_operand_that_gives_a_store_its_type(value, operand):
-    code = f"\n#line 1\nb.Store(f(i, 2),{value});"
-    repaired = cuda_repairs.repair(code, Interface("main", "compute", features=("i8",)))
+    code = f"\n#line 1\nuchar x; b.Store(f(i, 2),{value});"
+    repaired = cuda_repairs.repair(code, Interface("main", "compute"))
     assert repaired.endswith(f"f(i, 2),slangkit_as({operand}, {value}));" if operand else code)
+
+
+#: Slang's backend gets each of these wrong, or writes a call that its prelude lacks.
+MENDED = [
+    *(
+        "a[i] + swap(i, 6)",
+        "pairs[i].y + spoil(i)",
+        "round(i + 0.5)",
+        "float(round(double(i) + 0.5))",
+    ),
+    *("firstbithigh(~i)", "firstbithigh(-int(i) - 5)", "sign(double(i) - 1)", "sign(int(i) - 1)"),
+    *("min(n, int8_t(0))", "max(uint16_t(n), uint16_t(1))", "sign(n)", "abs(n)", "firstbithigh(n)"),
+    *("reversebits(uint8_t(n))", "reversebits(int16_t(n))", "b.Load<float2x3>(0)[i % 2][i % 3]"),
+    *("b.Load<float3x3>(16)[i % 3][1]", "sign(double2(i, 1) - 1).x"),
+]
+MENDED_SOURCE = kernel(
+    """
+    import attributes;
+    RWStructuredBuffer<float> a, y; RWStructuredBuffer<float2> pairs; ByteAddressBuffer b;
+    float swap(uint i, float v) { float old = a[i]; a[i] = v; return old; }
+    float spoil(uint i) { pairs[i] = 9; return 1; }
+    [cuda_writer("slang")]
+    """,
+    "int8_t n = int8_t(i * 50 - 70);" + stores(MENDED, 4, "float({})"),
+    4,
+)
+
+
+def test_the_mended_functions_compile_and_reads_keep_their_place(need):
+    need("nvrtc-compiler")
+    text = compiled(MENDED_SOURCE, "cuda").code.decode()
+    nvrtc.compile_cuda(text)
+    order = re.findall(r"auto _S\d+_read|= swap_0|&_S\d+_read", text)
+    assert [word[:2] for word in order] == ["au", "= ", "&_"]
+    assert "::roundf(" not in text
+
+
+def test_the_mended_code_agrees_with_the_simulator(need):
+    need("nvrtc")
+    ramp = np.arange(32, dtype=np.float32)
+    given = {"a": ramp, "pairs": ramp, "b": ramp, "y": np.zeros((len(MENDED), 4), np.float32)}
+    got, expected = (Device(name).run(MENDED_SOURCE, given)["y"] for name in ("nvrtc", "sim"))
+    assert dict(zip(MENDED, got.tolist(), strict=True)) == dict(
+        zip(MENDED, expected.tolist(), strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("head", "body", "words"),
+    [
+        ("Buffer<float> texels;", "result[0] = texels[1];", "gives no value"),
+        ("Texture2DArray t;", "uint w, h, n; t.GetDimensions(w, h, n); result[0] = n;", "as 0"),
+    ],
+)
+def test_what_slang_leaves_out_is_refused(cuda, head, body, words):
+    with pytest.raises(SlangkitError, match=words):
+        cuda(head, body)
+
+
+def test_a_count_that_is_never_read_is_no_fault(cuda):
+    built = cuda("Texture2DArray t;", "uint w, h, n; t.GetDimensions(w, h, n); result[0] = w;")
+    assert b"txq.width" in built.code
+
+
+@pytest.mark.parametrize("body", ["F32_round(x);", "ByteAddressBuffer b;"])
+def test_a_repair_that_no_longer_fits_raises(body):
+    prelude = "float F32_round(float f)\n{\n    return nearest(f);\n}"
+    with pytest.raises(SlangkitError, match="does not fit the CUDA that this Slang writes"):
+        cuda_repairs.repair(f"{prelude}\n#line 1\n{body}", Interface("main", "compute"))

@@ -71,7 +71,7 @@ def write(
     if choice == OURS:
         hint = f"remove [{ATTRIBUTE}], and Slang's backend writes it"
         raise compile_error(f"slangkit cannot write its CUDA: {reason}", entry.location(), hint)
-    return _slangs(*ways.by_slang(), spirv)._replace(reason=reason)
+    return _slangs(*ways.by_slang())._replace(reason=reason)
 
 
 def _at(place: Location | None) -> str:
@@ -116,7 +116,7 @@ def _ours(module: Module, spirv: Interface, declared: Interface) -> Written:
     return Written(prelude + own, read_cuda(own, declared))
 
 
-def _slangs(code: bytes, declared: Interface, spirv: Product | None) -> Written:
+def _slangs(code: bytes, declared: Interface) -> Written:
     if not code:
         raise compile_error("Slang gave no cuda code")
     text = code.decode()
@@ -127,8 +127,7 @@ def _slangs(code: bytes, declared: Interface, spirv: Product | None) -> Written:
             "Slang wrote no CUDA kernel", hint='add [shader("compute")] to the entry point'
         )
     interface = read_cuda(own, interface)
-    features = spirv.interface.features if spirv and spirv.sha256 else ()
-    return Written(cuda_repairs.repair(text, replace(interface, features=features)), interface)
+    return Written(cuda_repairs.repair(text, interface), interface)
 
 
 def renamed(entry: str, text: str) -> str:

@@ -1,10 +1,14 @@
-"""Mend faults in the CUDA that Slang writes."""
+"""Mend faults in the CUDA that Slang's backend writes.
+
+A repair raises if the code needs it and the text that it replaces is not there.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
 
+from slangkit.compiler import cuda_functions, cuda_statements
 from slangkit.compiler.lexer import Token, closing, lex
 from slangkit.interface.model import Interface
 
@@ -15,7 +19,7 @@ _NARROW_TYPES = {
     "SLANG_CUDA_ENABLE_BF16": ("__nv_bfloat", "__nv_fp8"),
     "SLANG_CUDA_ENABLE_FP8": ("__nv_fp8",),
 }
-_NARROW = {"i8", "i16", "f16", "bf16"}
+_NARROW = re.compile(r"\b(u?(char|short)\d?|u?int(8|16)_t|__half\d?|__nv_bfloat16\d?)\b")
 _OPERATORS = set("+-*/%&|^<>")
 _STRUCTURED = re.compile(r"struct RWStructuredBuffer : StructuredBuffer<T>\s*\{\n")
 #: `count` holds bytes here, since the host binds what the author declared.
@@ -54,11 +58,13 @@ template<typename T, typename U> __device__ inline T slangkit_as(T, U value) { r
 def repair(code: str, interface: Interface) -> str:
     split = max(0, code.find("\n#line "))
     prelude, body = code[:split], code[split:]
-    for bytewise, aligned in _COPIES.items():
+    cuda_statements.refuse_stubs(body)
+    prelude, body = cuda_functions.mend(prelude, cuda_statements.read_in_order(body))
+    for bytewise, aligned in _COPIES.items() if "ByteAddressBuffer" in body else ():
+        if bytewise not in prelude:
+            raise cuda_functions.outdated("byte-address buffers")
         prelude = prelude.replace(bytewise, aligned)
-    if _NARROW.intersection(interface.features) and (
-        edits := list(_narrow_stores(lex(body), body))
-    ):
+    if _NARROW.search(body) and (edits := list(_narrow_stores(lex(body), body))):
         prelude += _SAME_TYPE
         for position, text in reversed(edits):
             body = body[:position] + text + body[position:]
@@ -66,7 +72,9 @@ def repair(code: str, interface: Interface) -> str:
         b.writable and b.kind in ("buffer", "heap") and not b.stride for b in interface.bindings
     )
     if has_bytes and "RWStructuredBuffer<" in body and "atomic" in body:
-        prelude = _STRUCTURED.sub(lambda match: match[0] + _BYTE_METHODS, prelude)
+        prelude, count = _STRUCTURED.subn(lambda match: match[0] + _BYTE_METHODS, prelude)
+        if not count:
+            raise cuda_functions.outdated("atomics on byte-address buffers")
     own = _after_prelude(code)
     macros = [macro for macro, words in _NARROW_TYPES.items() if any(word in own for word in words)]
     return "".join(f"#ifndef {m}\n#define {m} 1\n#endif\n" for m in macros) + prelude + body

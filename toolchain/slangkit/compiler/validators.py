@@ -40,6 +40,7 @@ HOW_TO_GET = {
     "metal": "build on macOS, with Xcode's Metal toolchain",
 }
 _TIME_LIMIT = 300.0
+_UNOPTIMIZED = ("--Ofast-compile=max",)
 _NATIVE_ONLY = {"f64", "i64"}
 #: Follows Tint's name where its adapter is too small to make the pipeline.
 NO_PIPELINE = "(limits counted, no pipeline made)"
@@ -158,7 +159,9 @@ class Validators:
     ) -> Sequence[Finding] | None:
         text = product.code.decode()
         if judge.startswith("nvrtc"):
-            return worker.call(_check_cuda, text, entry.attributes, timeout=_TIME_LIMIT)
+            # Our writer's code has no user's PTX, whose operands only the optimizer may settle.
+            options = _UNOPTIMIZED if product.origin.get("writer") == "slangkit" else ()
+            return worker.call(_check_cuda, text, entry.attributes, options, timeout=_TIME_LIMIT)
         if judge.startswith("tint") and self._tint:
             return self._tint.check(text, product.interface)
         return self._naga.check(worker, text) if self._naga else None
@@ -169,11 +172,11 @@ class Validators:
             self._tint = None
 
 
-def _check_cuda(text: str, attributes: dict[str, Any]) -> Sequence[Finding]:
+def _check_cuda(text: str, attributes: dict[str, Any], options: Sequence[str]) -> Sequence[Finding]:
     from slangkit.compiler import nvrtc
 
     try:
-        nvrtc.compile_cuda(text, nvrtc.architecture_for(attributes))
+        nvrtc.compile_cuda(text, nvrtc.architecture_for(attributes), options)
     except SlangkitError as error:
         return error.findings
     return ()

@@ -20,7 +20,8 @@ _MASKS = {
 
 def read(out: Draft, name: str, of: Type) -> Value:
     lanes = [convert(lane, of.dtype) for lane in _lanes(out, name)]
-    return out.at_start(name, out.build(of, lanes))
+    value = out.build(of, lanes)
+    return value if value.is_simple and not value.parts else out.at_start(name, value)
 
 
 def thread(out: Draft) -> Value:

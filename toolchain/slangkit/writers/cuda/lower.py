@@ -67,6 +67,8 @@ def _write(out: Draft, spirv: Interface, cuda: Interface) -> tuple[Parameters, I
     for mode in symbols.module.execution_modes:
         if mode.args[1] == LOCAL_SIZE_ID and None in map(symbols.known, mode.args[2:]):
             raise out.refuse("workgroups whose size is a specialization constant")
+    if any(binding.implicit == "heap" for binding in spirv.bindings):
+        raise out.refuse("descriptor handles")
     parameters = Parameters(out, cuda)
     body = masks.count_lanes(symbols, jumps.legalize(symbols, structure(symbols, entry.function)))
     writer = Writer(out, parameters, spirv, cuda, body)

@@ -139,9 +139,9 @@ class Memory:
         if isinstance(here[0], ConstantBlock):
             return here[0]
         for binding in self._cuda.bindings:
-            if binding.name == here[0].name and here[0].implicit != "heap":
+            if binding.name == here[0].name:
                 return binding
-        raise self._out.refuse("descriptor handles")
+        raise self._out.refuse(f"a parameter for '{here[0].name}'")
 
     def _buffer(self, root: int, binding: Binding, of: Type, resource: str) -> Reference:
         marks = self._symbols.module.decorations.get(root, {})
@@ -184,7 +184,7 @@ class Memory:
             return self._block(block, of)
         if place.storage == "Input":
             value = built_ins.read(out, self._symbols.built_in(root), of)
-            return Variable(out=out, type=of, text=value.text)
+            return Variable(out=out, type=of, text=value.text, number=value.number)
         if place.storage not in ("Function", "Private", "Workgroup"):
             raise out.refuse(f"{place.storage} variables")
         declared = self._symbols.module.globals.get(root)

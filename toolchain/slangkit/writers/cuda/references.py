@@ -107,6 +107,8 @@ def _lane(text: str, index: Value) -> str:
 class Variable(Reference):
     text: str
     is_simple: bool = True
+    #: The value of a built-in that is known, such as the size of a warp.
+    number: int | None = None
 
     def step(self, index: Value) -> Reference:
         if self.type.kind == "Vector":
@@ -119,7 +121,7 @@ class Variable(Reference):
         return replace(self, type=self._part_type(index), text=text, is_simple=is_simple)
 
     def whole(self) -> Value:
-        return Value(self.text, self.type, is_simple=self.is_simple)
+        return Value(self.text, self.type, is_simple=self.is_simple, number=self.number)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,7 +166,7 @@ class Declared(Reference):
             is_alike = of.kind == "Array" and self.out.type_name(of) == self.shape.spelling
             return Value(self.text, of) if is_alike else None
         if isinstance(data, Scalar) and _holds(data, of.dtype):
-            return Value(self.text, scalar(dtype_of(data)))
+            return Value(self.text, scalar(dtype_of(data)), is_simple=self.text.isidentifier())
         raise self.out.refuse("a type that SPIR-V and CUDA declare differently")
 
     def address(self) -> str:

@@ -1,0 +1,152 @@
+"""Hosts of Slang's CUDA can launch ours, and the registry says which they have."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+from cuda_writer.agreement import agree, stores
+from lowering.harness import kernel, program, zeros
+from slangkit.compiler import nvrtc
+from slangkit.compiler.unit import Unit
+from slangkit.core.findings import SlangkitError
+from support import compile_unit, kernel_source, slangkit, write
+
+EVERY_KIND = """
+    import attributes;
+    struct Item {
+        half3 h; bool on; half4 q; vector<BFloat16, 4> z; uint8_t3 u; double3 d; bool3 three;
+        half3x3 small; row_major float3x2 rows; float2x3 columns[2]; uint* next;
+    };
+    struct Mixed { bool a; RWStructuredBuffer<float> y; half k; };
+    struct Material { float gain; Texture2D map; SamplerState how; ConstantBuffer<float4> tint; };
+    struct Nothing {};
+    enum Kind : uint8_t { A, B };
+    RWByteAddressBuffer heap[];
+    uniform half first; uniform Mixed mixed; uniform Kind kind; uniform Nothing nothing;
+    uniform float4x4 turn; uniform bool last;
+    StructuredBuffer<Item> items; AppendStructuredBuffer<uint> list; ByteAddressBuffer two[2];
+    ParameterBlock<Material> material; ConstantBuffer<Item> blocks[2];
+    cbuffer Frame { float time; float3x4 view; };
+    [SpecializationConstant] const bool FAST = true;
+    [cuda_writer("WRITER")] [shader("compute")] [numthreads(2, 1, 1)]
+    void main(uniform float3x4 m, uniform half3 x, uniform Item one,
+        uniform RWStructuredBuffer<int> z)
+    {
+        mixed.y[0] = m[1][2] + x.z + one.rows[1][0] + items[1].columns[1][1][2] + view[2][3];
+        z[0] = int(material.gain + material.tint.y + blocks[1].q.x + turn[0][1]);
+        z[1] = int(FAST && last);
+        list.Append(heap[1].Load(0) + two[1].Load(4));
+    }
+"""
+
+
+def test_both_writers_give_one_interface(need):
+    need("nvrtc-compiler")
+    ours, slangs = (program(EVERY_KIND.replace("WRITER", w), "cuda") for w in ("slangkit", "slang"))
+    assert ours.interface == slangs.interface
+    assert ours.interface.entry == "main_0" and len(ours.code) < len(slangs.code) / 50
+    # NVRTC confirms the offsets that were read from our text.
+    face = ours.interface
+    places = [b for b in face.bindings if b.block is None and b.argument is None]
+    members = {b.name.replace("list.", "list_"): b.offset for b in places}
+    claims = [
+        f"(size_t)__INTADDR__(&((GlobalParams_t*)0)->{m}) == {at}" for m, at in members.items()
+    ]
+    claims.append(f"sizeof(Item_t) == {next(b.stride for b in places if b.name == 'items')}")
+    lines = [f'static_assert({claim}, "{claim}");' for claim in [*claims, "sizeof(int) == 5"]]
+    with pytest.raises(SlangkitError) as raised:
+        nvrtc.compile_cuda(ours.code.decode() + "\n".join(lines))
+    assert ["sizeof(int) == 5" in finding.message for finding in raised.value.findings] == [True]
+
+
+def test_a_bool_takes_one_byte_and_its_neighbours_are_kept(cuda):
+    source = kernel(
+        "struct Flags { bool a; uint8_t n; bool2 b; }; RWStructuredBuffer<Flags> flags;",
+        "flags[i].a = !flags[i].b.y; flags[i].b = flags[i].b.yx;",
+        2,
+    )
+    after = cuda.run(source, {"flags": np.array([[0, 7, 1, 0], [1, 9, 0, 1]], np.uint8)})
+    assert after["flags"].tolist() == [[1, 7, 0, 1], [0, 9, 1, 0]]
+
+
+def test_matrices_in_a_byte_address_buffer_lie_as_in_spirv(cuda):
+    rows = ["b.Load<float2x3>(0)[i % 2][i % 3]", "b.Load<float3x3>(16)[i % 3][1]"]
+    rows += ["b.Load<float4x4>(i * 4)[1][2]", "b.Load<float3>(i * 4).z", "b.Load<bool>(i * 4)"]
+    source = kernel("ByteAddressBuffer b; RWStructuredBuffer<float> y;", stores(rows, 6), 6)
+    agree(cuda, source, {"b": np.arange(32, dtype=np.float32), "y": zeros("f32", 5, 6)}, rows)
+
+
+def test_loads_are_as_wide_as_their_alignment_allows(need):
+    need("nvrtc-compiler")
+    source = kernel(
+        "RWByteAddressBuffer b; StructuredBuffer<float4> x;",
+        "b.StoreAligned(i * 16, x[i] + b.LoadAligned<float4>(lane * 16)); b.Store2(group, 7);",
+    )
+    ptx = nvrtc.compile_cuda(program(source, "cuda").code.decode()).decode()
+    widths = re.findall(r"\b(ld|st)\.global(?:\.nc)?(\.v\d)?", ptx)
+    assert sorted(widths) == [("ld", ".v4")] * 2 + [("st", "")] * 2 + [("st", ".v4")]
+
+
+def test_the_code_has_the_users_names_and_lines_and_only_what_it_needs(cuda):
+    source = kernel(
+        "RWStructuredBuffer<float> threadIdx, sinf, NULL; static const float table[] = {1, 2, 4};",
+        "float total = 0;\nfor (uint step = 0; step < i; step++)\n"
+        "total += sin(sinf[step]) * table[step % 3];\nthreadIdx[i] = total + NULL[0];",
+        4,
+    )
+    given = {name: np.ones(4, np.float32) for name in ("threadIdx", "sinf", "NULL")}
+    agree(cuda, source, given, tolerance=1e-6)
+    text = cuda.program(source).code.decode()
+    assert re.search(r"#line 7\n[^#]*sinf\(.*\bstep\b", text) and " total;" in text
+    assert "static const" in text and "sk_" not in text and len(text) < 2000
+
+
+OWN = "float f() { __target_switch { case cuda: return 1; default: return 2; } }"
+
+
+@pytest.mark.parametrize(
+    ("attribute", "head", "reason"),
+    [
+        ("", "// __intrinsic_asm\nfloat f() { return 1; }", None),
+        ("", "float f() { __target_switch { case metal: return 1; default: return 2; } }", None),
+        ("", OWN, "it has CUDA code of its own"),
+        ("", 'float f() { __intrinsic_asm "1.0f"; }', "it has CUDA code of its own"),
+        ("", "float f() { return float(radians(double(result[1]))); }", "it has no valid SPIR-V"),
+        ('[cuda_writer("slangkit")]', OWN, None),
+        ('[cuda_writer("slang")]', "float f() { return 1; }", "it asks for that"),
+        ("", "uniform StructuredBuffer<float>.Handle h; float f() { return h[0]; }", "handles"),
+    ],
+)
+def test_the_registry_says_which_way_a_kernel_went(tmp_path, attribute, head, reason):
+    write(tmp_path, {"k.slang": kernel_source(attribute, "result[0] = f();", head)})
+    product = compile_unit(Unit(str(tmp_path / "k.slang")), "cuda").entries[0].products["cuda"]
+    assert product.origin["writer"] == ("slang" if reason else "slangkit")
+    assert (reason or "") in product.origin.get("writer_reason", "")
+    assert (b"SLANG_CUDA_PRELUDE_H" in product.code) == bool(reason)
+
+
+def test_a_build_records_the_writer_and_refuses_a_wrong_choice(tmp_path):
+    heads = {"plain": ("", "float f() { return 1; }"), "own": ("", OWN)}
+    heads["typo"] = ('[cuda_writer("nvcc")]', OWN)
+    sources = {f"{n}.slang": kernel_source(a, "result[0] = f();", h) for n, (a, h) in heads.items()}
+    done = slangkit(
+        "build",
+        "-t",
+        "cuda",
+        "-o",
+        "out",
+        "-j1",
+        "--skip-validator=nvrtc",
+        cwd=write(tmp_path, sources),
+    )
+    assert 'typo.slang:4: error: the attribute cuda_writer must be "slangkit" or' in done.stderr
+    kernels = json.loads((tmp_path / "out/registry.json").read_text())["kernels"]
+    own, plain = (one["artifacts"]["cuda"] for one in kernels[:2])
+    assert own["writer_reason"] == "it has CUDA code of its own (own.slang:2)"
+    assert (own["writer"], plain["writer"], "writer_reason" in plain) == (
+        "slang",
+        "slangkit",
+        False,
+    )
