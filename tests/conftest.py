@@ -3,6 +3,7 @@
 import functools
 import os
 import shutil
+from importlib.util import find_spec
 
 import pytest
 
@@ -14,6 +15,8 @@ from slangkit.devices import catalog
 
 #: What `.ci/run` cannot install. Anything else that is missing in CI is a failure, not a skip.
 HARDWARE = {"cuda", "nvrtc"}
+#: The Python packages of extras.
+PACKAGES = {"fsspec", "ray", "s3fs"}
 #: Manifests here are fixtures, many of them faulty, and not for our own pytest plugin.
 collect_ignore_glob = ["*.yaml"]
 
@@ -36,13 +39,15 @@ def why_missing(name):
         finally:
             worker.close()
         return found.message if isinstance(found, Finding) else None
+    if name in PACKAGES:
+        return None if find_spec(name) else "it is not installed"
     finders = {"tint": tint.find, "nvrtc-compiler": nvrtc.version}
     return None if finders.get(name, lambda: shutil.which(name))() else "it is not installed"
 
 
 @pytest.fixture(scope="session")
 def need():
-    """`need("vulkan", "tint", "cmake")`: devices, validators and programs that a test uses."""
+    """`need("vulkan", "tint", "cmake")`: the devices, tools and packages that a test uses."""
 
     def check(*names):
         for name in names:

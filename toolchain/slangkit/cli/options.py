@@ -23,6 +23,7 @@ from slangkit.report.causes import report_by_cause
 from slangkit.report.console import Console
 
 if TYPE_CHECKING:
+    from slangkit.core.workers import Executor
     from slangkit.registry.kernel import Kernel
     from slangkit.registry.project import Project
 
@@ -57,6 +58,10 @@ class Request:
     jobs: int | None
     skipped: Sequence[str]
     disk: Disk = field(default_factory=Disk)
+    #: None for workers on this machine.
+    executor: Executor | None = None
+    #: The remote cache or the cluster had trouble, which the next run may not have.
+    _was_troubled: bool = False
 
     def open(self, skip: Iterable[str] = ()) -> Project:
         """The project, not yet scanned. `skip` names validators that this command can spare."""
@@ -66,8 +71,21 @@ class Request:
         from slangkit.tuning.winners import adopt
 
         validators = Validators(naga(self.disk), {*self.skipped, *skip}, self.disk)
-        progress = self.console.progress
-        return adopt(Project(self.paths, self.extra, validators, self.jobs, progress, self.disk))
+        project = Project(
+            self.paths,
+            self.extra,
+            validators,
+            self.jobs,
+            self.console.progress,
+            self.disk,
+            executor=self.executor,
+            warn=self.warn,
+        )
+        return adopt(project)
+
+    def warn(self, finding: Finding) -> None:
+        self._was_troubled = True
+        self.console.report([finding])
 
     def select(self, project: Project) -> list[Kernel]:
         """The selected kernels. Sources that failed, and filters without effect, are reported."""
@@ -113,6 +131,8 @@ class Request:
         from slangkit.cli.entry import STARTED_NS
         from slangkit.compiler.store import own_code
 
+        if self._was_troubled:
+            return
         own_code(self.disk, "cli", "report", "build", "registry", "manifest", "modules", "tuning")
         replay.record(STARTED_NS, self.disk.seen, {p: signature(p) for p in written}, *answer)
 

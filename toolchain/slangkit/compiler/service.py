@@ -8,9 +8,11 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from slangkit.compiler.forecast import Forecast
 from slangkit.compiler.marks import STAGE_MARK
 from slangkit.compiler.products import Compiled, Entry, Product
 from slangkit.compiler.request import CompileRequest, compile_here, settle
+from slangkit.compiler.shared_store import SharedStore
 from slangkit.compiler.snapshot import Snapshot
 from slangkit.compiler.sources import Inputs, Tree
 from slangkit.compiler.store import Store
@@ -18,10 +20,11 @@ from slangkit.compiler.unit import Unit
 from slangkit.compiler.validators import Validators
 from slangkit.core.cache import Cache
 from slangkit.core.disk import Disk
-from slangkit.core.findings import Location, errors
+from slangkit.core.findings import Location, Warn, errors, warn_in_python
+from slangkit.core.remote_cache import RemoteCache
 from slangkit.core.targets import has_stage
 from slangkit.core.text import decode
-from slangkit.core.workers import Pool, Worker, WorkerLost, cores
+from slangkit.core.workers import Executor, Worker, WorkerLost
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -45,23 +48,25 @@ class Compiler:
         validators: Validators | None = None,
         jobs: int | None = None,
         cache: Cache | None = None,
+        executor: Executor | None = None,
+        warn: Warn = warn_in_python,
     ) -> None:
         self._tree, self._disk = tree, disk
         self.validators = validators or Validators()
-        self.store = Store(cache or Cache(), tree, disk)
+        cache, executor = cache or Cache(), executor or Executor()
+        self.store = Store(cache, tree, disk)
+        remote = RemoteCache.from_environment(warn)
+        self._shared = SharedStore(self.store, cache, remote) if remote else None
         #: The units that this run had to compile.
         self.compiled: set[Unit] = set()
         self._known: dict[Unit, Compiled] = {}
-        self._pool = Pool("compiler", jobs or cores(), _ALLOCATOR)
+        self._pool = executor.pool("compiler", executor.width(jobs), _ALLOCATOR)
+        self._forecast = None if executor.is_local else Forecast(tree, disk)
 
     def compile(self, wanted: Mapping[Unit, tuple[str, ...]]) -> Iterator[tuple[Unit, Compiled]]:
         """Each unit with at least these targets built and validated, as soon as it is ready."""
         pending: dict[Future[Compiled], Unit] = {}
-        # The latest edit comes first, so that it compiles while the rest are read from the cache.
-        for unit in sorted(wanted, key=self._edited, reverse=True):
-            targets = wanted[unit]
-            targets = tuple(t for t in targets if t == "wgsl" or not unit.is_wgsl)
-            known = self._known.get(unit) or self.store.load(unit)
+        for unit, targets, known in self._look_up(wanted):
             if known and not known.lacks(targets) and not self.validators.pending(known, targets):
                 self._known[unit] = known
                 yield unit, known
@@ -72,6 +77,28 @@ class Compiler:
             unit = pending[future]
             self._known[unit] = future.result()
             yield unit, self._known[unit]
+        if self._shared:
+            self._shared.share({unit: self._known[unit] for unit in wanted})
+
+    def _look_up(
+        self, wanted: Mapping[Unit, tuple[str, ...]]
+    ) -> Iterator[tuple[Unit, tuple[str, ...], Compiled | None]]:
+        """Each unit, the targets that it can have, and what the caches hold of it."""
+        missed = {}
+        # The latest edit comes first, so that it compiles while the rest are read from the cache.
+        for unit in sorted(wanted, key=self._edited, reverse=True):
+            targets = tuple(t for t in wanted[unit] if t == "wgsl" or not unit.is_wgsl)
+            known = self._known.get(unit) or self.store.load(unit)
+            if self._shared and (known is None or known.lacks(targets)):
+                missed[unit] = targets, known
+            else:
+                yield unit, targets, known
+        fetched = self._shared.fetch(missed) if self._shared else {}
+        for unit, (targets, known) in missed.items():
+            if unit in fetched and (known is None or not fetched[unit].lacks(targets)):
+                known = fetched[unit]
+                self.store.save(unit, known)
+            yield unit, targets, known
 
     def _edited(self, unit: Unit) -> tuple[int, ...]:
         self._disk.watch(unit.source)
@@ -83,7 +110,7 @@ class Compiler:
         compiled = known
         if compiled is None or compiled.lacks(targets):
             self.compiled.add(unit)
-            attempts = _Attempts(unit, self._tree, self._disk, worker)
+            attempts = _Attempts(unit, self._tree, self._disk, worker, self._forecast)
             compiled = attempts.build(targets, known)
         self.validators.check(unit, compiled, targets, worker)
         self.store.save(unit, compiled)
@@ -92,6 +119,8 @@ class Compiler:
     def close(self) -> None:
         self._pool.close()
         self.validators.close()
+        if self._shared:
+            self._shared.close()
 
     def __enter__(self) -> Compiler:
         return self
@@ -103,8 +132,12 @@ class Compiler:
 class _Attempts:
     """Tries a unit whole, and on failure by entry and by target, so one fault costs one product."""
 
-    def __init__(self, unit: Unit, tree: Tree, disk: Disk, worker: Worker) -> None:
+    def __init__(
+        self, unit: Unit, tree: Tree, disk: Disk, worker: Worker, forecast: Forecast | None
+    ) -> None:
+        """There is a `forecast` if the worker cannot see the disk."""
         self._unit, self._tree, self._disk, self._worker = unit, tree, disk, worker
+        self._forecast = forecast
         #: What earlier compiles of the unit have read. Each later request carries it.
         self._inputs: Inputs = {}
 
@@ -156,8 +189,11 @@ class _Attempts:
             self._build_family(entry, targets[:1])
 
     def _try(self, targets: tuple[str, ...] = (), entry: Entry | None = None) -> Compiled:
-        snapshot = Snapshot.take(self._unit, entry.name if entry else "", self._inputs, self._disk)
-        request = CompileRequest(snapshot, targets, tree=self._tree)
+        inputs, forecast = self._inputs, self._forecast
+        if forecast and not inputs:
+            inputs = forecast.inputs(self._unit)
+        snapshot = Snapshot.take(self._unit, entry.name if entry else "", inputs, self._disk)
+        request = CompileRequest(snapshot, targets, tree=None if forecast else self._tree)
         if entry:
             request = replace(request, stage=entry.stage, spirv=entry.products.get("spirv"))
         send = partial(self._worker.call, compile_here, timeout=TIME_LIMIT)
@@ -167,4 +203,6 @@ class _Attempts:
             place = entry.location() if entry else Location(self._unit.name_of(self._unit.source))
             return Compiled(findings=(replace(lost.findings[0], location=place),))
         self._inputs |= compiled.inputs
+        if forecast:
+            forecast.learn(self._unit, compiled.inputs)
         return compiled

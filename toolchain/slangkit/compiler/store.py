@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 import os
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 from slangkit.compiler import installation
@@ -35,7 +36,20 @@ def own_code(disk: Disk, *packages: str) -> str:
     return key_of(digests)
 
 
-def _drop_outdated_ptx(compiled: Compiled) -> None:
+def is_worth_keeping(compiled: Compiled) -> bool:
+    findings = [*compiled.findings, *(f for p in compiled.products() for f in p.findings)]
+    return bool(compiled.inputs) and not any(f.kind in ("crash", "timeout") for f in findings)
+
+
+def with_questions_of(compiled: Compiled, lists: bytes | None) -> bytes | None:
+    """A unit's lists of questions with this compile's in front. None if they have it already."""
+    questions, known = list(compiled.inputs), json.loads(lists or b"[]")
+    if questions in known:
+        return None
+    return json.dumps([questions, *known][:_QUESTION_LISTS]).encode()
+
+
+def drop_outdated_ptx(compiled: Compiled) -> None:
     """NVRTC is no part of the key, so PTX counts only if the NVRTC that is here now made it."""
     for entry in (entry for entry in compiled.entries if "ptx" in entry.products):
         from slangkit.compiler import nvrtc
@@ -82,21 +96,26 @@ class Store:
                 answers[folder, question] = answer(question, unit, self._tree, self._disk)
         return {question: answers[folder, question] for question in questions}
 
-    def _questions(self, unit: Unit) -> tuple[str, list[list[str]]]:
-        key = key_of(self.settings(unit), self._disk.digest(unit.source))
-        return key, json.loads(self._cache.get(key) or b"[]")
+    def key(self, unit: Unit) -> str:
+        """Where the unit's lists of questions are kept."""
+        return key_of(self.settings(unit), self._disk.digest(unit.source))
+
+    def entry_keys(self, unit: Unit, key: str, lists: bytes | None) -> Iterator[str]:
+        """Where an entry would be for the files as they are now, by each list of questions."""
+        for questions in json.loads(lists or b"[]"):
+            yield key_of(key, self._answer(unit, questions))
 
     def load(self, unit: Unit) -> Compiled | None:
-        key, lists = self._questions(unit)
-        for questions in lists:
-            if data := self._cache.get(key_of(key, self._answer(unit, questions))):
+        key = self.key(unit)
+        for entry_key in self.entry_keys(unit, key, self._cache.get(key)):
+            if data := self._cache.get(entry_key):
                 compiled = deserialize(data)
                 for product in compiled.products():
                     if product.prelude_key:
                         product.prelude = self._prelude(product.prelude_key)
                         if not product.prelude:
                             return None
-                _drop_outdated_ptx(compiled)
+                drop_outdated_ptx(compiled)
                 return compiled
         return None
 
@@ -113,11 +132,9 @@ class Store:
                     self._cache.put(product.prelude_key, product.prelude)
                     self._preludes[product.prelude_key] = product.prelude
                 product.prelude = self._preludes.get(product.prelude_key, b"")
-        questions = list(compiled.inputs)
-        findings = [*compiled.findings, *(f for p in compiled.products() for f in p.findings)]
-        if not questions or any(f.kind in ("crash", "timeout") for f in findings):
+        if not is_worth_keeping(compiled):
             return
-        key, lists = self._questions(unit)
+        key = self.key(unit)
         self._cache.put(key_of(key, compiled.inputs), serialize(compiled))
-        if questions not in lists:
-            self._cache.put(key, json.dumps([questions, *lists][:_QUESTION_LISTS]).encode())
+        if lists := with_questions_of(compiled, self._cache.get(key)):
+            self._cache.put(key, lists)

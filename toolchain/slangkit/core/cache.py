@@ -38,7 +38,7 @@ class Cache:
         self._yesterday = time.time() - _DAY
 
     def _path(self, key: str) -> str:
-        return f"{self.folder}/{_FORMAT}/{key[:2]}/{key}"
+        return f"{self.folder}/{entry_name(key)}"
 
     def get(self, key: str) -> bytes | None:
         path = self._path(key)
@@ -47,18 +47,16 @@ class Cache:
                 data, used = file.read(), os.fstat(file.fileno()).st_mtime
         except OSError:
             return None
-        if data[:32] != _checksum(key, data[32:]):
-            return None
         if used < self._yesterday:  # `prune` goes by this time
             with contextlib.suppress(OSError):
                 os.utime(path)
-        return data[32:]
+        return unsealed(key, data)
 
     def put(self, key: str, data: bytes) -> None:
         path = self._path(key)
         with contextlib.suppress(OSError):
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            replace_file(path, _checksum(key, data) + data)
+            replace_file(path, sealed(key, data))
 
     def entries(self) -> list[CacheFile]:
         """What the cache wrote, least recently used first. Other files in it are left alone."""
@@ -83,6 +81,21 @@ class Cache:
                     total -= entry.size
                     removed.append(entry)
         return removed
+
+
+def entry_name(key: str) -> str:
+    return f"{_FORMAT}/{key[:2]}/{key}"
+
+
+def sealed(key: str, data: bytes) -> bytes:
+    """An entry's file. Its checksum covers the key too, so it is good under no other name."""
+    return _checksum(key, data) + data
+
+
+def unsealed(key: str, file: bytes) -> bytes | None:
+    """The entry in a file, or None if the file is damaged."""
+    data = file[32:]
+    return data if file[:32] == _checksum(key, data) else None
 
 
 def _checksum(key: str, data: bytes) -> bytes:

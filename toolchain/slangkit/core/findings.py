@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -69,6 +70,14 @@ class Finding:
 
         notes = tuple(Note(note.message, move(note.location)) for note in self.notes)
         return replace(self, location=move(self.location), notes=notes)
+
+
+#: Takes a warning that is about the run, and about no kernel.
+Warn = Callable[[Finding], None]
+
+
+def warn_in_python(finding: Finding) -> None:
+    warnings.warn(str(SlangkitError(finding)), RuntimeWarning, stacklevel=2)
 
 
 class SlangkitError(Exception):

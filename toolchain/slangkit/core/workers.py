@@ -14,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import IO, Any, Literal, TypeVar
@@ -121,6 +121,10 @@ class Worker:
         value: T = payload
         return value
 
+    def call_here(self, function: Callable[..., T], *arguments: Any, timeout: float) -> T:
+        """Run a task on this machine, even if the worker is one of a cluster's."""
+        return self.call(function, *arguments, timeout=timeout)
+
     def _start(self) -> None:
         self.close()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the process)
@@ -215,3 +219,27 @@ class Pool:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class Executor:
+    """Where pools get their workers. This one starts them here; a `Cluster` does it on nodes."""
+
+    #: Whether the workers see this machine's files.
+    is_local = True
+
+    def width(self, jobs: int | None) -> int:
+        """How many tasks may compute at once, where `jobs` is the user's wish."""
+        return jobs or cores()
+
+    def pool(self, name: str, size: int, environment: Mapping[str, str] | None = None) -> Pool:
+        """Workers that need only a core each."""
+        return Pool(name, size, environment)
+
+    def pools_by_machine(self, name: str) -> list[Pool]:
+        """For each machine, a pool of one worker that may use its GPUs."""
+        return [Pool(name, 1)]
+
+    def joined(self, pools: Sequence[Pool]) -> Pool:
+        """One pool in the place of several that `pools_by_machine` gave."""
+        (pool,) = pools
+        return pool

@@ -141,7 +141,8 @@ def _check_with_naga(text: str) -> Sequence[Finding] | None:
 
 
 def _check_in(worker: Worker, text: str) -> Sequence[Finding] | None:
-    return worker.call(_check_with_naga, text, timeout=OPEN_TIME_LIMIT)
+    # It needs an adapter, which a cluster's node may lack.
+    return worker.call_here(_check_with_naga, text, timeout=OPEN_TIME_LIMIT)
 
 
 def naga(disk: Disk) -> Naga | None:

@@ -19,12 +19,15 @@ from slangkit.core.findings import (
     Location,
     Note,
     SlangkitError,
+    Warn,
     errors,
     suggest,
     usage_error,
+    warn_in_python,
 )
 from slangkit.core.stages import stage_in_name
 from slangkit.core.text import decode
+from slangkit.core.workers import Executor
 from slangkit.manifest import paths
 from slangkit.manifest.model import Manifest, Settings
 from slangkit.registry import ids
@@ -66,7 +69,10 @@ class Project:
         jobs: int | None = None,
         progress: Progress = no_progress,
         disk: Disk | None = None,
+        executor: Executor | None = None,
+        warn: Warn = warn_in_python,
     ) -> None:
+        self.executor = executor or Executor()
         self.disk, self.progress = disk or Disk(), progress
         self.manifests = paths.load(given, self.disk)
         #: The command line's settings, which lie over every manifest's.
@@ -78,7 +84,9 @@ class Project:
             self.recipes += recipes
             sources += found
         paths.demand_readable(sources, self.disk)
-        self.compiler = Compiler(Tree(sources), self.disk, validators, jobs)
+        self.compiler = Compiler(
+            Tree(sources), self.disk, validators, jobs, executor=self.executor, warn=warn
+        )
         folders = {os.path.dirname(p) for p in (*sources, *(m.path for m in self.manifests)) if p}
         #: The deepest folder that holds it all. Stored paths count from here.
         self.root = os.path.commonpath(list(folders)) if folders else os.getcwd()
