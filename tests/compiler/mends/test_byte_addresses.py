@@ -6,7 +6,6 @@ import pytest
 from lowering.harness import Device
 from simulator import rig
 from slangkit.compiler import mends, spirv_tools
-from slangkit.core.findings import SlangkitError
 from slangkit.spirv.module import Module
 from snippets import kernel
 from support import program, write
@@ -162,13 +161,18 @@ def test_it_needs_neither_names_nor_lines(flags, tmp_path):
 
 
 @pytest.mark.parametrize("flags", [(), ("-O0",), ("-O3",)])
-def test_a_buffer_chosen_at_run_time_is_refused(flags, tmp_path):
-    body = "ByteAddressBuffer z = x; if (i > 0) z = y; o[0] = z.Load3(12).z;"
-    write(
-        tmp_path, {"k.slang": kernel("ByteAddressBuffer x, y; RWStructuredBuffer<uint> o;", body)}
-    )
-    with pytest.raises(SlangkitError, match=r"k.slang:5: .* vectors at the wrong bytes"):
-        program(tmp_path / "k.slang", flags=flags)
+def test_a_buffer_that_is_chosen_at_run_time_is_mended_too(flags):
+    body = """
+        ByteAddressBuffer z = i > 0 ? y : x;
+        uint sum = z.Load3(0).y;
+        for (uint turn = 0; turn <= i; turn++) { sum += z.Load3(12).z; z = x; }
+        o[i] = sum;
+    """
+    source = kernel("ByteAddressBuffer x, y; RWStructuredBuffer<uint> o;", body, threads=2)
+    x = np.arange(8, dtype="u4")
+    assert spirv_tools.validate(rig.program(source, flags).code) == ()
+    after = rig.run(source, {"x": x, "y": 100 * x, "o": np.zeros(2, "u4")}, flags=flags)
+    assert after["o"].tolist() == [1 + 5, 100 + 500 + 5]
 
 
 def test_slang_still_needs_this_mend(tmp_path, monkeypatch):

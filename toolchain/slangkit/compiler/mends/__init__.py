@@ -33,8 +33,10 @@ def mend(code: bytes, provenance: Provenance) -> bytes:
     code = composites.mend(code, declared)
     code = sampled_formats.mend(code, declared)
     code = layers.mend(code, declared)
+    # This comes first because the next mend follows a chosen buffer through phis, not variables.
+    code = chosen_buffers.mend(code, declared)
     code = byte_addresses.mend(code, declared, provenance)
     code = render_targets.mend(code, declared, provenance)
     if any("Location" in marks for marks in declared.decorations.values()):
         code = varyings.mend(code, declared)
-    return chosen_buffers.mend(code, declared)
+    return code

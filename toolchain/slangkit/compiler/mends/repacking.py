@@ -98,6 +98,15 @@ def _refusal(location: Location | None) -> SlangkitError:
     return compile_error(message, location, "load and store the components one by one")
 
 
+def _sources(op: str, args: Sequence[int]) -> Sequence[int]:
+    """The operands that an instruction's result may point into, if it is a pointer."""
+    if op in ("AccessChain", "CopyObject"):
+        return args[:1]
+    if op == "Select":
+        return args[1:]
+    return args[::2] if op == "Phi" else ()
+
+
 class _ViewPointer(NamedTuple):
     """A pointer into a repacked variable."""
 
@@ -129,6 +138,7 @@ class _Repacker:
     def finish(self) -> bytes:
         editor = self._editor
         start = next(i for i, found in enumerate(editor.statements) if found.op == "Function")
+        self._follow_pointers(editor.statements[start:])
         self._refuse_other_uses()
         functions = [new for old in editor.statements[start:] for new in self._rewritten(old)]
         # The new types are made of old ones from anywhere among the declarations, so they go
@@ -146,16 +156,32 @@ class _Repacker:
         editor.statements = [*early, *self._declared, *moved, *functions]
         return editor.encode()
 
+    def _follow_pointers(self, body: Sequence[Statement]) -> None:
+        """Retype every pointer that is made from a view. A loop's phi may need a second pass."""
+        undefined = {one.id: one for one in body if one.op == "Undef"}
+        known = 0
+        while known != len(self._pointers):
+            known = len(self._pointers)
+            for statement in body:
+                sources = _sources(statement.op, statement.args)
+                pointer = next(filter(None, map(self._pointers.get, sources)), None)
+                if pointer is None or statement.id in self._pointers:
+                    continue
+                for unset in undefined.keys() & sources:
+                    self._point(undefined[unset], pointer)
+                for index in statement.args[1:] if statement.op == "AccessChain" else ():
+                    pointer = self._step(pointer, index)
+                self._point(statement, pointer)
+
     def _refuse_other_uses(self) -> None:
-        """A pointer that is passed on, or measured, would keep the old layout."""
+        """A pointer that is passed on, measured, or mixed with others would keep the old layout."""
         pointers = set(self._pointers)
         for instruction in self._module.instructions():
             op, args = instruction.op, instruction.args
-            if op in ("AccessChain", "CopyObject") and args[0] in pointers:
-                pointers.add(instruction.id)
             operands = {"ArrayLength": args[:1], "Store": args[1:2], "CopyMemory": args[:2]}
-            passed = args if op in ("FunctionCall", "Select", "Phi", "ReturnValue") else ()
-            if not pointers.isdisjoint(operands.get(op, passed)):
+            passed = args if op in ("FunctionCall", "ReturnValue") else ()
+            is_mixed = instruction.id in pointers and not pointers.issuperset(_sources(op, args))
+            if is_mixed or not pointers.isdisjoint(operands.get(op, passed)):
                 raise _refusal(instruction.location)
 
     def _declare(self, op: str, result_type: int, *args: int) -> int:
@@ -216,13 +242,8 @@ class _Repacker:
         return twin
 
     def _rewritten(self, statement: Statement) -> list[Statement]:
-        is_access = statement.op in ("AccessChain", "CopyObject", "Load", "Store")
+        is_access = statement.op in ("Load", "Store")
         if not is_access or (pointer := self._pointers.get(statement.args[0])) is None:
-            return [statement]
-        if statement.op in ("AccessChain", "CopyObject"):
-            for index in statement.args[1:]:
-                pointer = self._step(pointer, index)
-            self._point(statement, pointer)
             return [statement]
         if not _parts(pointer.target, False):
             return [statement]
