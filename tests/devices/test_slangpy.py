@@ -33,7 +33,7 @@ def refusal_of(device, source, flags=(), **launch):
     return finding
 
 
-@pytest.mark.parametrize("flags", [("-DN=7",), ("-D", "N=7", "-O3", "-fp-mode", "precise", "-g")])
+@pytest.mark.parametrize("flags", [("-DN=7",), ("-D", "N=7", "-O3", "-fp-mode", "fast", "-g")])
 def test_flags_reach_the_compiler(through_slangpy, flags):
     assert result_of(through_slangpy, kernel(RESULT, "result[i] = N;"), flags) == 7
 
@@ -79,6 +79,12 @@ def test_an_explicit_offset_is_a_named_skip_at_its_line(need):
     source = kernel(f"{RESULT}\n{block}", "result[i] = p.n;")
     finding = refusal_of(Device("slangpy"), source, constants={"n": 1})
     assert "vk::offset" in finding.message and finding.location.line == 2
+
+
+def test_the_precise_mode_is_a_named_skip(need):
+    need("slangpy")
+    source = kernel(RESULT, "result[i] = 1;")
+    assert "`precise`" in refusal_of(Device("slangpy"), source, ("-fp-mode", "precise")).message
 
 
 def test_a_default_that_names_another_constant_does_not_follow_it(through_slangpy):

@@ -203,6 +203,7 @@ class Translation:
             sources.texts,
             set(files_in(sources.inputs)) <= sources.texts.keys(),
             sources.unit.flags,
+            sources.unit.defines,
             computed_defaults(layout),
             render_targets.misplaced(layout),
             partial(self._recompile, chosen),

@@ -7,8 +7,7 @@ gets `NoContraction`. That forbids more than was asked, and never less.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
 
 from slangkit.compiler.lexer import closing, lex, location_at, outermost
 from slangkit.compiler.mends.editor import Editor
@@ -21,11 +20,13 @@ _ARITHMETIC = {
     "MatrixTimesMatrix",
 }
 _WORD = re.compile(r"\bprecise\b")
+_SETTING = re.compile(r"(?:^|[=\s])precise(?:\s|$)")
+_DEFINITION = re.compile(r"^[ \t]*#[ \t]*define(?:\\\n|.)*", re.MULTILINE)
 
 
 def is_asked_for(code: bytes, provenance: Provenance) -> bool:
     """A `precise` in a function that the module does not hold asks for nothing."""
-    if ("-fp-mode", "precise") in pairwise(provenance.flags):
+    if is_in_settings(provenance.flags, provenance.defines):
         return True
     scopes = [
         (file, lines) for file, text in provenance.texts.items() for lines in _scopes(file, text)
@@ -42,8 +43,14 @@ def is_asked_for(code: bytes, provenance: Provenance) -> bool:
     )
 
 
+def is_in_settings(flags: Iterable[str], defines: Iterable[tuple[str, str]]) -> bool:
+    """Whether it is the floating-point mode, under any name of that flag, or a macro's value."""
+    settings = (*flags, *(value for _, value in defines))
+    return any(_SETTING.search(setting) for setting in settings)
+
+
 def _scopes(file: str, text: str) -> Iterator[range | None]:
-    """For each `precise`, the lines of the function around it, or None if it is in no body."""
+    """For each `precise`, the lines of the function around it, or None if it may serve any."""
     if "precise" not in text or not _WORD.search(text):
         return
     tokens = lex(text)
@@ -53,11 +60,16 @@ def _scopes(file: str, text: str) -> Iterator[range | None]:
         if tokens[index].text == "}" and previous >= 0 and tokens[previous].text == ")":
             bodies.append(range(previous + 1, closing(tokens, previous + 1) + 1))
         previous = index
-    for index, token in enumerate(tokens[:-1]):
-        if token.text != "precise" or not tokens[index + 1].text.isidentifier():
+    macros = [range(*found.span()) for found in _DEFINITION.finditer(text)]
+    for index, token in enumerate(tokens):
+        if token.text != "precise":
             continue
         body = next((body for body in bodies if index in body), None)
-        if body is None:
+        if any(token.start in macro for macro in macros):
+            yield None
+        elif index + 1 == len(tokens) or not tokens[index + 1].text.isidentifier():
+            continue  # It is a variable's name.
+        elif body is None:
             yield None
         else:
             first, last = (location_at(file, text, tokens[i].start) for i in (body[0], body[-1]))

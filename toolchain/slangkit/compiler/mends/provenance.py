@@ -18,6 +18,7 @@ class Provenance:
     #: False if Slang also read a precompiled module.
     has_every_source: bool
     flags: tuple[str, ...]
+    defines: tuple[tuple[str, str], ...]
     #: By id, the names of the specialization constants whose default may not be zero.
     computed_defaults: Mapping[int, str]
     #: By fragment entry point, the location that each `SV_Target` has and the one that it names.

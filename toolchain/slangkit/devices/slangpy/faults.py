@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from slangkit.compiler.lexer import lex, location_at
+from slangkit.compiler.mends import precise
 from slangkit.core.findings import Location, SlangkitError, unsupported
 from slangkit.devices.images import not_on_cuda
 from slangkit.devices.protocol import Program
@@ -21,6 +22,7 @@ from slangkit.spirv.types import read_types
 _Fault = tuple[str, Location | None]
 
 _IGNORES_OFFSETS = "slangpy ignores [[vk::offset]] when it fills a block"
+_IGNORES_PRECISE = "slangpy ignores `precise`"
 _CHOSEN_BUFFER = (
     "slangpy keeps a buffer that is chosen at run time in a variable, "
     "which NVIDIA's driver misreads"
@@ -29,7 +31,7 @@ _CHOSEN_BUFFER = (
 _MISREAD = {
     ("vk", "::", "offset"): _IGNORES_OFFSETS,
     ("vk_offset",): _IGNORES_OFFSETS,
-    ("precise",): "slangpy ignores `precise`",
+    ("precise",): _IGNORES_PRECISE,
 }
 _NARROW_INTEGER = r"u?int(?:8|16)_t|u?char|u?short"
 _NARROW_VARIABLE = re.compile(rf"\b(?:{_NARROW_INTEGER}) +(\w+)")
@@ -72,10 +74,13 @@ def _of_resources(program: Program, api: str) -> Iterator[_Fault]:
 
 
 def _on_graphics_apis(program: Program, api: str, device: Any) -> Iterator[_Fault]:
+    unit = program.source.unit
+    if api == "vulkan" and precise.is_in_settings(unit.flags, unit.defines):
+        yield _IGNORES_PRECISE, None
     for name, contents in program.source.contents.items():
         if name.endswith(".slang-module"):
             continue
-        text = program.source.unit.text_of(name, contents)
+        text = unit.text_of(name, contents)
         for words, fault in _MISREAD.items():
             if place := _find(words, name, text):
                 yield fault, place

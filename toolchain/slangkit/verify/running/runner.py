@@ -33,6 +33,8 @@ _GRACE = 10.0
 _RUNS_OF_A_TRACE = 5
 _CUTS_SHORT = ("compile", "crash", "timeout", "unsupported", "usage")
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
+#: A user's check fails by `assert`, which an optimizing Python would leave out.
+_WITH_ASSERTS = {"PYTHONOPTIMIZE": ""}
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Prepared:
 
     result: Result
     trial: Trial | None = None
+    #: The build's warnings of what this target cannot express. They may explain a failure.
+    cautions: tuple[Finding, ...] = ()
 
 
 class Runner:
@@ -73,7 +77,8 @@ class Runner:
         probes = {}
         for name in dict.fromkeys(names or DEVICES):
             size = (self.options.jobs or cores()) if catalog.TRAITS[name].is_simulated else 1
-            self.pools[name] = Pool(f"{name} worker", size, _ONE_THREAD if size > 1 else None)
+            environment = _WITH_ASSERTS | (_ONE_THREAD if size > 1 else {})
+            self.pools[name] = Pool(f"{name} worker", size, environment)
             probes[name] = self.pools[name].run(partial(catalog.probe, name))
         for name, probe in probes.items():
             if isinstance(found := probe.result(), Finding):
@@ -171,7 +176,8 @@ class Runner:
             if not isinstance(forward := self._forward_trial(subject, trial, whole_case), Trial):
                 return ended(*forward)
             trial = replace(trial, forward=forward)
-        return Prepared(replace(result, findings=tuple(objections), hash=shipped), trial)
+        cautions = tuple(f for one in artifacts for f in one.findings if f.kind == "unsupported")
+        return Prepared(replace(result, findings=tuple(objections), hash=shipped), trial, cautions)
 
     def _forward_trial(
         self, subject: Subject, backward: Trial, values: Values
@@ -220,6 +226,8 @@ class Runner:
         for (subject, _, _), one, future in zip(work, prepared, futures, strict=True):
             evidence = future.result() if future else None
             result = conclude(one.result, evidence) if evidence else one.result
+            if result.verdict == "fail":
+                result = replace(result, findings=(*result.findings, *one.cautions))
             yield settle(result, subject, evidence, self.options.strict)
 
     def _prepare_or_refuse(self, subject: Subject, device: str, case: Values) -> Prepared:

@@ -109,6 +109,7 @@ def _lower(
             attributes += f" @subgroup_size({subgroup_size})"
             out.features.add("subgroup-size-control")
     _warn_of_late_tests(out, resources.interface)
+    _warn_of_precise(out)
     interface = replace(resources.interface, entry=name, subgroup_size=subgroup_size)
     interface = replace(interface, shared_bytes=resources.shared_bytes)
     return _assemble(out, interface, attributes, stage.result_type)
@@ -150,6 +151,15 @@ def _warn_of_late_tests(out: Draft, interface: Interface) -> None:
         out.warn(
             "WebGPU has no [earlydepthstencil], so in WGSL hidden fragments also write",
             "compare with a depth texture in the shader",
+            None,
+        )
+
+
+def _warn_of_precise(out: Draft) -> None:
+    if any("NoContraction" in marks for marks in out.symbols.module.decorations.values()):
+        out.warn(
+            "WGSL has no `precise`, so a driver may regroup or fuse this kernel's arithmetic",
+            f"do not rely on the order of roundings, or {capacity.WAY_OUT}",
             None,
         )
 
