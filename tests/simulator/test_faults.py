@@ -70,6 +70,29 @@ def test_the_twin_is_clean(name, level):
     assert findings(source_of(name, faulty=False), level) == ()
 
 
+@each_level
+@pytest.mark.parametrize(
+    ("dtype", "read"),
+    [
+        ("f2", "load_f16(x, i)"),
+        ("u1", "load_u8(x, i)"),
+        ("u1", "x.Load<uint8_t>(i)"),
+        ("f2", "(x.Load<half2>(i / 2 * 4) * 2)[i % 2]"),
+    ],
+)
+def test_an_element_in_an_inputs_padding_may_be_read_but_not_used(dtype, read, level):
+    declarations = (
+        "import storage; ByteAddressBuffer x; RWStructuredBuffer<float> o; uniform uint n;"
+    )
+    source = rig.kernel(declarations, f"float v = {read}; o[i] = i < n ? max(v, 0) : 0;", 8)
+    arrays = {"x": np.ones(7, dtype), "o": np.zeros(8, "f4")}
+    options = {"roles": {"x": "in"}, "flags": rig.LEVELS[level]}
+    assert rig.findings(source, arrays, constants={"n": 7}, **options) == ()
+    (found,) = rig.findings(source, arrays, constants={"n": 8}, **options)
+    assert found.kind == "out-of-bounds"
+    assert found.message.startswith("an element is read past the end of 'x', which has 7 elements")
+
+
 MESSAGES = {
     "write one too far": "thread 23 of workgroup 2 writes output[151], but 'output' has"
     " 151 elements",

@@ -293,7 +293,8 @@ class Builder:
             notes.append(chain[0])
         coherent = self.coherence.covers(self.instruction, verb == "writes")
         first, *notes = map(self._renamed, (first, *notes))
-        return Site(first.location, tuple(notes), verb, result in self._lenient, coherent)
+        lenient, narrow = result in self._lenient, result in self.narrow.loads
+        return Site(first.location, tuple(notes), verb, lenient, coherent, narrow)
 
     def _renamed(self, note: Note) -> Note:
         if place := note.location:

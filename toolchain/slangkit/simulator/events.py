@@ -42,6 +42,8 @@ class Site:
     lenient: bool = False
     #: Whether the access goes past its workgroup's cache, as `coherence` decides.
     coherent: bool = False
+    #: A load of a word, from which the `storage` module keeps one narrow element.
+    narrow: bool = False
 
 
 @dataclass(frozen=True)

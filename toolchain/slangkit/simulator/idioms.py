@@ -80,6 +80,9 @@ class NarrowElements:
     def __init__(self, module: Module, library: str) -> None:
         self._file = f"{library}storage.slang"
         self._definitions = {i.id: i for i in module.instructions() if i.id}
+        parts = map(self.part, self._definitions.values())
+        #: The ids of the words that elements are cut from.
+        self.loads = {part.load.id for part in parts if part}
 
     def stores(self, instruction: Instruction) -> bool:
         """Whether this is the And that clears an element, or the Or that then sets it."""

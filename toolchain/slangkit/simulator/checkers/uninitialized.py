@@ -18,7 +18,7 @@ from slangkit.simulator.checkers.log import Checker, Log, line_of
 from slangkit.simulator.checkers.shadow import Shadow
 from slangkit.simulator.events import Access, Barrier, Site, Update
 from slangkit.simulator.grid import Batch, Grid
-from slangkit.simulator.memory import Memory
+from slangkit.simulator.memory import BufferMemory, Memory
 from slangkit.simulator.values import (
     Mask,
     Unset,
@@ -44,6 +44,7 @@ class Uninitialized(Checker):
         self._causes: dict[int, Cause] = {}
         #: The causes that are reads of unset memory, by the memory's name and the instruction.
         self._reads: dict[str, dict[Site, Cause]] = {}
+        self._padding_reads: dict[tuple[Site, str], Cause] = {}
         #: The number of each instruction that stored unset bits, in the dispatch where it did.
         self._stores: dict[tuple[Site, Grid], int] = {}
 
@@ -65,11 +66,32 @@ class Uninitialized(Checker):
 
     def load(self, access: Access, value: Value) -> Value:
         shadow = self._shadow(access)
-        if shadow.clean or (bits := shadow.unset_at(access)) is None:
+        if not shadow.clean and (bits := shadow.unset_at(access)) is not None:
+            if value.dtype.kind == "b":
+                bits = unsigned(bits != 0)
+            value = Unset(spread(value, bits.shape), bits, self._origin(access, shadow))
+        is_padded = type(access.memory) is BufferMemory and access.memory.size % 4
+        if is_padded and (access.width < 4 or access.site.narrow):
+            return self._with_padding_unset(access, value)
+        return value
+
+    def _with_padding_unset(self, access: Access, value: Value) -> Value:
+        """A narrow element in a buffer's padding may be read, but holds nothing to be used."""
+        memory, data = access.memory, plain(value)
+        past = within(access.mask, access.offsets + access.width > memory.size)
+        if not past.any():
             return value
-        if value.dtype.kind == "b":
-            bits = unsigned(bits != 0)
-        return Unset(spread(value, bits.shape), bits, self._origin(access, shadow))
+        # Of a whole word, only the bytes past the end are padding.
+        kept = 8 * (memory.size % 4) if access.width == 4 else 0
+        word = unsigned(data).dtype.type
+        padding = past * word((1 << 8 * access.width) - (1 << kept))
+        if (key := (access.site, memory.name)) not in self._padding_reads:
+            self._padding_reads[key] = _padding_read(access.site, memory)
+            self.learn([self._padding_reads[key]])
+        unset = unset_bits(value)
+        origin = either(unset != 0, origin_of(value), self._padding_reads[key].origin())
+        data, bits = np.broadcast_arrays(data, unset | padding)
+        return Unset(data, bits, origin)
 
     def store(self, access: Access, value: Value) -> None:
         shadow = self._shadow(access)
@@ -177,6 +199,12 @@ class Uninitialized(Checker):
         message = f"{cause.describe(origin & DETAIL)}, and {use}"
         finding = Finding(cause.kind, message, site.location, cause.hint, notes)
         self.log.add((cause.kind, line_of(site), cause.name), count, lambda: finding, cause.name)
+
+
+def _padding_read(site: Site, memory: Memory) -> Cause:
+    what = f"an element is read past the end of '{memory.name}', which has {memory.extent()}"
+    hint = "guard the access, or correct the index"
+    return Cause("out-of-bounds", site, lambda _: what, hint, memory.name)
 
 
 def _unset_read(site: Site, memory: Memory) -> Cause:
