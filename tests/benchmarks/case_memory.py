@@ -94,7 +94,9 @@ def main():
             for device in arguments.devices:
                 used = measure(folder, device)
                 ratio = used / (count * WIDTHS[dtype] * arguments.elements)
-                print(f"{dtype} into {target}, {device}: {used >> 20} MiB, {ratio:.2f}x the buffers")
+                print(
+                    f"{dtype} into {target}, {device}: {used >> 20} MiB, {ratio:.2f}x the buffers"
+                )
 
 
 if __name__ == "__main__":

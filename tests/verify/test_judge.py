@@ -150,6 +150,28 @@ def test_a_right_kernels_noise_is_no_gross_error(name):
     assert kinds(x, reference, kernel) == []
 
 
+def test_a_large_column_excuses_no_small_one_beside_it():
+    def beside(small):
+        return lambda x: np.stack([x, small(x)], axis=-1)
+
+    x, tiny = normal(200), beside(lambda x: 1e-7 * x)
+    assert kinds(x, tiny, tiny) == []
+    assert kinds(x, tiny, beside(np.zeros_like)) == ["mismatch"]
+    for stored in (False, True):
+        assert kinds(x, beside(circle), beside(circle), stored=stored) == []
+        assert kinds(x, beside(np.zeros_like), beside(circle), stored=stored) == []
+
+
+def test_a_reference_that_gives_only_nan_for_ordinary_inputs_is_named():
+    def total(x):
+        return np.log(x).sum(-1)
+
+    (warning,) = judged(normal(4, 50), total, lambda x: np.sqrt(x).sum(-1))
+    assert (warning.severity, "NaN for all of 'y'" in warning.message) == ("warning", True)
+    assert kinds(normal(50), np.log, np.log) == []
+    assert kinds(np.full((4, 50), np.nan), total, total) == []
+
+
 def test_stored_values_that_cancelled_pass():
     assert kinds(normal(40, 16), centred_sum, centred_sum, stored=True) == []
 

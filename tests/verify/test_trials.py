@@ -74,6 +74,13 @@ def below(x, y, most):
     assert (y == x).all() and y.max() < most, "too large"
 def says_no(y): return bool(y.size == 0)
 def accepts(y): pass
+def each(x, y, off): return y == x + off
+def zero(y): return 0
+def with_reason(y): return False, "wrong"
+def never_runs(y):
+    yield
+    assert False
+def blind(x): pass
 """
 X, Y = "x: {shape: [n]}", "y: {shape: [n], role: out}"
 TESTS = {
@@ -92,6 +99,11 @@ TESTS = {
     "below": ("copy", [X, Y], "check: r.py:below"),
     "says_no": ("copy", [X, Y], "check: r.py:says_no, reference: r.py:same"),
     "unchecked": ("lazy_root", [X, Y], "check: r.py:accepts"),
+    "half_judged": ("both", [X, Y, "z: {shape: [n], role: out}"], "check: r.py:accepts"),
+    **{
+        name: ("copy", [X, Y], f"check: r.py:{name}")
+        for name in ("each", "zero", "with_reason", "never_runs", "blind")
+    },
     "bad_array": ("copy", [X, Y], "reference: bad.npy"),
     **{name: (name, [X, Y], "reference: r.py:gelu") for name in ("gelu", "nan_gelu")},
     **{name: (name, [X, Y], "reference: r.py:same") for name in ("lanes", "lanes_32")},
@@ -182,6 +194,19 @@ def test_a_check_sees_inputs_values_and_outputs(bench):
     assert failed.findings[0].message == "below() raised AssertionError: too large"
     assert bench.faults("says_no") == ["mismatch"]
     assert bench.faults("unchecked", n=50) == ["unwritten"]
+
+
+def test_only_a_truth_value_is_a_checks_verdict(bench):
+    assert (bench.faults("each", off=0), bench.faults("each", off=1)) == ([], ["mismatch"])
+    for name in ("zero", "with_reason", "never_runs"):
+        assert bench.faults(name) == ["crash"]
+
+
+def test_an_output_that_the_check_never_sees_is_not_compared(bench):
+    assert bench.faults("blind") == ["untested"]
+    result = bench.run("half_judged")
+    assert (result.verdict, result.compared) == ("pass", 5)
+    assert [one.message for one in result.warnings] == ["nothing judges the output 'z'"]
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,21 @@ class Expected:
     notes: dict[str, Note] = field(default_factory=dict)
 
 
+def _objections(check: Function, verdict: Any) -> list[Finding]:
+    """What a check's result says. One that is no truth value may have meant a failure."""
+    if verdict is None:
+        return []
+    if not isinstance(verdict, (bool, np.bool_, np.ndarray)) or np.asarray(verdict).dtype != bool:
+        message = f"{check.name}() returned {type(verdict).__name__}, which is no verdict"
+        hint = "fail by raising, or return a bool or an array of them"
+        raise user_code.unanswered(message, check.location, hint)
+    truths = np.asarray(verdict)
+    if truths.all():
+        return []
+    where = f" for {np.count_nonzero(~truths):,} of {truths.size:,}" if truths.ndim else ""
+    return [Finding("mismatch", f"{check.name}() returned False{where}", check.location)]
+
+
 @dataclass(frozen=True)
 class Reference:
     test: Test
@@ -99,9 +114,7 @@ class Reference:
             verdict = user_code.call(function, arguments, transcript)
         except user_code.Raised as raised:
             return [replace(finding, kind="mismatch") for finding in raised.findings]
-        if isinstance(verdict, (bool, np.bool_)) and not verdict:
-            return [Finding("mismatch", f"{function.name}() returned False", function.location)]
-        return []
+        return _objections(function, verdict)
 
     @property
     def _unstored(self) -> list[str]:

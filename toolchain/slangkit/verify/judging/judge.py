@@ -119,6 +119,8 @@ def judge_output(
     wrong_map = _wrong_map(output, mismatched | unwritten) if findings else None
     if not circumstances.is_drawn and _passes_zeros(output):
         findings.append(_loose_tolerance(output, place))
+    if not circumstances.is_drawn and _expects_only_nan(output, circumstances):
+        findings.append(_only_nan(output, place))
     return findings, wrong_map
 
 
@@ -193,6 +195,26 @@ def _loose_tolerance(output: Output, place: Location) -> Finding:
         f"({output.tolerance})",
         output.tolerance.location or place,
         "tighten it, or choose inputs that give larger values",
+        severity="warning",
+    )
+
+
+def _expects_only_nan(output: Output, circumstances: Circumstances) -> bool:
+    """Whether ordinary inputs gave nothing but NaN, as the sum of logs of a `normal` fill does."""
+    size = output.expected.size
+    if not size or not dtypes.is_float(output.dtype) or output.slots.has_integers:
+        return False
+    if not all(np.isnan(output.expected[part]).all() for part in compare.chunks(size)):
+        return False
+    return all(np.isfinite(array).all() for array in circumstances.float_inputs)
+
+
+def _only_nan(output: Output, place: Location) -> Finding:
+    return Finding(
+        "usage",
+        f"the reference gives NaN for all of '{output.buffer.name}', so no number was compared",
+        place,
+        "keep the inputs within the function's domain, with a fill such as {uniform: [0.1, 4]}",
         severity="warning",
     )
 

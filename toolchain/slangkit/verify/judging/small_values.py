@@ -117,11 +117,26 @@ def _beyond_the_rows_noise(
     precision = _working_precision(output)
     is_sound = survey.suspects_in_row <= _NEARLY_ALL * survey.row_length
     floors = np.maximum(_MARGIN * survey.noise, precision * survey.largest_right * is_sound)
+    floors = floors[indices // survey.row_length]
+    floors[_in_lost_columns(output, survey, indices)] = 0
     is_unusual = circumstances.is_scaled or circumstances.is_hard or output.got.size < _FEW
     if circumstances.is_drawn and is_unusual:
         # Such a draw may have nothing but a function's tail in it, so the inputs set the scale.
         floors = np.maximum(floors, precision * _largest_input(circumstances))
-    return _beyond(floors[indices // survey.row_length], output, indices)
+    return _beyond(floors, output, indices)
+
+
+def _in_lost_columns(output: Output, survey: _Survey, indices: Array) -> Array:
+    """Which suspects stand in a column of a short last axis that holds little else.
+
+    Such columns are often different quantities, as a mean and a variance are, so the large ones
+    excuse nothing. Only a reference that can be asked again can tell if a small one is noise.
+    """
+    width = output.buffer.shape[-1] if output.buffer.shape else 1
+    if output.ask is None or width >= _FEW or output.got.size < _FEW * width:
+        return np.zeros(indices.size, bool)
+    is_lost: Array = survey.suspects.reshape(-1, width).mean(axis=0) > _NEARLY_ALL
+    return is_lost.take(indices % width)
 
 
 def _beyond_noise_around_zero(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -92,8 +92,11 @@ def _weigh(run: DeviceRun, expected: Expected, transcript: Transcript, leeway: L
     compared = set(expected.arrays)
     if trial.test.check:
         announce("running the check")
-        findings += reference.check({name: run.arrays[name] for name in outputs}, transcript)
-        compared.update(outputs)
+        own = Transcript(printed=transcript.printed)
+        findings += reference.check({name: run.arrays[name] for name in outputs}, own)
+        transcript.asked |= own.asked
+        compared |= own.asked.intersection(outputs)
+        findings += _unjudged(trial, compared)
     return Evidence(
         tuple(findings),
         tuple(maps),
@@ -103,6 +106,23 @@ def _weigh(run: DeviceRun, expected: Expected, transcript: Transcript, leeway: L
         asked=frozenset(transcript.asked),
         arrays=_dumped(run, expected, leeway) if trial.dump else {},
     )
+
+
+def _unjudged(trial: Trial, compared: Collection[str]) -> list[Finding]:
+    """The outputs that neither the reference gives nor the check asks for."""
+    check = trial.test.check
+    assert check
+    return [
+        Finding(
+            "untested",
+            f"nothing judges the output '{plan.spec.name}'",
+            check.location,
+            f"name it among the parameters of {check.name}(), or give it `role: scratch`",
+            severity="warning" if compared else "error",
+        )
+        for plan in trial.bound.outputs
+        if plan.spec.name not in compared and not plan.is_hidden
+    ]
 
 
 def _count(plan: BufferPlan) -> int:

@@ -75,13 +75,15 @@ def _needed(trial: Trial) -> int:
     running = held * (4 if is_simulated else 3)
     if not (isinstance(trial.test.reference, Function) or trial.test.check):
         return running
-    widened = sum(
-        math.prod(plan.shape) * 8 if dtypes.is_float(plan.dtype) else plan.size
-        for buffer in trial.bound.buffers
-        for plan in buffer.parts
-        if plan.spec.role != "scratch"
-    )
-    return max(running, held + widened)
+    asking = held
+    for plan in (part for buffer in trial.bound.buffers for part in buffer.parts):
+        widened = math.prod(plan.shape) * 8 if dtypes.is_float(plan.dtype) else plan.size
+        if plan.spec.role == "inout":
+            # It is kept as it started and as it ended, and is both an argument and a result.
+            asking += plan.size + 2 * widened
+        elif plan.spec.role != "scratch":
+            asking += widened
+    return max(running, asking)
 
 
 def _in_units(size: int) -> str:
