@@ -72,36 +72,38 @@ class Leeway:
 
     def widening(self, image: str) -> Iterator[Allowance]:
         """Each is at least as wide as the one before."""
-        nudges = list(self._nudges())
-        if not (nudges and self._images_with(_NONE)):
+        kinds = list(self._nudges())
+        if not (kinds and self._images_with(_NONE)):
             return
         base = self._images_with(_NONE)[image]
         is_unsure, jump = self.open_pixels(image), _JUMP * precision.typical(base)
         allowed = np.where(is_unsure[..., None], np.inf, np.zeros(base.shape))
         yield Allowance(allowed.reshape(-1), is_unsure.reshape(-1))
-        for nudge in nudges:
-            if images := self._images_with(nudge):
-                distance = _distance(images[image], base)
-                if nudge.brightness:
+        # A device makes one choice of each kind, and those of different kinds add up.
+        for kind in kinds:
+            earlier = allowed
+            for nudge in (nudge for nudge in kind if self._images_with(nudge)):
+                distance = _distance(self._images_with(nudge)[image], base)
+                if kind is _SHIFTS:
+                    is_unsure = is_unsure | (distance > jump).any(axis=-1)
+                if kind is _FILTERS:
                     # The default tolerance has room for a filter's error that is just passed on.
                     distance[distance <= max(self._filter_errors.values())] = 0
-                elif nudge in _SHIFTS:
-                    is_unsure = is_unsure | (distance > jump).any(axis=-1)
-                allowed = np.maximum(allowed, distance)
+                allowed = np.maximum(allowed, earlier + distance)
                 yield Allowance(allowed.reshape(-1), is_unsure.reshape(-1))
 
-    def _nudges(self) -> Iterator[_Nudge]:
-        """Only those that can change anything."""
+    def _nudges(self) -> Iterator[list[_Nudge]]:
+        """Kind by kind, and only those that can change anything."""
         if (bound := self._run.trial.simulated) is None:
             return
         if self._run.trial.test.has_triangles:
-            yield from _SHIFTS
+            yield _SHIFTS
         if self._filter_errors:
-            yield from _FILTERS
+            yield _FILTERS
         if any(plan.image and plan.image.mips > 1 for plan in bound.buffers):
-            yield from _LEVELS
+            yield _LEVELS
         if any(one.draw and takes_derivatives(Module(one.program.code)) for one in bound.launches):
-            yield from _DERIVATIVES
+            yield _DERIVATIVES
 
     @cached_property
     def _filter_errors(self) -> dict[str, float]:
