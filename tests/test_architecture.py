@@ -12,8 +12,18 @@ import slangkit
 
 ROOT = Path(slangkit.__file__).parent
 LAYERS = [
-    *("__main__", "pytest_plugin", "cli", "__init__", "api", "report", "tuning", "verify"),
-    *("devices", "simulator", "build", "registry", "compiler", "writers", "interface"),
+    *("__main__", "pytest_plugin", "cli", "__init__", "api", "report", "runtime", "tuning"),
+    *(
+        "scanning",
+        "verify",
+        "devices",
+        "simulator",
+        "build",
+        "registry",
+        "compiler",
+        "writers",
+        "interface",
+    ),
     *("manifest", "spirv", "core", "template", "template_graphics"),
 ]
 

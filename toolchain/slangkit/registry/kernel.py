@@ -192,8 +192,7 @@ def make_kernel(recipe: Recipe, unit: Unit, entry: Entry) -> Kernel:
             raise compile_error(message, place(key), hint)
     needs = _NO_NEEDS
     if requires := attributes.get("requires"):
-        text = ", ".join(map(str, requires)) if isinstance(requires, list) else str(requires)
-        needs = Needs.parse(text, place("requires"))
+        needs = Needs.parse(requires, place("requires"))
     kernel = Kernel(
         **parts, attributes=attributes, recipe=recipe, unit=unit, scanned=entry, needs=needs
     )

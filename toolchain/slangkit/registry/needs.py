@@ -28,7 +28,8 @@ class Needs:
     conditions: tuple[Expression, ...] = ()
 
     @classmethod
-    def parse(cls, text: str, location: Location) -> Needs:
+    def parse(cls, requires: object, location: Location) -> Needs:
+        text = ", ".join(map(str, requires)) if isinstance(requires, list) else str(requires)
         features, targets, devices, conditions = [], [], [], []
         capability, exactly = 0, False
         for item in _items(text):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from slangkit.core import dtypes
 from slangkit.core.findings import Location, suggest, usage_error
@@ -14,6 +14,18 @@ if TYPE_CHECKING:
     from slangkit.registry.kernel import Kernel
 
 NAME_OR_ID = "name or id"
+
+
+class _Named(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def name(self) -> str: ...
+
+
+#: A project's kernel, or a built folder's.
+NamedKernel = TypeVar("NamedKernel", bound=_Named)
 
 
 @dataclass(frozen=True)
@@ -82,12 +94,14 @@ def _fits(key: str, value: Any, glob: str) -> bool:
     )
 
 
-def matching(pattern: str, kernels: Iterable[Kernel]) -> list[Kernel]:
+def matching(pattern: str, kernels: Iterable[NamedKernel]) -> list[NamedKernel]:
     """Those whose name or id is `pattern`, or fits it as a glob."""
     return [k for k in kernels if fnmatchcase(k.name, pattern) or fnmatchcase(k.id, pattern)]
 
 
-def require(pattern: str, kernels: Sequence[Kernel], place: Location | None = None) -> list[Kernel]:
+def require(
+    pattern: str, kernels: Sequence[NamedKernel], place: Location | None = None
+) -> list[NamedKernel]:
     if found := matching(pattern, kernels):
         return found
     known = [kernel.id if "." in pattern else kernel.name for kernel in kernels]

@@ -113,6 +113,9 @@ class _ThroughSlangpy:
         source, unit = program.source, program.source.unit
         if options.draw:
             raise cannot_draw()
+        if not source.contents:
+            message = "slangpy compiles a kernel's sources, which a built folder does not hold"
+            raise unsupported(message, hint="use vulkan, webgpu or nvrtc, or load the sources")
         flags.options_for(unit)
         refuse_other_imports(source)
         limits = self._device.info.limits

@@ -45,14 +45,14 @@ def constants_for(
     return found
 
 
-def _buffer_of(name: str) -> str:
+def buffer_of(name: str) -> str:
     """The buffer whose slot a field of this name takes; empty if it takes none."""
     stem, _, ending = name.rpartition("_")
     return stem if ending in ("index", "idx") else ""
 
 
 def _how_to_give(name: str) -> str:
-    if buffer := _buffer_of(name):
+    if buffer := buffer_of(name):
         return f"name a buffer '{buffer}', or write `{name}: slot(BUFFER)` under `constants`"
     return "add it to `constants` or to the case; for a heap index, write `slot(BUFFER)`"
 
@@ -67,7 +67,7 @@ def _numbers(
                 0
             ].location if items else step.location
     name = names[-1]
-    for key in (name, slot_name(_buffer_of(name))):
+    for key in (name, slot_name(buffer_of(name))):
         if key in values:
             return [values[key]], step.location
     return [] if name.startswith("_") else None, step.location

@@ -13,6 +13,7 @@ from slangkit.interface.features import FEATURES
 from slangkit.interface.model import Binding, Interface
 from slangkit.manifest.model import Step
 from slangkit.registry.kernel import Kernel
+from slangkit.registry.needs import Needs
 from slangkit.verify.cases.binding import Bound
 from slangkit.verify.cases.hidden import is_block_array
 
@@ -34,29 +35,31 @@ def kernel_misfit(kernel: Kernel, device: str, info: DeviceInfo) -> Finding | No
     """From what the kernel declares, before it is built for the device."""
 
     def reasons() -> Iterator[str]:
-        target, needs = DEVICE_TARGETS[device], kernel.needs
+        target = DEVICE_TARGETS[device]
         if why := kernel.why_not(target):
             yield f"it is not built for {target}: {why}"
         if target not in kernel.targets and not (target == "cuda" and "ptx" in kernel.targets):
             yield f"its manifest's `targets` leave out {target}"
-        if needs.devices and device not in needs.devices:
-            yield f"it requires the device {' or '.join(needs.devices)}"
-        has = info.compute_capability or 0
-        if has < needs.capability or (needs.exactly and has != needs.capability):
-            yield f"it requires sm_{needs.capability}{'a' * needs.exactly}, and this is sm_{has}"
-        for feature in needs.features:
-            if feature in FEATURES and feature not in info.features:
-                yield f"it requires {feature}, which {device} lacks"
+        yield from unmet_needs(kernel.needs, device, info)
 
     return _refusal(reasons(), kernel)
 
 
+def unmet_needs(needs: Needs, device: str, info: DeviceInfo) -> Iterator[str]:
+    if needs.devices and device not in needs.devices:
+        yield f"it requires the device {' or '.join(needs.devices)}"
+    has = info.compute_capability or 0
+    if has < needs.capability or (needs.exactly and has != needs.capability):
+        yield f"it requires sm_{needs.capability}{'a' * needs.exactly}, and this is sm_{has}"
+    for feature in needs.features:
+        if feature in FEATURES and feature not in info.features:
+            yield f"it requires {feature}, which {device} lacks"
+
+
 def artifact_misfit(artifact: Artifact, device: str, info: DeviceInfo) -> Finding | None:
     def reasons() -> Iterator[str]:
-        interface, limits = artifact.interface, info.limits
-        for feature in interface.features:
-            if feature in FEATURES and feature not in info.features:
-                yield f"it needs {feature}, which {device} lacks"
+        interface = artifact.interface
+        yield from unmet_limits(interface, device, info)
         for binding in interface.bindings:
             if binding.used and binding.kind == "other" and not is_block_array(binding):
                 kind = binding.descriptor or "resource with no descriptor"
@@ -64,22 +67,29 @@ def artifact_misfit(artifact: Artifact, device: str, info: DeviceInfo) -> Findin
             if binding.used and binding.image and binding.image.multisampled:
                 yield f"tests cannot bind the multisampled image '{binding.name}'"
         yield from _handles_without_slots(artifact.kernel.interface, interface)
-        size = interface.workgroup_size
-        for what, wanted, limit in (
-            ("threads in a workgroup", math.prod(size), limits.workgroup_threads),
-            *(
-                (f"threads along a workgroup's {axis}", size[i], limits.workgroup_size[i])
-                for i, axis in enumerate("xyz")
-            ),
-            ("bytes of shared memory", interface.shared_bytes, limits.shared_bytes),
-        ):
-            if wanted > limit:
-                yield f"it needs {wanted:,} {what}, and {device} allows {limit:,}"
-        for name, wanted in interface.limits.items():
-            if wanted > (limit := info.target_limits.get(name, wanted)):
-                yield f"it needs {name} of {wanted:,}, and {device} has {limit:,}"
 
     return _refusal(reasons(), artifact.kernel)
+
+
+def unmet_limits(interface: Interface, device: str, info: DeviceInfo) -> Iterator[str]:
+    """The features and the limits that an artifact needs, and that the device falls short of."""
+    for feature in interface.features:
+        if feature in FEATURES and feature not in info.features:
+            yield f"it needs {feature}, which {device} lacks"
+    size, limits = interface.workgroup_size, info.limits
+    for what, wanted, limit in (
+        ("threads in a workgroup", math.prod(size), limits.workgroup_threads),
+        *(
+            (f"threads along a workgroup's {axis}", size[i], limits.workgroup_size[i])
+            for i, axis in enumerate("xyz")
+        ),
+        ("bytes of shared memory", interface.shared_bytes, limits.shared_bytes),
+    ):
+        if wanted > limit:
+            yield f"it needs {wanted:,} {what}, and {device} allows {limit:,}"
+    for name, wanted in interface.limits.items():
+        if wanted > (limit := info.target_limits.get(name, wanted)):
+            yield f"it needs {name} of {wanted:,}, and {device} has {limit:,}"
 
 
 def _handles_without_slots(spirv: Interface, built: Interface) -> Iterator[str]:
