@@ -2,9 +2,7 @@
 
     python tests/benchmarks/profile_counters.py [--patterns]
 
-Nsight Compute's sectors are the L1 cache's counters for loads and stores. It has two figures for
-bank conflicts. Its source view gives the wavefronts beyond the ideal, which the addresses alone
-decide. The hardware's counter adds the cycles in which shared memory waits for the L1 cache.
+Its figures are the L1 cache's hardware counters, for loads and stores together.
 """
 
 import argparse
@@ -19,8 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 SLANGKIT = [sys.executable, "-m", "slangkit"]
 SECTORS = [f"l1tex__t_sectors_pipe_lsu_mem_global_op_{op}.sum" for op in ("ld", "st")]
-COUNTED = [f"l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_{op}.sum" for op in ("ld", "st")]
-WAVEFRONTS = ["memory_l1_wavefronts_shared", "memory_l1_wavefronts_shared_ideal"]
+CONFLICTS = [f"l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_{op}.sum" for op in ("ld", "st")]
 
 KERNEL = """
 StructuredBuffer<{of}> x;
@@ -163,7 +160,7 @@ def simulated(folder, name):
 
 def measured(folder):
     """By kernel and metric, of each kernel's first launch."""
-    metrics = ",".join([*SECTORS, *COUNTED, *WAVEFRONTS])
+    metrics = ",".join([*SECTORS, *CONFLICTS])
     profiler = ["ncu", "--clock-control", "none", "--target-processes", "all", "--metrics", metrics]
     test = [*SLANGKIT, "test", "m.yaml", "-d", "nvrtc", "--timeout", "600"]
     output_of([*profiler, "--export", "counters", *test], folder)
@@ -173,11 +170,6 @@ def measured(folder):
     for row in csv.DictReader(line for line in text.splitlines() if line.startswith('"')):
         found.setdefault(row["Kernel Name"].partition("(")[0], row)
     return found
-
-
-def count(row, metric):
-    """A kernel that has no shared memory has no figure for it."""
-    return int(float(row.get(metric, "").replace(",", "").replace("n/a", "") or 0))
 
 
 def difference(ours, theirs):
@@ -196,15 +188,14 @@ def main():
         theirs = measured(folder)
         ours = list(pool.map(lambda name: simulated(folder, name), names))
     print(theirs[names[0]].get("device__attribute_display_name", ""))
-    line = "{:<20}" + "{:>10}" * 7
-    print(line.format("", "sectors", "ncu", "", "conflicts", "ncu", "", "hardware"))
+    line = "{:<20}" + "{:>10}" * 6
+    print(line.format("", "sectors", "ncu", "", "conflicts", "ncu", ""))
     for name, total in zip(names, ours, strict=True):
-        row = theirs[name]
-        sectors, counted = (sum(count(row, one) for one in pair) for pair in (SECTORS, COUNTED))
-        excess = count(row, WAVEFRONTS[0]) - count(row, WAVEFRONTS[1])
-        cells = [total["sectors"], sectors, difference(total["sectors"], sectors)]
-        cells += [total["bank_conflicts"], excess, difference(total["bank_conflicts"], excess)]
-        print(line.format(name, *cells, counted))
+        cells = []
+        for key, metrics in (("sectors", SECTORS), ("bank_conflicts", CONFLICTS)):
+            counted = sum(int(theirs[name][metric].replace(",", "")) for metric in metrics)
+            cells += [total[key], counted, difference(total[key], counted)]
+        print(line.format(name, *cells))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,9 @@ import pytest
 
 from slangkit.core.findings import Finding, Location, Note, UsageError
 from slangkit.manifest.paths import TEMPLATE
+from slangkit.report.coverage import listings
 from slangkit.report.html import Run, Timed, page, read_saved
+from slangkit.simulator.observations import Coverage, Line, Way
 from slangkit.tuning.timing import Timing
 from slangkit.verify.results import Result, WrongMap
 from support import slangkit, write
@@ -226,3 +228,21 @@ def test_known_failures_warnings_and_printed_text_are_shown(browse):
     assert "known failure: not yet" in seen["detail"]
     assert "nothing uses it" in seen["detail"]
     assert seen["printed"] == ["<b>seen</b>"]
+
+
+def test_coverage_annotates_the_source_as_text(browse, tmp_path):
+    write(tmp_path, {"k.slang": "if (a < b)\n    c = '<img src=x>';\n// idle\n"})
+    first, second = (Line(str(tmp_path / "k.slang"), number) for number in (1, 2))
+    coverage = Coverage(
+        {first: 1200, second: 0}, {Way(first, 1, 0, 0): 0, Way(first, 1, 0, 1): 1200}
+    )
+    seen = browse(
+        """await new Promise((done) => setTimeout(done, 50));
+        seen.partly = texts(".listing .doubtful td");
+        seen.missed = texts(".listing .bad td");
+        seen.images = all("img").length;""",
+        Run(["."], listings=listings(coverage)),
+    )
+    assert seen["partly"] == ["1,200", "0 / 1,200", "1", "if (a < b)"]
+    assert seen["missed"] == ["0", "", "2", "    c = '<img src=x>';"]
+    assert seen["images"] == 0

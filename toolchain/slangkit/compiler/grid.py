@@ -14,7 +14,7 @@ from slangkit.interface.stage_parameters import StageParameter
 
 #: The name of its input for a corner's x and y in clip space.
 CORNER = "slangkit_corner"
-_SOURCE = os.path.join(PACKAGE_FOLDER, "compiler", "grid.slang")
+GRID_SOURCE = os.path.join(PACKAGE_FOLDER, "compiler", "grid.slang")
 _SCALARS = {"f": "float", "i": "int", "u": "uint"}
 
 
@@ -37,7 +37,7 @@ def grid_unit(varyings: Sequence[StageParameter]) -> Unit:
         f'[shader("vertex")] Varyings {CALLER}({", ".join(parameters)})',
         f"{{ Varyings varyings = {{ {', '.join(values)} }}; return varyings; }}",
     ]
-    return Unit(_SOURCE, caller="\n".join(lines) + "\n")
+    return Unit(GRID_SOURCE, caller="\n".join(lines) + "\n")
 
 
 def _declaration(varying: StageParameter) -> str:

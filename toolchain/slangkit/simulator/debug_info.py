@@ -47,10 +47,12 @@ class DebugInfo:
                 _, name, _, source, *_ = self._records[operands[0]]
                 if not self._file(source).startswith(library):
                     names.setdefault(operands[1], self._module.strings[name])
-        # An input is named where it is first loaded, and is loaded again at each use.
-        for load in (i for i in self._module.instructions() if i.op == "Load" and i.id in names):
-            if load.args[0] in self._module.globals:
-                names.setdefault(load.args[0], names[load.id])
+        # A copy has no step of its own. An input is named at one load, and loaded at each use.
+        for made in (i for i in self._module.instructions() if i.id in names):
+            if made.op == "CopyObject" or (
+                made.op == "Load" and made.args[0] in self._module.globals
+            ):
+                names.setdefault(made.args[0], names[made.id])
         return names
 
     def _is_record(self, instruction: Instruction) -> bool:

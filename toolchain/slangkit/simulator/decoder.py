@@ -150,7 +150,7 @@ def _specialized(
 @dataclass
 class _Call:
     function: Function
-    #: Where a return goes, and the register that takes its value.
+    #: Where a return goes, and the id of the call, which takes its value.
     after: Block | None
     result: int
     blocks: dict[int, Block]
@@ -262,11 +262,12 @@ class _Inliner:
         builder = self._builder
         callee = builder.module.functions[instruction.args[0]]
         outer = builder.ids, builder.location, builder.calls
-        result, after = builder.register(instruction.id), Block(stretches=[instruction.id])
+        after = Block(stretches=[instruction.id])
+        builder.register(instruction.id)
         passed = zip(callee.parameters, instruction.args[1:], strict=True)
         builder.ids = builder.ids | {p.id: builder.register(argument) for p, argument in passed}
         builder.calls = (*builder.calls, Note(CALLED, builder.location))
-        self.inline(callee, after, result)
+        self.inline(callee, after, instruction.id)
         builder.ids, builder.location, builder.calls = outer
         self.begin(after)
 
@@ -277,8 +278,8 @@ class _Inliner:
             instructions.translate(builder, last)
         if last.op in _ENDS:
             if last.op == "ReturnValue":
-                builder.instruction = last
-                builder.copy(call.result, builder.use(last.args[0]))
+                builder.instruction = last._replace(id=call.result)
+                builder.copy(builder.register(call.result), builder.use(last.args[0]))
             block.targets = [call.after] if call.after and last.op.startswith("Return") else []
             return
         successors = self._successors(last)

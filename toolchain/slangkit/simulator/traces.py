@@ -34,6 +34,8 @@ class Store:
     location: Location | None
     calls: tuple[Note, ...]
     is_atomic: bool
+    #: For a render target: the location of the fragment shader's output that is stored.
+    output: int | None = None
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from slangkit.build.artifacts import Artifact, build
+from slangkit.compiler.grid import GRID_SOURCE
 from slangkit.compiler.unit import SHIPPED
 from slangkit.core.disk import digest
 from slangkit.registry.kernel import Kernel
@@ -33,9 +34,10 @@ def measure(project: Project, kernels: Sequence[Kernel], results: Iterable[Resul
     # The code that calls a function under test counts as the function's first line.
     callers = {Line(k.location.file, k.location.line) for k in kernels if k.unit.caller}
     ways = {way: count for way, count in whole.ways.items() if way.line not in callers}
+    lines = {line: count for line, count in whole.lines.items() if line.file != GRID_SOURCE}
     known = {artifact.kernel for artifact in built}
     return RunCoverage(
-        replace(whole, ways=ways),
+        replace(whole, lines=lines, ways=ways),
         tuple(artifact.kernel for artifact in idle),
         tuple(kernel for kernel in kernels if kernel not in known),
     )

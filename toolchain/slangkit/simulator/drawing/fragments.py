@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import cast as typed
 
@@ -100,9 +100,9 @@ class FragmentStage:
         grid = StageGrid(groups, (4, 1, 1), stages.SUBGROUP_SIZE, self._name, make_batch)
         sighted = [typed(Observer, WithoutHelpers(observer)) for observer in observers]
         runner.run_grid(self._shader, grid, sighted, self._clock, apart)
-        for target in (*self.targets.values(), self.depth_target):
+        for location, target in (*self.targets.items(), (None, self.depth_target)):
             if target:
-                self._write(target, observers)
+                self._write(target, grid, location, observers)
 
     def _name(self, thread: int) -> str:
         quad, corner = divmod(thread, 4)
@@ -110,10 +110,13 @@ class FragmentStage:
         triangle = int(self.raster.pieces.triangle[self.quads.piece[quad]])
         return f"the fragment at y={y}, x={x} of {self.vertices.triangle_name(triangle)}"
 
-    def _write(self, target: Target, observers: Sequence[Observer]) -> None:
+    def _write(
+        self, target: Target, shaded: Grid, location: int | None, observers: Sequence[Observer]
+    ) -> None:
         drawn = np.flatnonzero(target.writers >= 0)
         writers, image, kernel = target.writers, target.image, self._shader.kernel
         grid = stages.single_threads(len(drawn), lambda at: self._name(int(writers[drawn[at]])))
+        grid = replace(grid, fragments=stages.Fragments(shaded, location, writers[drawn]))
         for machine in stages.without_shader(grid, kernel, image, observers, self._clock):
             pixels = drawn[stages.span(machine.batch), None]
             texel = TexelIndex(pixels % self.width, pixels // self.width)

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 #: A location and a component, or a built-in's name and a scalar's position in it.
 Key = tuple[int | str, int]
 
+#: No instruction of SPIR-V. It stands for the steps that fill inputs and take outputs.
+PASS_ON = "PassOn"
 #: The built-in inputs that a draw can give, beside those of subgroups.
 _GIVEN = {
     *("VertexIndex", "InstanceIndex", "BaseVertex", "BaseInstance", "DrawIndex", "ViewIndex"),
@@ -60,6 +62,8 @@ class Ports:
     end: Site
     #: Whether the depth test comes before the shader.
     tests_early: bool
+    #: The register that holds each output, and which of its scalars that is.
+    holders: dict[Key, tuple[int, int]]
 
 
 def ports_of(kernel: DecodedKernel) -> Ports:
@@ -155,6 +159,7 @@ def receive(builder: Builder, taken: dict[int, str]) -> list[Port]:
         for register, layout, ports in variables:
             r[register] = layout.assemble(machine.batch.input(machine, port) for port in ports)
 
+    builder.instruction = Instruction(PASS_ON, 0, 0, (), None)
     builder.emit(step)
     return [port for _, _, ports in variables for port in ports]
 
@@ -178,10 +183,17 @@ def hand_over(builder: Builder, taken: dict[int, str], inputs: list[Port]) -> Po
                 outputs[port.key] = _blamed(scalar, unread, never_set)
         machine.batch.finish(machine, outputs)
 
+    builder.instruction = Instruction(PASS_ON, 0, 0, (), None)
     builder.emit(step)
     modes = {names.EXECUTION_MODES.get(mode.args[1]) for mode in builder.module.execution_modes}
     outputs = [port for *_, ports in variables for port in ports]
-    return Ports(inputs, outputs, start, builder.site("writes"), "EarlyFragmentTests" in modes)
+    holders = {
+        port.key: (register, scalar)
+        for register, *_, ports in variables
+        for scalar, port in enumerate(ports)
+    }
+    end = builder.site("writes")
+    return Ports(inputs, outputs, start, end, "EarlyFragmentTests" in modes, holders)
 
 
 def _never_set(builder: Builder, name: str) -> Cause:

@@ -40,6 +40,17 @@ class StageBatch(Batch):
         """Every lane has ended, in one way or another."""
 
 
+@dataclass(frozen=True)
+class Fragments:
+    """The fragments whose colours a stage writes to a target."""
+
+    grid: Grid
+    #: Of the shader's output. The depth has none.
+    location: int | None
+    #: For each thread of the writing stage, the fragment's thread in `grid`.
+    threads: Value
+
+
 @dataclass(frozen=True, eq=False)
 class StageGrid(Grid):
     has_barriers: ClassVar[bool] = False
@@ -47,6 +58,7 @@ class StageGrid(Grid):
     describe: Callable[[int], str]
     #: Makes a batch, from the grid, its first group and its number of groups.
     make_batch: Callable[[Grid, int, int], Batch] = Batch
+    fragments: Fragments | None = None
 
     # Two stages of one size are not the same grid.
     __eq__, __hash__ = object.__eq__, object.__hash__

@@ -10,6 +10,15 @@ from slangkit.simulator.recorders.wording import Element
 from slangkit.simulator.values import plain
 from slangkit.spirv.types import Type
 
+_SIGNS = {"": "=", "Store": "=", "Exchange": "=", "CompareExchange": "=", "ISub": "-="}
+_SIGNS |= {"IAdd": "+=", "FAddEXT": "+=", "And": "&=", "Or": "|=", "Xor": "^="}
+
+
+def sign_of(atomic: str) -> str:
+    """How a write changes memory by its operand, such as `+=` or `max=`."""
+    bounds = (f"{bound.lower()}=" for bound in ("Min", "Max") if bound in atomic)
+    return _SIGNS.get(atomic) or next(bounds, f"{atomic} by")
+
 
 def is_through_pointer(journal: Journal, entry: Entry) -> bool:
     """Whether it reaches a buffer, the constants or shared memory through its first operand."""

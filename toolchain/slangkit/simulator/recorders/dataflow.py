@@ -18,7 +18,12 @@ from slangkit.simulator.recorders.wording import Element
 from slangkit.simulator.values import Value
 from slangkit.spirv.types import Type
 
-_ATOMIC_VERBS = {"IAdd": "add", "FAddEXT": "add", "ISub": "subtract", "Exchange": "exchange"}
+_SEMANTICS = {
+    "GlobalInvocationId": "SV_DispatchThreadID",
+    "LocalInvocationId": "SV_GroupThreadID",
+    "LocalInvocationIndex": "SV_GroupIndex",
+    "WorkgroupId": "SV_GroupID",
+}
 
 
 class Write(NamedTuple):
@@ -40,37 +45,39 @@ class Fact:
     location: Location | None
     time: int
     lane: int
-    feeders: tuple[Scalar | Write, ...] = ()
+    feeders: tuple[Scalar | Write | Fact, ...] = ()
     remark: str = ""
     #: It served only to pick an element.
     is_index: bool = False
+    #: For a write to memory: `=`, or how an atomic changes it by the value.
+    sign: str = ""
+
+
+def _holding(offsets: list[int], byte: int) -> int:
+    """Which of the scalars at these offsets a byte lies in."""
+    return offsets.index(max((offset for offset in offsets if offset <= byte), default=offsets[0]))
 
 
 class Dataflow:
     def __init__(self, journal: Journal) -> None:
         self.journal, self._builder = journal, journal.kernel.builder
 
-    def facts(self, feeders: Iterable[Scalar | Write]) -> list[Fact]:
+    def facts(self, feeders: Iterable[Scalar | Write | Fact]) -> list[Fact]:
         """The nearest named values behind these, each once, and the indices last."""
         pending, seen = list(feeders)[::-1], set()
         found: dict[tuple[str, str, int], Fact] = {}
         while pending:
-            if isinstance(feeder := pending.pop(), Write):
-                steps: Iterable[Fact | Scalar] = [self.stored(feeder)]
-            elif feeder in seen:
-                continue
-            else:
+            feeder = pending.pop()
+            if isinstance(feeder, Write):
+                pending.append(self.stored(feeder))
+            elif isinstance(feeder, Fact):
+                key = feeder.name, feeder.value, feeder.lane
+                if key not in found or found[key].is_index:
+                    found[key] = feeder
+            elif feeder not in seen:
                 seen.add(feeder)
-                steps = (
-                    replace(s, is_index=True) if feeder.is_index else s for s in self._back(feeder)
-                )
-            onward = []
-            for step in steps:
-                if isinstance(step, Scalar):
-                    onward.append(step)
-                elif found.setdefault(key := (step.name, step.value, step.lane), step).is_index:
-                    found[key] = step
-            pending += reversed(onward)
+                for step in reversed(self._back(feeder)):
+                    pending.append(replace(step, is_index=True) if feeder.is_index else step)
         return sorted(found.values(), key=lambda fact: fact.is_index)
 
     def writes_to(self, element: Element, before: int, channel: int = 0) -> Iterator[Write]:
@@ -88,20 +95,20 @@ class Dataflow:
         name, text = touch.memory.element(write.offset), "a value"
         scalar, operand = write.channel, accessed.operand_of(entry)
         if accessed.is_through_pointer(journal, entry):
-            offsets = accessed.offsets_of(journal, entry, lane)
-            scalar = offsets.index(
-                max((o for o in offsets if o <= write.offset), default=offsets[0])
-            )
+            scalar = _holding(accessed.offsets_of(journal, entry, lane), write.offset)
             held = accessed.elements_of(journal, entry, lane, scalar)
             text = next((e.text for e in reversed(held) if e.offset <= write.offset), text)
-        elif operand is not None and entry.source.instruction.op == "ImageWrite":
+        elif operand is not None:
             given = journal.value(entry.source.ids[operand], lane, entry.time)
-            text = wording.value_text(given, self._builder.type_of[operand])
+            of = self._builder.type_of[operand]
+            text = wording.value_text(given, of)
+            if of.kind == "CooperativeMatrixKHR":
+                offsets = [offset for offset, _ in wording.scalars_of(journal, touch, lane)]
+                scalar = _holding(offsets, write.offset)
+                text = self._scalar(given, of, scalar)[1]
         feeders = operands.of_write(journal, entry, lane, operand, scalar)
-        remark = f"by {journal.thread_name(lane)}"
-        if touch.op:
-            remark = f"the operand of an atomic {_ATOMIC_VERBS.get(touch.op, touch.op)}, {remark}"
-        return Fact(name, text, touch.site.location, entry.time, lane, feeders, remark)
+        place, sign = touch.site.location, accessed.sign_of(touch.op)
+        return Fact(name, text, place, entry.time, lane, feeders, sign=sign)
 
     def _back(self, wanted: Scalar) -> list[Fact | Scalar]:
         for entry in self.journal.setters(wanted.register, wanted.lane, wanted.before):
@@ -139,23 +146,14 @@ class Dataflow:
 
     def _result(self, entry: Entry, wanted: Scalar) -> list[Fact | Scalar]:
         """An instruction's result, under its own name if the source gives it one."""
-        instruction, lane = entry.source.instruction, wanted.lane
-        name = (
-            self.journal.kernel.source_map.names.get(instruction.id, "")
-            if instruction.op != "Phi"
-            else ""
-        )
-        steps = self._unnamed(entry, wanted)
-        if not name or self._builder.type_of[instruction.id].kind == "Pointer":
+        name, steps = self.journal.name_of(entry), self._unnamed(entry, wanted)
+        if not name or self._builder.type_of[entry.source.instruction.id].kind == "Pointer":
             return steps
         suffix, text = self._own_scalar(entry, wanted)
-        facts = [step for step in steps if isinstance(step, Fact)]
-        if len(facts) == 1 and facts[0].name != name + suffix:
-            return [replace(facts[0], name=f"{name}{suffix} = {facts[0].name}")]
-        if facts:
-            return steps
-        feeders = tuple(step for step in steps if isinstance(step, Scalar))
-        return [Fact(name + suffix, text, entry.source.site.location, entry.time, lane, feeders)]
+        name += suffix
+        if len(steps) == 1 and isinstance(only := steps[0], Fact) and only.value == text:
+            return [only if only.name == name else replace(only, name=f"{name} = {only.name}")]
+        return [Fact(name, text, entry.location, entry.time, wanted.lane, tuple(steps))]
 
     def _unnamed(self, entry: Entry, wanted: Scalar) -> list[Fact | Scalar]:
         journal, instruction, lane = self.journal, entry.source.instruction, wanted.lane
@@ -180,10 +178,12 @@ class Dataflow:
         if place is None or place.type is None:
             return []
         scalar = self._part(place, entry, wanted.lane)[0] + wanted.scalar
-        if self._builder.type_of[pointer].storage == "Input":
+        if not any(self.journal.setters(place.register, wanted.lane, entry.time)):
+            # The thread began with it, as it does with its inputs.
             path = wording.path_to(self._builder, place.type, scalar)
-            name = self.journal.kernel.source_map.names.get(pointer) or self._builder.built_ins.get(
-                place.register, place.name
+            built_in = self._builder.built_ins.get(place.register, place.name)
+            name = self.journal.kernel.source_map.names.get(
+                pointer, _SEMANTICS.get(built_in, built_in)
             )
             name += wording.follow(self._builder, place.type, path)[2]
             return [replace(made, name=name, value=self._own_scalar(entry, wanted)[1])]
@@ -199,9 +199,7 @@ class Dataflow:
                 break
         remark = ""
         if not writes and element.memory.role not in ("in", "constant"):
-            remark = (
-                "nothing has stored it" if element.memory.shared else "not stored by this workgroup"
-            )
+            remark = "as this workgroup found it"
         indices = operands.of_write(self.journal, entry, lane, None, 0)
         name, place = accessed.name_of(self.journal, element), entry.source.site.location
         return Fact(name, element.text, place, entry.time, lane, (*writes, *indices), remark)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from slangkit.core.findings import unsupported
-from slangkit.simulator.events import Access
+from slangkit.core.findings import Location
+from slangkit.simulator.events import IN_MODULE, Access
 from slangkit.simulator.grid import Batch, Grid
 from slangkit.simulator.memory import Memory
 from slangkit.simulator.program import Block, DecodedKernel, Registers, Source, Step
@@ -22,7 +22,7 @@ from slangkit.spirv.module import Instruction
 if TYPE_CHECKING:
     from slangkit.simulator.machine import Machine
 
-_MOST_BYTES = 1 << 30
+MOST_BYTES = 1 << 30
 #: Roughly what Python takes to hold an entry, and each array in it.
 _OVERHEAD = 256
 
@@ -40,6 +40,19 @@ class Entry:
     value: Value
     reads: tuple[Touch, ...]
     writes: tuple[Touch, ...]
+
+    @property
+    def is_in_module(self) -> bool:
+        """Whether it lies in a shipped module, so that its location is the user's call."""
+        return any(note.message == IN_MODULE for note in self.source.site.notes)
+
+    @property
+    def location(self) -> Location | None:
+        """What a function returns is the value of its call, and stands at that line."""
+        site = self.source.site
+        if self.source.instruction.op != "ReturnValue" or self.is_in_module or not site.notes:
+            return site.location
+        return site.notes[0].location
 
 
 @dataclass(eq=False)
@@ -61,6 +74,12 @@ class Journal:
             self._sets[entry.register].append(entry.time)
         for memory in {touch.memory for touch in entry.writes}:
             self._writes[memory].append(entry.time)
+
+    def name_of(self, entry: Entry) -> str:
+        """The variable that holds its result in the source, if one does."""
+        if entry.value is None or entry.source.instruction.op == "Phi":
+            return ""
+        return self.kernel.source_map.names.get(entry.source.instruction.id, "")
 
     def thread_name(self, lane: int) -> str:
         return self.grid.name(self.group * self.grid.threads + lane)
@@ -92,10 +111,10 @@ class Journal:
 class JournalRecorder(WriteRecorder):
     """Keeps a journal of each workgroup that a subclass chooses."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_bytes: int) -> None:
         #: By the grid's number and the workgroup's.
         self.journals: dict[tuple[int, int], Journal] = {}
-        self._grid, self._bytes = -1, 0
+        self._grid, self._room = -1, most_bytes
         #: The chosen workgroups of the batch, by their row in it.
         self._rows: dict[int, int] = {}
         self._reads: list[Touch] = []
@@ -105,13 +124,19 @@ class JournalRecorder(WriteRecorder):
         """The workgroups to follow in the grid that has this number."""
         raise NotImplementedError
 
+    @property
+    def is_full(self) -> bool:
+        """The journals end early, because they have taken all their room."""
+        return self._room < 0
+
     def launch(self, grid: Grid) -> None:
         self._grid += 1
         self._chosen = self.chosen(self._grid, grid)
 
     def begin(self, batch: Batch) -> None:
         rows = ((group - batch.first_group, group) for group in self._chosen)
-        self._rows = {row: group for row, group in rows if 0 <= row < batch.shape[0]}
+        inside = {row: group for row, group in rows if 0 <= row < batch.shape[0]}
+        self._rows = {} if self.is_full else inside
         self._reads, self._writes = [], []
 
     def load(self, access: Access, value: Value) -> Value:
@@ -169,10 +194,9 @@ class JournalRecorder(WriteRecorder):
 
     def _spend(self, *values: Value) -> None:
         kept = (plain(leaf) for leaf in leaves(values) if leaf is not None)
-        self._bytes += _OVERHEAD + sum(_OVERHEAD + array.nbytes for array in kept)
-        if self._bytes > _MOST_BYTES:
-            message = f"the workgroup does more than a trace of {_MOST_BYTES >> 30} GiB can hold"
-            raise unsupported(message, hint="choose a smaller case with --case")
+        self._room -= _OVERHEAD + sum(_OVERHEAD + array.nbytes for array in kept)
+        if self.is_full:
+            self._rows = {}
 
 
 def _one_by_one(source: Source) -> list[Source]:

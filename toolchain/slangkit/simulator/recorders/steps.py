@@ -9,16 +9,19 @@ from dataclasses import replace
 from slangkit.simulator.grid import Grid
 from slangkit.simulator.observations import Observations
 from slangkit.simulator.recorders import accessed, wording
-from slangkit.simulator.recorders.journal import Entry, Journal, JournalRecorder
+from slangkit.simulator.recorders.journal import MOST_BYTES, Entry, Journal, JournalRecorder
+from slangkit.simulator.recorders.wording import Element
 from slangkit.simulator.traces import StepsRequest, TraceLine
 from slangkit.simulator.values import plain
 
 _MOST_SCALARS, _MOST_REMARKS = 4, 12
+#: The room that the journal gets for each line that is to be listed.
+_LINE_BYTES = 1 << 20
 
 
 class StepsRecorder(JournalRecorder):
     def __init__(self, request: StepsRequest) -> None:
-        super().__init__()
+        super().__init__(min(MOST_BYTES, _LINE_BYTES * max(request.most_lines, 100)))
         self._request = request
         self._lanes: dict[int, int] = {}
 
@@ -41,74 +44,76 @@ class StepsRecorder(JournalRecorder):
     def _trace(self, journal: Journal, lane: int) -> Iterator[TraceLine]:
         yield TraceLine(None, journal.thread_name(lane))
         own = (entry for entry in journal.entries if journal.is_active(entry, lane))
-        lines = itertools.groupby((entry for entry in own if _line(entry)), _line)
+        lines = itertools.groupby(filter(_line, own), _line)
         latest: dict[str, str] = {}
         for _, run in itertools.islice(lines, self._request.most_lines):
             entries = list(run)
             remarks = [text for entry in entries for text in _remarks(journal, entry, lane, latest)]
             text = "; ".join(remarks[:_MOST_REMARKS]) + "; ..." * (len(remarks) > _MOST_REMARKS)
-            yield TraceLine(entries[0].source.site.location, text)
-        if more := sum(1 for _ in lines):
-            yield TraceLine(None, f"and {more:,} more steps, which a higher --limit shows")
+            yield TraceLine(entries[0].location, text)
+        if next(lines, None) or self.is_full:
+            yield TraceLine(None, "and more, which a higher --limit shows")
 
 
 def _line(entry: Entry) -> tuple[str, int] | None:
-    place = entry.source.site.location
+    place = entry.location
     return (place.file, place.line) if place and entry.source.instruction.op != "Variable" else None
 
 
 def _remarks(journal: Journal, entry: Entry, lane: int, latest: dict[str, str]) -> Iterator[str]:
-    """`latest` has each variable's last value, since Slang sets many of them twice."""
+    """`latest` has each name's last value. Slang loads and stores many of them again and again."""
     op = entry.source.instruction.op
     if op == "ControlBarrier":
         yield "barrier"
-    elif op == "BranchConditional":
-        yield str(bool(plain(journal.pick(entry.value, lane)))).lower()
-    elif op == "Switch":
-        yield f"on {plain(journal.pick(entry.value, lane))}"
-    else:
-        yield from _accesses(journal, entry, lane)
-        if assigned := _assignment(journal, entry, lane):
-            name, text = assigned
-            is_repeat = latest.get(name) == text and op in ("Load", "Store")
-            latest[name] = text
-            if not is_repeat:
-                yield f"{name} = {text}"
-
-
-def _accesses(journal: Journal, entry: Entry, lane: int) -> Iterator[str]:
-    op = entry.source.instruction.op
-    if accessed.is_through_pointer(journal, entry):
-        is_narrow = any(touch.bits is not None for touch in entry.writes)
-        verb = {"Load": "reads", "Store": "stores"}.get(op, "stores" if is_narrow else f"{op} on")
-        if op == "AtomicAnd" and not entry.writes:
-            return
-        count = journal.kernel.builder.size(accessed.pointee_of(journal, entry))
-        for scalar in range(min(count, _MOST_SCALARS)):
-            for element in accessed.elements_of(journal, entry, lane, scalar):
-                sign = "with" if verb.endswith(" on") else "="
-                yield f"{verb} {accessed.name_of(journal, element)} {sign} {element.text}"
+    elif op in ("BranchConditional", "Switch"):
+        selector = plain(journal.pick(entry.value, lane))
+        if not entry.is_in_module:
+            yield f"case {selector}" if op == "Switch" else str(bool(selector)).lower()
         return
-    for verb, touches in (("reads", entry.reads), ("stores", entry.writes)):
-        for touch in touches:
-            for texel in wording.texels_of(journal, touch, lane):
-                yield f"{verb} {texel.name} = {texel.text}"
+    elements = _elements(journal, entry, lane)
+    named = [(accessed.name_of(journal, one), one.text) for one in elements]
+    if elements and elements[0].memory.role != "constant":
+        verb, sign = _verb(entry)
+        yield f"{verb} " + ", ".join(f"{name} {sign} {text}" for name, text in named)
+        named = []
+    for name, text in (*named, *filter(None, [_assignment(journal, entry, lane)])):
+        if latest.get(name) != text or op not in ("Load", "Store"):
+            yield f"{name} = {text}"
+        latest[name] = text
+
+
+def _verb(entry: Entry) -> tuple[str, str]:
+    op = entry.source.instruction.op
+    if accessed.operand_of(entry) is None:
+        return "reads", "="
+    if not op.startswith("Atomic") or any(touch.bits is not None for touch in entry.writes):
+        return "stores", "="
+    if op.startswith("AtomicCompareExchange"):
+        return "tries to swap in", "="
+    return "atomically", accessed.sign_of(op.removeprefix("Atomic"))
+
+
+def _elements(journal: Journal, entry: Entry, lane: int) -> list[Element]:
+    if not accessed.is_through_pointer(journal, entry):
+        touches = (*entry.reads, *entry.writes)
+        return [texel for touch in touches for texel in wording.texels_of(journal, touch, lane)]
+    if entry.source.instruction.op == "AtomicAnd" and entry.is_in_module:
+        return []  # It only makes room for a narrow element.
+    count = min(journal.kernel.builder.size(accessed.pointee_of(journal, entry)), _MOST_SCALARS)
+    return [one for i in range(count) for one in accessed.elements_of(journal, entry, lane, i)]
 
 
 def _assignment(journal: Journal, entry: Entry, lane: int) -> tuple[str, str] | None:
     instruction, builder = entry.source.instruction, journal.kernel.builder
     if instruction.op == "Store":
         place = builder.places.get(entry.source.ids[instruction.args[0]])
-        if not place or not place.type or " " in place.name:
+        if not place or not place.type or " " in place.name or entry.is_in_module:
             return None
-        words = wording.follow(
-            builder, place.type, wording.path_of(journal, place, lane, entry.time)
-        )[2]
-        value = journal.value(entry.source.ids[instruction.args[1]], lane, entry.time)
-        return place.name + words, wording.value_text(value, builder.type_of[instruction.args[1]])
-    name = journal.kernel.source_map.names.get(instruction.id)
-    if not name or entry.value is None or instruction.op in ("Phi", "Variable"):
+        path = wording.path_of(journal, place, lane, entry.time)
+        name, given = place.name + wording.follow(builder, place.type, path)[2], instruction.args[1]
+        value = journal.value(entry.source.ids[given], lane, entry.time)
+        return name, wording.value_text(value, builder.type_of[given])
+    if not (name := journal.name_of(entry)):
         return None
-    return name, wording.value_text(
-        journal.pick(entry.value, lane), builder.type_of[instruction.id]
-    )
+    value = journal.pick(entry.value, lane)
+    return name, wording.value_text(value, builder.type_of[instruction.id])

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from slangkit.simulator.drawing.stages import StageGrid
 from slangkit.simulator.events import IN_MODULE
 from slangkit.simulator.grid import Batch, Grid
 from slangkit.simulator.observations import Observations
@@ -19,10 +20,10 @@ MOST_STORES = 4
 class StoreRecorder(WriteRecorder):
     def __init__(self, cells: Sequence[Cell]) -> None:
         self._stores = dict.fromkeys(cells, Stores())
-        self._grid = -1
+        self._grids: list[Grid] = []
 
     def launch(self, grid: Grid) -> None:
-        self._grid += 1
+        self._grids.append(grid)
 
     def begin(self, batch: Batch) -> None:
         self._batch = batch
@@ -40,10 +41,13 @@ class StoreRecorder(WriteRecorder):
                 self._stores[cell] = Stores(stores.count + len(lanes), latest)
 
     def _store(self, touch: Touch, lane: int) -> Store:
-        number, site = self._batch.first_thread + lane, touch.site
-        name = self._batch.grid.name(number)
+        grid, number, site = self._batch.grid, self._batch.first_thread + lane, touch.site
+        name, thread, output = grid.name(number), Thread(len(self._grids) - 1, number), None
+        if isinstance(grid, StageGrid) and (shaded := grid.fragments):
+            order = next(order for order, one in enumerate(self._grids) if one is shaded.grid)
+            thread, output = Thread(order, int(shaded.threads[number])), shaded.location
         calls = tuple(note for note in site.notes if note.message != IN_MODULE)
-        return Store(Thread(self._grid, number), name, site.location, calls, bool(touch.op))
+        return Store(thread, name, site.location, calls, bool(touch.op), output)
 
     def report(self, so_far: Observations) -> Observations:
         return replace(so_far, stores=dict(self._stores))

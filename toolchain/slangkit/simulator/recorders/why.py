@@ -9,7 +9,9 @@ from slangkit.core.text import counted
 from slangkit.simulator.grid import Grid
 from slangkit.simulator.observations import Observations
 from slangkit.simulator.recorders.dataflow import Dataflow, Fact, Write
-from slangkit.simulator.recorders.journal import JournalRecorder
+from slangkit.simulator.recorders.journal import MOST_BYTES, Journal, JournalRecorder
+from slangkit.simulator.recorders.operands import Scalar
+from slangkit.simulator.recorders.stores import MOST_STORES
 from slangkit.simulator.recorders.wording import Element
 from slangkit.simulator.traces import Cell, Store, Stores, TraceLine, WhyRequest
 
@@ -22,7 +24,7 @@ _MOST_ROUNDS = 2
 
 class WhyRecorder(JournalRecorder):
     def __init__(self, request: WhyRequest) -> None:
-        super().__init__()
+        super().__init__(MOST_BYTES)
         self._request = request
         self._threads: dict[int, int] = {}
 
@@ -32,44 +34,50 @@ class WhyRecorder(JournalRecorder):
         return {thread.number // grid.threads for thread in threads if thread.grid == number}
 
     def report(self, so_far: Observations) -> Observations:
-        share = self._request.most_lines // len(self._request.stores)
-        traces = [
-            tuple(self._explain(cell, stores, share)) for cell, stores in self._request.stores
-        ]
+        asked = self._request.stores
+        room = self._request.most_lines // len(asked)
+        traces = (tuple(self._explain(cell, stores, room)) for cell, stores in asked)
         return replace(so_far, traces=tuple(traces))
 
     def _explain(self, cell: Cell, stores: Stores, room: int) -> Iterator[TraceLine]:
-        """From the last store back."""
-        found: dict[tuple[int, int], Iterator[Write]] = {}
+        """From the last store back. That one gets the most room."""
+        writes = {key: _writes_to(cell, journal) for key, journal in self.journals.items()}
+        small = room // (2 * MOST_STORES)
         for order, store in enumerate(reversed(stores.latest)):
-            yield from self._explain_store(
-                cell, store, found, room // 2 if order == 0 else room // 8, order == 0
-            )
+            grid, number = store.thread
+            key = grid, number // self._threads.get(grid, 1)
+            journal = None if self.is_full else self.journals.get(key)
+            if not journal or not (fact := _stored(cell, store, journal, writes[key])):
+                yield TraceLine(store.location, f"{cell.name} is stored by {store.thread_name}")
+                continue
+            tree = _Tree(Dataflow(journal))
+            share = small if order else room - small * (len(stores.latest) - 1)
+            tree.add(fact, 0, share, order == 0, fact.lane)
+            yield from tree.lines
         if earlier := stores.count - len(stores.latest):
             yield TraceLine(None, f"and {counted(earlier, 'earlier store')}")
+        if self.is_full:
+            yield TraceLine(None, "what fed it is too much to keep; choose a smaller --case")
 
-    def _explain_store(
-        self,
-        cell: Cell,
-        store: Store,
-        found: dict[tuple[int, int], Iterator[Write]],
-        room: int,
-        is_last: bool,
-    ) -> list[TraceLine]:
-        key = store.thread.grid, store.thread.number // self._threads.get(store.thread.grid, 1)
-        journal, write = self.journals.get(key), None
-        if journal and key not in found:
-            memories = (
-                m for m in journal.spaces.values() if m and m.name == cell.buffer and not m.shared
-            )
-            element = Element(next(memories), cell.offset, cell.size, "")
-            found[key] = Dataflow(journal).writes_to(element, len(journal.entries), cell.channel)
-        if not journal or not (write := next(found[key], None)):
-            # No shader writes a render target, so there is no journal of that.
-            return [TraceLine(store.location, f"{cell.name} is stored by {store.thread_name}")]
-        tree = _Tree(flow := Dataflow(journal))
-        tree.add(flow.stored(write), 0, room, is_last, write.lane)
-        return tree.lines
+
+def _stored(cell: Cell, store: Store, journal: Journal, writes: Iterator[Write]) -> Fact | None:
+    """A render target is given a shader's output. Anything else has the next of `writes`."""
+    flow, ports = Dataflow(journal), journal.kernel.ports
+    if store.output is None:
+        write = next(writes, None)
+        return write and flow.stored(write)
+    if not ports or not (holder := ports.holders.get((store.output, cell.channel))):
+        return None
+    lane = store.thread.number % journal.grid.threads
+    facts = flow.facts([Scalar(*holder, lane, len(journal.entries))])
+    return replace(facts[0], name=cell.name, sign="=") if facts else None
+
+
+def _writes_to(cell: Cell, journal: Journal) -> Iterator[Write]:
+    for memory in set(filter(None, journal.spaces.values())):
+        if memory.name == cell.buffer and not memory.shared:
+            element = Element(memory, cell.offset, cell.size, "")
+            yield from Dataflow(journal).writes_to(element, len(journal.entries), cell.channel)
 
 
 class _Tree:
@@ -140,20 +148,24 @@ class _Tree:
 
     def _resolved(self, fact: Fact) -> tuple[Fact, list[Fact]]:
         """Slang copies a variable about as it lowers it. The first copy stands for all."""
-        feeders = [] if fact.is_index and fact.remark else self._flow.facts(fact.feeders)
+        feeders = [] if fact.is_index and fact.sign else self._flow.facts(fact.feeders)
         while len(feeders) == 1 and _is_copy(fact, feeders[0]):
             fact = replace(feeders[0], is_index=fact.is_index)
             feeders = self._flow.facts(fact.feeders)
         return fact, feeders
 
     def _text(self, fact: Fact, lane: int) -> str:
-        remarks = [fact.remark, "an index" * fact.is_index]
-        if fact.lane != lane and "by " not in fact.remark:
-            remarks.append(f"in {self._flow.journal.thread_name(fact.lane)}")
-        return ", ".join(filter(None, [f"{fact.name} = {fact.value}", *remarks]))
+        remarks, thread = [fact.remark], self._flow.journal.thread_name(fact.lane)
+        if fact.is_index:
+            remarks.append("an index")
+        if fact.sign:
+            remarks.append(f"stored by {thread}")
+        elif fact.lane != lane:
+            remarks.append(f"in {thread}")
+        return ", ".join(filter(None, [f"{fact.name} {fact.sign or '='} {fact.value}", *remarks]))
 
 
 def _is_copy(fact: Fact, feeder: Fact) -> bool:
-    is_alike = (fact.value, fact.lane) == (feeder.value, feeder.lane) and not fact.remark
-    is_store = feeder.remark.startswith("by ")
-    return is_alike and not is_store and feeder.name.partition(" = ")[0] == fact.name
+    is_alike = (fact.value, fact.lane) == (feeder.value, feeder.lane)
+    is_plain = not (fact.remark or fact.sign or feeder.sign)
+    return is_alike and is_plain and feeder.name.partition(" = ")[0] == fact.name

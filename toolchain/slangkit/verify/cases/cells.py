@@ -48,7 +48,8 @@ def find(text: str, buffers: Mapping[str, Buffer]) -> list[tuple[Buffer, int]]:
         raise usage_error(f"cannot read '{text}' as an element", hint=hint)
     if (buffer := buffers.get(match[1])) is None:
         raise usage_error(
-            f"the test has no buffer or image '{match[1]}'", hint=suggest(match[1], buffers)
+            f"the test has no buffer or image '{match[1]}'",
+            hint=suggest(match[1], filter(str.isidentifier, buffers)),
         )
     steps = _STEP.findall(match[2])
     names = [name for name, _ in steps if name]

@@ -20,6 +20,7 @@ from slangkit.interface.packing import field_of
 from slangkit.simulator.observations import ObservationRequest, Observations
 from slangkit.simulator.traces import Cell, StepsRequest, TraceLine, WhyRequest
 from slangkit.verify.cases import cells, inputs, records
+from slangkit.verify.judging.compare import rounded
 from slangkit.verify.judging.judge import element_name
 from slangkit.verify.running.device_run import DeviceRun, job_for
 from slangkit.verify.running.job import Job, Outcome, run
@@ -73,12 +74,7 @@ def _why(
     job, stores, caveat = named, outcome.observations.stores, []
     if first.after and not all(_agrees(first, outcome, *pair) for pair in found):
         job, stores = shipped, _observed(first, shipped, request).stores
-        caveat = [
-            TraceLine(
-                None,
-                _SHIPPED,
-            )
-        ]
+        caveat = [TraceLine(None, _SHIPPED)]
     asked = WhyRequest(tuple(stores.items()), question.most_lines)
     traces = _observed(first, job, ObservationRequest(why=asked)).traces
     heads = (
@@ -91,11 +87,8 @@ def _why(
 
 
 def _observed(first: DeviceRun, job: Job, request: ObservationRequest) -> Observations:
-    outcome = run(open_device(first.trial.device), with_textures(replace(job, observe=request)))
-    for finding in outcome.findings:
-        if finding.kind == "unsupported":
-            raise usage_error(finding.message, finding.location, finding.hint)
-    return outcome.observations
+    device = open_device(first.trial.device)
+    return run(device, with_textures(replace(job, observe=request))).observations
 
 
 def _owner(part: Buffer) -> str:
@@ -121,5 +114,5 @@ def _headline(
     if _owner(part) in expected and not plan.is_unordered:
         field = part.field.name if isinstance(part, records.FieldBuffer) else ""
         if index < (values := field_of(expected[_owner(part)], field).reshape(-1)).size:
-            text += f", expected {values[index]!s}"
+            text += f", expected {rounded(values[index : index + 1], part.dtype)[0]!s}"
     return TraceLine(None, text)
