@@ -43,13 +43,14 @@ class Cases:
         work = [
             (s, device, case) for s in mine for device in self.runner.devices for case in mine[s]
         ]
+        total = sum(len(self.runner.on_each_adapter(device)) for _, device, _ in work)
         results: list[Result] = []
         for result in self.runner.run(work):
             results.append(result)
             if result.refusals:
                 self._refused.add((result.kernel, result.test))
             self.printer.add(result)
-            self.request.console.progress("testing", len(results), len(work))
+            self.request.console.progress("testing", len(results), total)
         self.printer.finish()
         return results
 
@@ -62,8 +63,8 @@ class Cases:
             console.progress("exploring", done, len(subjects))
             devices = [device for device in runner.devices if self._can_explore(subject, device)]
             drawn = list(Space(subject).draw(runner.options.seed, count)) if devices else []
-            for device in devices:
-                found = explore(runner, subject, device, drawn[self.shard[0] - 1 :: self.shard[1]])
+            for device, view in ((d, one) for d in devices for one in runner.on_each_adapter(d)):
+                found = explore(view, subject, device, drawn[self.shard[0] - 1 :: self.shard[1]])
                 discarded += found.discarded
                 for result in found.results:
                     results.append(self._with_replay(result))

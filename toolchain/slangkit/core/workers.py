@@ -70,6 +70,10 @@ def serve() -> None:
             function, arguments = pickle.load(requests)
         except EOFError:
             os._exit(0)
+        if arguments is None:  # from `Worker.begin`; the next task meets the same error
+            with contextlib.suppress(Exception):
+                function()
+            continue
         try:
             reply = ("value", function(*arguments))
         except SlangkitError as error:
@@ -120,6 +124,13 @@ class Worker:
             raise payload
         value: T = payload
         return value
+
+    def begin(self, function: Callable[[], None]) -> None:
+        """Start the process now, and have it get ready with `function`. This does not wait."""
+        self._start()
+        assert self._process and self._process.stdin
+        with contextlib.suppress(OSError):
+            _send(self._process.stdin, (function, None))
 
     def call_here(self, function: Callable[..., T], *arguments: Any, timeout: float) -> T:
         """Run a task on this machine, even if the worker is one of a cluster's."""
@@ -186,11 +197,19 @@ def _how_it_ended(code: int | None) -> str:
 class Pool:
     """Up to `size` workers, each driven by a thread of its own."""
 
-    def __init__(self, name: str, size: int, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        size: int,
+        environment: Mapping[str, str] | None = None,
+        started: Worker | None = None,
+    ) -> None:
+        """A worker that is `started` already becomes the first."""
         self._new_worker = partial(Worker, name, environment)
         self._threads = ThreadPoolExecutor(size)
         self._local = threading.local()
-        self._workers: list[Worker] = []
+        self._workers = [started] if started else []
+        self._unclaimed = list(self._workers)
 
     def run(self, job: Callable[[Worker], T]) -> Future[T]:
         """Call `job`, on a thread of this process, with a worker that is its own meanwhile."""
@@ -201,8 +220,11 @@ class Pool:
 
     def _with_worker(self, job: Callable[[Worker], T]) -> T:
         if not hasattr(self._local, "worker"):
-            self._local.worker = self._new_worker()
-            self._workers.append(self._local.worker)
+            try:
+                self._local.worker = self._unclaimed.pop()
+            except IndexError:
+                self._local.worker = self._new_worker()
+                self._workers.append(self._local.worker)
         return job(self._local.worker)
 
     def close(self) -> None:
@@ -235,9 +257,9 @@ class Executor:
         """Workers that need only a core each."""
         return Pool(name, size, environment)
 
-    def pools_by_machine(self, name: str) -> list[Pool]:
+    def pools_by_machine(self, name: str, environment: Mapping[str, str]) -> list[Pool]:
         """For each machine, a pool of one worker that may use its GPUs."""
-        return [Pool(name, 1)]
+        return [Pool(name, 1, environment)]
 
     def joined(self, pools: Sequence[Pool]) -> Pool:
         """One pool in the place of several that `pools_by_machine` gave."""

@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,8 +25,11 @@ _NUMBER = re.compile(r"(?<![\w'])[-+]?\d[\d,.]*(e[-+]?\d+)?")
 class ResultPrinter:
     """One line for a test's passes on a device, each failure in full once, and skips by reason."""
 
-    def __init__(self, console: Console, verbose: bool = False) -> None:
-        self._console, self._verbose = console, verbose
+    def __init__(
+        self, console: Console, verbose: bool = False, mixed: Collection[str] = ()
+    ) -> None:
+        """The `mixed` devices run on several kinds of adapter, so their lines name the adapter."""
+        self._console, self._verbose, self._mixed = console, verbose, mixed
         self._group: list[Result] = []
         self._seen: set[object] = set()
         self._skips: dict[str, list[Result]] = {}
@@ -57,7 +60,8 @@ class ResultPrinter:
             line = replace(
                 same[0],
                 kernel=f"{first} and {len(others):,} more" if others else first,
-                device=", ".join(dict.fromkeys(result.device for result in same)),
+                device=", ".join(dict.fromkeys(_place(result, self._mixed) for result in same)),
+                adapter="",
             )
             self._console.say(self._headline(line, f"{counted(len(same), 'case')}: {reason}"))
 
@@ -102,7 +106,8 @@ class ResultPrinter:
         word = result.verdict.upper() if result.failed else result.verdict
         word = "xfail" if result.xfail else word
         verdict = self._console.style(_COLOURS[result.verdict], f"{word:<5}")
-        return f"{verdict}  {printable(result.kernel)}  {result.device}  {printable(text)}".rstrip()
+        place = _place(result, self._mixed)
+        return f"{verdict}  {printable(result.kernel)}  {place}  {printable(text)}".rstrip()
 
     def _details(self, result: Result) -> Iterator[str]:
         quoted = None
@@ -145,7 +150,18 @@ def printed_text(result: Result) -> str:
 
 
 def _group_of(result: Result) -> tuple[Any, ...]:
-    return result.kernel, result.device, result.test
+    return result.kernel, result.device, result.adapter, result.driver, result.test
+
+
+def _place(result: Result, mixed: Collection[str]) -> str:
+    if result.device in mixed and result.adapter:
+        return printable(f"{result.device} ({result.adapter}, {result.driver})")
+    return result.device
+
+
+def _mixed_devices(results: Sequence[Result]) -> set[str]:
+    kinds = {(result.device, result.adapter, result.driver) for result in results if result.adapter}
+    return {device for device, count in Counter(kind[0] for kind in kinds).items() if count > 1}
 
 
 def tally(results: Sequence[Result]) -> str:
@@ -203,10 +219,11 @@ def as_junit(results: Sequence[Result], others: Sequence[tuple[str, Finding]] = 
     root = xml.Element("testsuites", name="slangkit")
     suites: dict[str, xml.Element] = {}
     gate = [Result(name, "gate", {}, (finding,)) for name, finding in others]
+    mixed = _mixed_devices(results)
     for result in [*results, *gate]:
         if result.device not in suites:
             suites[result.device] = xml.SubElement(root, "testsuite", name=result.device)
-        name = printable(f"{result.device} {describe_case(result.case)}".strip())
+        name = printable(f"{_place(result, mixed)} {describe_case(result.case)}".strip())
         case = xml.SubElement(
             suites[result.device], "testcase", name=name, time=str(result.seconds)
         )

@@ -12,7 +12,6 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from slangkit.core.workers import cores
 from slangkit.manifest.model import Values
 from slangkit.registry.kernel import TUNED_FROM
 from slangkit.registry.project import Progress, no_progress
@@ -104,7 +103,8 @@ class Search:
             return steps * slowness, zlib.crc32(one.label.encode())
 
         untried = (one for one in self.candidates if one.verdict is None)
-        return sorted(untried, key=promise)[: self.judge.runner.options.jobs or cores()]
+        runner = self.judge.runner
+        return sorted(untried, key=promise)[: runner.project.executor.width(runner.options.jobs)]
 
     def _final(self, ranked: list[Candidate]) -> Candidate | None:
         """The least of many noisy times is a lucky one, so the best are timed again, in turns."""

@@ -31,6 +31,10 @@ def dump_case(
         return None
     chosen = min(reached, key=lambda result: (not result.failed, not result.xfail))
     assert chosen.test
+    for view in runner.on_each_adapter(chosen.device):
+        info = view.devices[chosen.device]
+        if (info.adapter, info.driver) == (chosen.adapter, chosen.driver):
+            runner = view
     prepared = runner.prepare(by_key[chosen.kernel, chosen.test], chosen.device, chosen.case)
     assert prepared.trial
     trial = replace(prepared.trial, dump=True)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import copy
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -70,22 +73,23 @@ class Runner:
         #: Why each device that was looked for and not found is missing.
         self.missing: dict[str, Finding] = {}
         self.pools: dict[str, Pool] = {}
+        #: A cluster may have a device on several kinds of adapter. These are all but the first.
+        self._further: dict[str, list[tuple[DeviceInfo, Pool]]] = {}
         self._artifacts: dict[tuple[Kernel, str], Artifact] = {}
 
     def open(self, names: Sequence[str] = (), required: bool = True) -> None:
         """Those devices, or every one that is there. One that is named must be there."""
-        probes = {}
-        for name in dict.fromkeys(names or DEVICES):
-            size = (self.options.jobs or cores()) if catalog.TRAITS[name].is_simulated else 1
-            environment = _WITH_ASSERTS | (_ONE_THREAD if size > 1 else {})
-            self.pools[name] = Pool(f"{name} worker", size, environment)
-            probes[name] = self.pools[name].run(partial(catalog.probe, name))
-        for name, probe in probes.items():
-            if isinstance(found := probe.result(), Finding):
-                self.missing[name] = found
-                self.pools.pop(name).close()
-            else:
-                self.devices[name] = found
+        with ExitStack() as on_failure:
+            probes = {
+                name: {
+                    on_failure.enter_context(pool): pool.run(partial(catalog.probe, name))
+                    for pool in self._new_pools(name)
+                }
+                for name in dict.fromkeys(names or DEVICES)
+            }
+            for name, asked in probes.items():
+                self._adopt(name, {pool: probe.result() for pool, probe in asked.items()})
+            on_failure.pop_all()
         if names and required and self.missing:
             raise UsageError(
                 *(
@@ -94,11 +98,51 @@ class Runner:
                 )
             )
 
+    def _new_pools(self, device: str) -> list[Pool]:
+        executor, name = self.project.executor, f"{device} worker"
+        if not catalog.TRAITS[device].is_simulated:
+            return executor.pools_by_machine(name, _WITH_ASSERTS)
+        size = executor.width(self.options.jobs)
+        return [executor.pool(name, size, _WITH_ASSERTS | (_ONE_THREAD if size > 1 else {}))]
+
+    def _adopt(self, device: str, probed: Mapping[Pool, DeviceInfo | Finding]) -> None:
+        """Of the machines that have the device, those with one adapter and driver share a pool."""
+        why = Finding("unsupported", "the cluster has no node left")
+        alike: dict[tuple[str, str], tuple[DeviceInfo, list[Pool]]] = {}
+        for pool, found in probed.items():
+            if isinstance(found, Finding):
+                why = found
+                pool.close()
+            else:
+                alike.setdefault((found.adapter, found.driver), (found, []))[1].append(pool)
+        if not alike:
+            self.missing[device] = why
+            return
+        kinds = (alike[kind] for kind in sorted(alike))
+        first, *further = ((info, self.project.executor.joined(pools)) for info, pools in kinds)
+        self.devices[device], self.pools[device] = first
+        self._further[device] = further
+
+    def on_each_adapter(self, device: str) -> list[Runner]:
+        """This runner, and for each further adapter a view of it that has the device there."""
+        views = [self]
+        for info, pool in self._further.get(device, ()):
+            view = copy.copy(self)
+            view.devices, view.pools, view._further = {device: info}, {device: pool}, {}
+            views.append(view)
+        return views
+
+    @property
+    def mixed_devices(self) -> list[str]:
+        """Those that are open on more than one kind of adapter."""
+        return [device for device, further in self._further.items() if further]
+
     def build(self, subjects: Iterable[Subject]) -> None:
         """Build, in parallel, all that these subjects need on the open devices."""
         pairs: dict[tuple[Kernel, str], None] = {}
+        adapters = [(d, one.devices[d]) for d in self.devices for one in self.on_each_adapter(d)]
         for subject in subjects:
-            for device, info in self.devices.items():
+            for device, info in adapters:
                 if not any(fit.kernel_misfit(kernel, device, info) for kernel in subject.steps):
                     targets = {DEVICE_TARGETS[device]} | self._reference_target(subject)
                     pairs |= {(kernel, t): None for kernel in subject.steps for t in targets}
@@ -108,7 +152,7 @@ class Runner:
                     }
         built = build_pairs(self.project, [pair for pair in pairs if pair not in self._artifacts])
         self._artifacts |= {(artifact.kernel, artifact.target): artifact for artifact in built}
-        for device, info in self.devices.items():
+        for device, info in adapters if self.project.executor.is_local else ():
             own = (one for one in built if one.target == DEVICE_TARGETS[device] and one.ok)
             catalog.prepare_ahead(device, map(program_of, own), info, self.options.jobs or cores())
 
@@ -216,14 +260,21 @@ class Runner:
         )
 
     def run(self, work: Sequence[tuple[Subject, str, Values]]) -> Iterator[Result]:
-        """The settled results, in the order of `work`. A bad case costs only its own."""
+        """The settled results, in the order of `work`. A bad case costs only its own.
+
+        Where a device has several kinds of adapter, a subject's cases run on each in turn.
+        """
         self.build({subject: None for subject, _, _ in work})
-        prepared = [self._prepare_or_refuse(*item) for item in work]
+        prepared = []
+        for (subject, device), items in itertools.groupby(work, lambda item: item[:2]):
+            cases = [case for _, _, case in items]
+            for view, case in itertools.product(self.on_each_adapter(device), cases):
+                one = view._prepare_or_refuse(subject, device, case)
+                prepared.append((subject, view.pools[device], one))
         futures = [
-            self.pools[one.trial.device].run(partial(gather, one.trial)) if one.trial else None
-            for one in prepared
+            pool.run(partial(gather, one.trial)) if one.trial else None for _, pool, one in prepared
         ]
-        for (subject, _, _), one, future in zip(work, prepared, futures, strict=True):
+        for (subject, _, one), future in zip(prepared, futures, strict=True):
             evidence = future.result() if future else None
             result = conclude(one.result, evidence) if evidence else one.result
             if result.verdict == "fail":
@@ -239,6 +290,8 @@ class Runner:
 
     def close(self) -> None:
         for pool in self.pools.values():
+            pool.close()
+        for _, pool in itertools.chain(*self._further.values()):
             pool.close()
 
     def __enter__(self) -> Runner:
