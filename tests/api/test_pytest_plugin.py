@@ -50,7 +50,7 @@ def test_a_failure_shows_findings_and_no_traceback(project):
     edit(project / "shaders/saxpy.slang", "+ y[i]", "- y[i]")
     done = run(project, "-x")
     assert done.returncode == 1
-    assert "shaders/saxpy.slang:22: mismatch: 1 of 1 element of 'result' is wrong" in done.stdout
+    assert "shaders/saxpy.slang:28: mismatch: 1 of 1 element of 'result' is wrong" in done.stdout
     assert "\n1 failed in" in done.stdout
     assert ".py" not in done.stdout
     other = run(project, ITEM.format(1), "--slangkit-seed=1")
