@@ -18,6 +18,7 @@ _MODULES = {
     "list": "listing",
     "show": "show",
     "build": "build",
+    "scan": "scan",
     "test": "test",
     "check": "check",
     "trace": "trace",

@@ -1,0 +1,243 @@
+"""`slangkit scan` on sources with no manifest: its verdicts, its replays and its drafts."""
+
+import json
+import shlex
+
+import pytest
+import yaml
+
+from support import kinds, results_of, slangkit, write
+
+ENTRY = '[shader("compute")] [numthreads(64, 1, 1)]'
+THREAD = "uint3 id : SV_DispatchThreadID"
+GROUP = "uint3 group : SV_GroupID, uint lane : SV_GroupIndex"
+
+SOUND = f"""
+import attributes;
+struct Mote {{ float3 place; uint kind; float age; }};
+struct Push {{ uint x_idx, table_idx, out_idx, rows, cols, op; float* far; }};
+[[vk::push_constant]] Push push;
+[[vk::binding(0, 1)]] RWByteAddressBuffer heap[];
+[[vk::constant_id(0)]] const bool NEGATE = false;
+RWStructuredBuffer<Mote> motes;
+AppendStructuredBuffer<uint> old;
+RWStructuredBuffer<float> y;
+Texture2D<float4> photo;
+SamplerState smooth;
+[format("rgba8")] RWTexture2D<float4> thumbnail;
+
+{ENTRY} void row_sums({THREAD}) {{
+    if (id.x >= push.rows) return;
+    float sum = 0;
+    for (uint k = 0; k < push.cols; k++)
+        sum += asfloat(heap[push.x_idx].Load((id.x * push.cols + k) * 4));
+    if (push.op == 7)
+        sum *= 2;
+    if (NEGATE)
+        sum = -sum;
+    heap[push.out_idx].Store(id.x * 4, asuint(sum));
+}}
+{ENTRY} void ageing({THREAD}) {{
+    uint count, stride;
+    motes.GetDimensions(count, stride);
+    if (id.x >= count) return;
+    if (motes[id.x].kind == 2)
+        old.Append(id.x);
+    motes[id.x].age += 1;
+}}
+{ENTRY} void by_pointer({THREAD}) {{
+    if (id.x < push.rows) y[id.x] = push.far[2 * id.x + 1];
+}}
+[shader("compute")] [numthreads(8, 8, 1)] void shrink({THREAD}) {{
+    uint2 size;
+    thumbnail.GetDimensions(size.x, size.y);
+    if (any(id.xy >= size)) return;
+    thumbnail[id.xy] = photo.SampleLevel(smooth, (id.xy + 0.5) / size, 0);
+}}
+[requires("rows % 64 == 0")]
+{ENTRY} void whole_groups({THREAD}) {{
+    if (id.x >= push.rows) return;
+    AllMemoryBarrierWithGroupSync();
+    y[id.x] = 1;
+}}
+"""
+
+SUSPECT = f"""
+StructuredBuffer<float> x;
+StructuredBuffer<uint> picks;
+RWStructuredBuffer<float> y;
+uniform uint n, taps;
+groupshared float tile[64];
+
+{ENTRY} void reverse({GROUP}) {{
+    uint at = group.x * 64 + lane;
+    tile[lane] = at < n ? x[at] : 0;
+    if (at < n) y[at] = tile[63 - lane]; // reverse
+}}
+{ENTRY} void one_too_many({THREAD}) {{
+    if (id.x <= n) y[id.x] = 1; // one_too_many
+}}
+{ENTRY} void filter({THREAD}) {{
+    if (id.x >= n) return;
+    float window[16];
+    for (uint k = 0; k < taps; k++) window[k] = x[id.x * taps + k]; // filter
+    y[id.x] = window[0];
+}}
+{ENTRY} void scatter({THREAD}) {{
+    if (id.x < n) y[picks[id.x]] = x[id.x]; // scatter
+}}
+{ENTRY} void butterfly({THREAD}) {{
+    float other = WaveReadLaneAt(float(id.x), WaveGetLaneIndex() ^ 16); // butterfly
+    if (id.x < n) y[id.x] = other;
+}}
+"""
+
+
+def scan(folder, *arguments):
+    done = slangkit("scan", "-j1", *arguments, "--json", "-", cwd=folder)
+    assert done.stdout, done.stderr
+    return done, json.loads(done.stdout)["results"]
+
+
+def found(results, name):
+    return [r for r in results if r["kernel"].split(".")[1] == name and r["findings"]]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    files = {"sound/kernels.slang": SOUND, "suspect/kernels.slang": SUSPECT}
+    return write(tmp_path_factory.mktemp("scan"), files)
+
+
+@pytest.fixture(scope="module")
+def sound(folder):
+    return scan(folder, "sound", "--write-tests", "drafts", "--coverage", "sound.lcov")
+
+
+@pytest.fixture(scope="module")
+def suspect(folder):
+    return scan(folder, "suspect")
+
+
+@pytest.fixture(scope="module")
+def drafts(folder, sound):
+    tests = yaml.safe_load((folder / "drafts/scanned.yaml").read_text())["tests"]
+    return {test["kernel"].split(".")[1]: test for test in tests}
+
+
+def test_sound_kernels_on_every_kind_of_resource_scan_clean(sound):
+    done, results = sound
+    assert [result for result in results if result["findings"]] == []
+    assert done.returncode == 0
+    assert "scanned 5 kernels" in done.stderr
+    assert "5 clean, 0 faulty" in done.stderr
+
+
+def test_the_draws_reach_every_line(folder, sound):
+    counts = [row for row in (folder / "sound.lcov").read_text().split() if row.startswith("DA:")]
+    assert len(counts) > 15
+    assert [row for row in counts if row.endswith(",0")] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict", "kind", "case", "guess"),
+    [
+        ("reverse", "fail", "race", {"n": 1}, None),
+        ("one_too_many", "fail", "out-of-bounds", {"n": 1, "y_length": "n"}, None),
+        ("filter", "pass", "out-of-bounds", {"n": 1, "taps": 17}, "and not with taps=16"),
+        ("scatter", "pass", "race", None, "the contents of 'picks'"),
+        ("butterfly", "pass", "undefined", {"n": 1, "_subgroup": 8}, "subgroups of 32"),
+    ],
+)
+def test_a_fault_fails_and_a_broken_precondition_warns(suspect, name, verdict, kind, case, guess):
+    (result,) = found(suspect[1], name)
+    finding = result["findings"][0]
+    assert (result["verdict"], finding["kind"]) == (verdict, kind)
+    assert finding["severity"] == ("warning" if guess else "error")
+    assert finding["text"].endswith(f"// {name}")
+    assert result["case"] == (case or result["case"])
+    assert (guess or "") in result["explored"].get("guess", "")
+
+
+def test_preconditions_are_listed_apart_and_only_faults_fail_the_run(folder, suspect):
+    faults, _, preconditions = suspect[0].stderr.partition("These probably break a precondition")
+    assert suspect[0].returncode == 1
+    assert ("FAIL" in faults, "warn" in faults, "FAIL" in preconditions) == (True, False, False)
+    assert "0 clean, 2 faulty, 3 with warnings" in preconditions
+
+
+@pytest.mark.parametrize(("name", "code"), [("one_too_many", 1), ("filter", 0)])
+def test_the_printed_command_replays_the_finding(folder, suspect, name, code):
+    (result,) = found(suspect[1], name)
+    assert result["explored"]["replay"] in suspect[0].stderr
+    done, (again,) = scan(folder, *shlex.split(result["explored"]["replay"])[2:])
+    assert (done.returncode, again["case"]) == (code, result["case"])
+    assert [f["message"] for f in again["findings"]] == [f["message"] for f in result["findings"]]
+
+
+def test_drafted_shapes_are_expressions_of_the_constants(drafts):
+    assert drafts["row_sums"]["buffers"] == {
+        "x": {"shape": ["rows", "cols"]},
+        "out": {"shape": ["rows"], "role": "out"},
+    }
+    assert drafts["row_sums"]["groups"] == ["ceil_div(rows, workgroup_x)"]
+    assert drafts["by_pointer"]["buffers"]["far"]["shape"] == ["rows", 2]
+    assert drafts["shrink"]["images"]["thumbnail"]["size"] == ["image_width", "image_height"]
+    assert {case["rows"] % 64 for case in drafts["whole_groups"]["cases"]} == {0}
+
+
+def test_drafted_tests_pass_as_written(folder, drafts):
+    done, results = results_of(folder, "drafts", "-d", "sim", "-j1")
+    assert (done.returncode, done.stderr.count("warning")) == (0, 0), done.stderr
+    assert {result["verdict"] for result in results} == {"pass"}
+    assert len({result["kernel"] for result in results}) == len(drafts) == 5
+    references = (folder / "drafts/scanned_references.py").read_text()
+    assert "def row_sums(x, rows, cols, op, NEGATE):" in references
+    compile(references, "references", "exec")
+
+
+def test_a_draft_is_never_replaced(folder, drafts):
+    before = (folder / "drafts/scanned.yaml").read_bytes()
+    done = slangkit("scan", "sound", "--write-tests", "drafts", cwd=folder)
+    assert (done.returncode, "is there already" in done.stderr) == (2, True)
+    assert (folder / "drafts/scanned.yaml").read_bytes() == before
+
+
+def test_a_case_with_an_unknown_value_is_refused(folder, suspect):
+    done = slangkit("scan", "suspect", "--name", "filter", "--case", "{tap: 3}", cwd=folder)
+    assert (done.returncode, "did you mean 'taps'?" in done.stderr) == (2, True)
+
+
+def test_what_a_manifest_states_is_no_guess(folder, suspect):
+    manifest = """
+        version: 1
+        sources: [suspect]
+        tests:
+          - kernel: scatter
+            cases: [{n: 9, taps: 0}]
+            buffers:
+              x: {shape: [n]}
+              picks: {shape: [n], dtype: u32, fill: {integers: [0, 2]}}
+              y: {shape: [2], role: inout}
+            threads: [n]
+            reference: nowhere.py:unused
+    """
+    write(folder, {"stated.yaml": manifest})
+    done, results = scan(folder, "stated.yaml", "--name", "scatter")
+    assert (done.returncode, [kinds(r) for r in results if r["findings"]]) == (1, [["race"]])
+
+
+def test_other_devices_are_compared_with_the_simulator(tmp_path, need):
+    need("vulkan")
+    source = f"""
+        StructuredBuffer<float> x; RWStructuredBuffer<float> y; uniform uint n;
+        {ENTRY} void agrees({THREAD}) {{ if (id.x < n) y[id.x] = sin(x[id.x]); }}
+        {ENTRY} void differs({THREAD}) {{ if (id.x < n) y[id.x] = sin(x[id.x] * 1e20); }}
+    """
+    done, results = scan(write(tmp_path, {"k.slang": source}), ".", "-d", "vulkan")
+    seen = {(r["kernel"].split(".")[1], r["device"], *kinds(r)) for r in results}
+    assert done.returncode == 1
+    assert seen == {
+        *(("agrees", "sim"), ("agrees", "vulkan")),
+        *(("differs", "sim"), ("differs", "vulkan", "mismatch")),
+    }

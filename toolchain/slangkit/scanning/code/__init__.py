@@ -1,0 +1,1 @@
+"""What a kernel's SPIR-V tells about the arguments that it expects."""
