@@ -10,6 +10,7 @@ from simulator import rig
 from slangkit.simulator.observations import ObservationRequest
 from slangkit.simulator.recorders.printing import MOST_MESSAGES
 from slangkit.simulator.source_map import SourceMap
+from slangkit.simulator.traces import Cell, WhyRequest
 
 BRANCHING = """RWStructuredBuffer<uint> y;
 uint halved(uint a) {
@@ -124,6 +125,16 @@ def test_an_assertion_may_say_more():
     source = rig.kernel("", 'if (i == 3) printf("assertion failed: i is %u", i);')
     (finding,) = observed(source).findings
     assert finding.message == "an assertion fails in thread 3 of workgroup 0: i is 3"
+
+
+def test_a_trace_shows_a_variable_that_was_never_set():
+    body = "float some[2];\nsome[1] = 1;\ny[i] = some[i & 1] + 2;"
+    source, cell = rig.kernel("RWStructuredBuffer<float> y;", body), Cell("y[2]", "y", 8, 4)
+    stores = observed(source, ("-O0", "-g2"), cells=(cell,)).observations.stores
+    why = WhyRequest(tuple(stores.items()), 20)
+    (trace,) = observed(source, ("-O0", "-g2"), why=why).observations.traces
+    assert trace[0].text == "y[2] = undefined, stored by thread 2 of workgroup 0"
+    assert "some[0] = undefined, never set" in [line.text for line in trace]
 
 
 def test_abort_stops_the_run_and_what_was_printed_is_kept():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from slangkit.core.findings import Finding
 from slangkit.simulator.checkers.log import Checker, line_of
-from slangkit.simulator.events import Site
+from slangkit.simulator.events import IN_MODULE, Site
 from slangkit.simulator.messages import Message
 from slangkit.simulator.values import Value
 
@@ -17,6 +17,7 @@ class Assertions(Checker):
             words = message.text(thread - self.batch.first_thread)
             text = f"an assertion fails in {self.batch.grid.name(thread)}"
             text += f": {words}" if words else ""
-            return Finding("assertion", text, site.location, notes=site.notes)
+            calls = tuple(note for note in site.notes if note.message != IN_MODULE)
+            return Finding("assertion", text, site.location, notes=calls)
 
         self.log.add(("assertion", line_of(site)), count, describe)

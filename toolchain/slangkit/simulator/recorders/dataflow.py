@@ -12,7 +12,7 @@ from typing import NamedTuple
 from slangkit.core.findings import Location
 from slangkit.simulator.builder import LocalPointer
 from slangkit.simulator.recorders import accessed, operands, wording
-from slangkit.simulator.recorders.journal import Entry, Journal
+from slangkit.simulator.recorders.journal import Entry, Journal, is_users
 from slangkit.simulator.recorders.operands import Scalar
 from slangkit.simulator.recorders.wording import Element
 from slangkit.simulator.values import Value
@@ -114,7 +114,9 @@ class Dataflow:
         for entry in self.journal.setters(wanted.register, wanted.lane, wanted.before):
             instruction = entry.source.instruction
             if instruction.op == "Variable":
-                return []
+                return self._never_set(
+                    self._builder.places[entry.source.ids[instruction.id]], wanted
+                )
             if instruction.op not in ("Store", "CopyMemory"):
                 return self._result(entry, wanted)
             place = self._builder.places[entry.source.ids[instruction.args[0]]]
@@ -122,6 +124,14 @@ class Dataflow:
             if first <= wanted.scalar < first + self._builder.size(part):
                 return self._assigned(entry, place, wanted, wanted.scalar - first)
         return []
+
+    def _never_set(self, place: LocalPointer, wanted: Scalar) -> list[Fact | Scalar]:
+        if place.unread is None or place.type is None:
+            return []
+        path = wording.path_to(self._builder, place.type, wanted.scalar)
+        name = place.name + wording.follow(self._builder, place.type, path)[2]
+        read = self.journal.entries[min(wanted.before, len(self.journal.entries) - 1)]
+        return [Fact(name, "undefined", read.location, read.time, wanted.lane, (), "never set")]
 
     def _part(self, place: LocalPointer, entry: Entry, lane: int) -> tuple[int, Type]:
         assert place.type
@@ -136,7 +146,7 @@ class Dataflow:
         assert place.type
         given = entry.source.instruction.args[1]
         source = Scalar(entry.source.ids[given], scalar, wanted.lane, entry.time)
-        if " " in place.name or entry.source.instruction.op == "CopyMemory":
+        if not is_users(place.name) or entry.source.instruction.op == "CopyMemory":
             return [source]
         value = self.journal.value(source.register, wanted.lane, entry.time)
         text = self._scalar(value, self._builder.type_of[given], scalar)[1]
@@ -182,9 +192,9 @@ class Dataflow:
             # The thread began with it, as it does with its inputs.
             path = wording.path_to(self._builder, place.type, scalar)
             built_in = self._builder.built_ins.get(place.register, place.name)
-            name = self.journal.kernel.source_map.names.get(
-                pointer, _SEMANTICS.get(built_in, built_in)
-            )
+            name = self.journal.kernel.source_map.names.get(pointer, "")
+            if not name or not is_users(name):
+                name = _SEMANTICS.get(built_in, built_in)
             name += wording.follow(self._builder, place.type, path)[2]
             return [replace(made, name=name, value=self._own_scalar(entry, wanted)[1])]
         indices = [Scalar(register, 0, wanted.lane, entry.time, True) for register, _ in place.path]
@@ -198,7 +208,8 @@ class Dataflow:
             if not any(touch.op for touch in write.entry.writes):
                 break
         remark = ""
-        if not writes and element.memory.role not in ("in", "constant"):
+        may_change = element.memory.role not in ("in", "constant")
+        if not writes and may_change and 0 <= element.offset < element.memory.limit:
             remark = "as this workgroup found it"
         indices = operands.of_write(self.journal, entry, lane, None, 0)
         name, place = accessed.name_of(self.journal, element), entry.source.site.location

@@ -27,6 +27,11 @@ MOST_BYTES = 1 << 30
 _OVERHEAD = 256
 
 
+def is_users(name: str) -> bool:
+    """Not the words for a variable that has no name, nor a name in a tested function's caller."""
+    return " " not in name and not name.startswith("slangkit_")
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     """One instruction, as the workgroup's active threads carried it out."""
@@ -79,7 +84,8 @@ class Journal:
         """The variable that holds its result in the source, if one does."""
         if entry.value is None or entry.source.instruction.op == "Phi":
             return ""
-        return self.kernel.source_map.names.get(entry.source.instruction.id, "")
+        name = self.kernel.source_map.names.get(entry.source.instruction.id, "")
+        return name if is_users(name) else ""
 
     def thread_name(self, lane: int) -> str:
         return self.grid.name(self.group * self.grid.threads + lane)

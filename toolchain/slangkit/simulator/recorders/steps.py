@@ -7,9 +7,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from slangkit.simulator.grid import Grid
+from slangkit.simulator.instructions.printing import PRINTF
 from slangkit.simulator.observations import Observations
 from slangkit.simulator.recorders import accessed, wording
-from slangkit.simulator.recorders.journal import MOST_BYTES, Entry, Journal, JournalRecorder
+from slangkit.simulator.recorders.journal import (
+    MOST_BYTES,
+    Entry,
+    Journal,
+    JournalRecorder,
+    is_users,
+)
 from slangkit.simulator.recorders.wording import Element
 from slangkit.simulator.traces import StepsRequest, TraceLine
 from slangkit.simulator.values import plain
@@ -65,6 +72,8 @@ def _remarks(journal: Journal, entry: Entry, lane: int, latest: dict[str, str]) 
     op = entry.source.instruction.op
     if op == "ControlBarrier":
         yield "barrier"
+    elif op == PRINTF:
+        yield "fails" if entry.is_in_module else "prints"
     elif op in ("BranchConditional", "Switch"):
         selector = plain(journal.pick(entry.value, lane))
         if not entry.is_in_module:
@@ -107,7 +116,7 @@ def _assignment(journal: Journal, entry: Entry, lane: int) -> tuple[str, str] | 
     instruction, builder = entry.source.instruction, journal.kernel.builder
     if instruction.op == "Store":
         place = builder.places.get(entry.source.ids[instruction.args[0]])
-        if not place or not place.type or " " in place.name or entry.is_in_module:
+        if not place or not place.type or not is_users(place.name) or entry.is_in_module:
             return None
         path = wording.path_of(journal, place, lane, entry.time)
         name, given = place.name + wording.follow(builder, place.type, path)[2], instruction.args[1]
