@@ -93,6 +93,16 @@ def test_an_element_in_an_inputs_padding_may_be_read_but_not_used(dtype, read, l
     assert found.message.startswith("an element is read past the end of 'x', which has 7 elements")
 
 
+@each_level
+def test_a_kernel_may_branch_on_the_padding_as_it_works_on_whole_words(level):
+    declarations = "import storage; ByteAddressBuffer x; RWStructuredBuffer<uint> o;"
+    body = "o[i] = f32_to_bf16(load_bf16(x, 2 * i)) | f32_to_bf16(load_bf16(x, 2 * i + 1)) << 16;"
+    x = np.arange(7).astype(ml_dtypes.bfloat16)
+    arrays, options = {"x": x, "o": 0 * x}, {"roles": {"x": "in"}, "flags": rig.LEVELS[level]}
+    after = rig.run(rig.kernel(declarations, body, 4), arrays, **options)
+    assert after["o"].tolist() == x.tolist()
+
+
 MESSAGES = {
     "write one too far": "thread 23 of workgroup 2 writes output[151], but 'output' has"
     " 151 elements",

@@ -26,6 +26,9 @@ IN_MODULE = "by way of this line in slangkit's module"
 #: The threads that a barrier or an atomic concerns. Each scope holds those before it.
 THREAD, SUBGROUP, WORKGROUP, DEVICE = range(-1, 3)
 
+#: What `Observer.decides` is told of a value that picks the way through the code.
+BRANCH = "a branch"
+
 Verb = Literal["reads", "writes", "atomically reads", "atomically writes", ""]
 
 

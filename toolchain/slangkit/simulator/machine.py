@@ -17,7 +17,7 @@ import numpy as np
 
 from slangkit.core.findings import Finding, SlangkitError
 from slangkit.simulator import gaps
-from slangkit.simulator.events import Observer, Site
+from slangkit.simulator.events import BRANCH, Observer, Site
 from slangkit.simulator.grid import Batch
 from slangkit.simulator.images.memory import SamplerState
 from slangkit.simulator.memory import Memory
@@ -128,7 +128,7 @@ class Machine:
 
     def _choose(self, block: Block, selector: Value) -> Block | None:
         """Where all active lanes go. If they part, they are left waiting and this is None."""
-        selector = self.settled(block.site, "a branch", selector)
+        selector = self.settled(block.site, BRANCH, selector)
         if block.cases is None and not selector.ndim:
             return block.targets[0 if selector else 1]
         rest, ways = self.mask, []

@@ -16,7 +16,7 @@ from slangkit.core.findings import Finding, Note
 from slangkit.simulator.causes import COMPUTED, DETAIL, Cause, cause_number
 from slangkit.simulator.checkers.log import Checker, Log, line_of
 from slangkit.simulator.checkers.shadow import Shadow
-from slangkit.simulator.events import Access, Barrier, Site, Update
+from slangkit.simulator.events import BRANCH, Access, Barrier, Site, Update
 from slangkit.simulator.grid import Batch, Grid
 from slangkit.simulator.memory import BufferMemory, Memory
 from slangkit.simulator.values import (
@@ -132,6 +132,10 @@ class Uninitialized(Checker):
 
     def decides(self, site: Site, what: str, value: Unset, mask: Mask) -> None:
         lanes = within(mask, value.bits != 0)
+        if what == BRANCH and self._padding_reads:
+            # A kernel that works on whole words also tests the padding's elements, to no harm.
+            harmless = [cause.number for cause in self._padding_reads.values()]
+            lanes = lanes & ~np.isin(cause_number(value.origin), harmless)
         if lanes.any():
             count, thread, origin = self.sample(lanes, value.origin)
             use = f"{self.batch.grid.name(thread)} lets it decide {what}"
