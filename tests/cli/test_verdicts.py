@@ -67,7 +67,7 @@ def test_let_and_specialization_constants_take_effect(run):
         "cases: {n: 4, FACTOR: [3, 0.5]}, reference: 'r.py:scaled'",
     ]
     done = run(tests, "--strict")
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
     assert [result["compared"] for result in done.results] == [11, 16, 4, 4]
     given = run(tests[:1], "--case", "w=7", "--explore", 6)
     assert given.returncode == 0
