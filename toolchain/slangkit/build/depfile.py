@@ -1,9 +1,15 @@
-"""Make-style dependency files, as Ninja, Make and CMake read them."""
+"""Make-style dependency files, as Ninja, Make and CMake read them.
+
+They agree on how to escape a space, `#`, `$` and `:`. For other special characters no spelling
+suits them all: Make needs `\\|` where Ninja keeps the backslash, and Ninja ends a name at `*`.
+Such a dependency is named through a link with a plain name, since they all follow links.
+"""
 
 from __future__ import annotations
 
 import os
 
+from slangkit.core.replay import cache_folder
 from slangkit.core.targets import VALIDATOR_PROGRAMS
 
 TYPE_CHECKING = False  # `slangkitc` imports this on its fast path, which `typing` would slow
@@ -12,17 +18,55 @@ if TYPE_CHECKING:
 
 #: Validators are looked for in these, all the way up from the working folder.
 _TOOL_FOLDERS = {"node_modules", "icd.d"}
+_DISPUTED = frozenset("%=;|*?[\\\"'&<>^`\x7f" + "".join(map(chr, range(32))))
+#: Make's spellings. An `=` can be hidden from it only inside a function call, and it
+#: looks for a `;` twice, taking backslashes away each time.
+_ESCAPES = {ord(character): "\\" + character for character in " \t#:*?["}
+_ESCAPES |= {ord("$"): "$$", ord("="): "$(strip =)", ord(";"): r"\\\;"}
 
 
-def escaped(path: str) -> str:
+def _escaped(path: str, also: str) -> str:
+    """`also` is special only on this side of the rule's colon."""
+    drive, rest = os.path.splitdrive(path.replace(os.sep, "/"))
+    if drive.endswith(":"):  # Every tool on Windows knows a drive's colon.
+        return drive + _escaped(rest, also)
+    return (drive + rest).translate(_ESCAPES).replace(also, "\\" + also)
+
+
+def _is_disputed(path: str) -> bool:
+    """To Make, a `~` in front is a home folder, and a `)` at the end closes an archive's member."""
     path = path.replace(os.sep, "/")
-    return path.replace("$", "$$").replace("#", "\\#").replace(" ", "\\ ")
+    has_odd_end = path.removeprefix("./").startswith("~") or path.endswith((")", ":", " "))
+    return has_odd_end or not _DISPUTED.isdisjoint(path)
+
+
+def _undisputed(path: str) -> str:
+    """The path, or a link to it in the cache. A link that is lost only costs a rebuild.
+
+    Where no link can be made, Make still reads the path, and Ninja at worst always rebuilds.
+    """
+    if not _is_disputed(path):
+        return path
+    from slangkit.core.disk import digest
+
+    original = os.path.join(os.getcwd(), path)
+    link = os.path.join(cache_folder(), "links", digest(os.fsencode(original))[:32])
+    if _is_disputed(link):
+        return path
+    try:
+        os.makedirs(os.path.dirname(link), exist_ok=True)
+        os.symlink(original, link)
+    except OSError:
+        return link if os.path.islink(link) else path
+    return link
 
 
 def rule(target: str, dependencies: Iterable[str], removable: Iterable[str] = ()) -> str:
     """Each of `removable` gets an empty rule, so that Make goes on when it is deleted."""
-    text = " ".join([f"{escaped(target)}:", *map(escaped, dependencies)]) + "\n"
-    return text + "".join(f"{escaped(path)}:\n" for path in removable)
+    inputs = (_escaped(_undisputed(path), also="|") for path in dependencies)
+    rules = [" ".join([_escaped(target, also="%") + ":", *inputs])]
+    rules += (_escaped(_undisputed(path), also="%") + ":" for path in removable)
+    return "".join(f"{line}\n" for line in rules)
 
 
 def dependencies(
