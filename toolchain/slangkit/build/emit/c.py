@@ -35,6 +35,15 @@ _RESERVED = re.compile(
     """,
     re.VERBOSE,
 )
+#: Macros of `windows.h` that a shader may well use as names. It has 26,000 others.
+_WINDOWS_MACROS = re.compile(
+    r"""
+      near|far|pascal|cdecl|interface|small|hyper|environ|(?:rad|grp|scr|frm|rct|lst|cmb|psh)\d\d?
+    | NEAR|FAR|IN|OUT|OPTIONAL|CONST|VOID|TRUE|FALSE|ERROR|DELETE|IGNORE|INFINITE|OPAQUE|TRANSPARENT
+    | ABSOLUTE|RELATIVE|DIFFERENCE|ALTERNATE|WINDING|PLANES|HALFTONE|PASSTHROUGH|STRICT|PURE|THIS
+    """,
+    re.VERBOSE,
+)
 _FLOATS = {"f32": "float", "f64": "double"}
 # `?` could start a trigraph. An octal escape has three digits, so it never swallows the next.
 _UNSAFE = re.compile(r"[^ !#->@-\[\]-~]|\?")
@@ -70,6 +79,8 @@ def _declarations(kernels: Sequence[HostKernel]) -> Iterator[str]:
         for target, artifact in kernel.artifacts.items()
     }
     types: dict[str, str] = {}
+    lines: list[str] = []
+    members: set[str] = set()
     for make in (structs_of, element_structs_of):
         owned = {owner: make(interface) for owner, interface in interfaces.items()}
         paths = (owner + struct.name for owner, structs in owned.items() for struct in structs)
@@ -77,8 +88,14 @@ def _declarations(kernels: Sequence[HostKernel]) -> Iterator[str]:
         for owner, structs in owned.items():
             names = {struct.name: types[owner + struct.name] for struct in structs}
             for struct in structs:
-                yield from _struct(struct, names)
+                lines += _struct(struct, names)
+                members.update(word for word, member in struct.named(_member_name) if member.name)
+    # Any header may have made a macro of a member's name, so each is set aside for the while.
+    shielded = sorted(members - {"defined", "offsetof"})
+    yield from (f'#pragma push_macro("{word}")\n#undef {word}' for word in shielded)
+    yield from lines
     yield ""
+    yield from (f'#pragma pop_macro("{word}")' for word in shielded)
 
 
 def _struct(struct: Struct, types: Mapping[str, str]) -> Iterator[str]:
@@ -86,7 +103,15 @@ def _struct(struct: Struct, types: Mapping[str, str]) -> Iterator[str]:
     yield f"\ntypedef struct {name} {{"
     for identifier, member in members:
         of = _scalar(member.type) if isinstance(member.type, str) else types[member.type.name]
-        yield f"    {of} {identifier}{''.join(f'[{length}]' for length in member.lengths)};"
+        lengths = "".join(f"[{length}]" for length in member.lengths)
+        if _WINDOWS_MACROS.fullmatch(identifier):
+            # A host that has the macro cannot write this name, so the member gets a second one.
+            alias = identifier + "_"
+            while any(alias == other for other, _ in members):
+                alias += "_"
+            yield f"    union {{ {of} {identifier}{lengths}, {alias}{lengths}; }};"
+        else:
+            yield f"    {of} {identifier}{lengths};"
     yield f"}} {name};"
     yield f"SLANGKIT_ASSERT(sizeof({name}) == {struct.size});"
     for identifier, member in members:
