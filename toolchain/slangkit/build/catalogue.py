@@ -11,6 +11,7 @@ from typing import Any
 from slangkit.build.artifacts import Artifact
 from slangkit.build.outputs import is_inside, sound
 from slangkit.compiler.cuda_launch import launch_facts
+from slangkit.core import disk
 from slangkit.core.findings import Location, errors, usage_error
 from slangkit.core.targets import EXTENSIONS, TARGETS
 from slangkit.manifest.model import IDENTITY
@@ -38,11 +39,12 @@ def file_name(kernel: Kernel, target: str) -> str:
 def relative_to(root: str) -> Callable[[str], str]:
     prefix = os.path.join(root, "")
 
-    def relative(path: str) -> str:
-        name = path[len(prefix) :] if path.startswith(prefix) else os.path.relpath(path, root)
-        return name.replace(os.sep, "/")
+    def name_of(path: str) -> str:
+        if path.startswith(prefix):  # This is the usual case, and much the quicker.
+            return path[len(prefix) :].replace(os.sep, "/")
+        return disk.relative(path, root)
 
-    return relative
+    return name_of
 
 
 def kernel_record(kernel: Kernel, artifacts: Sequence[Artifact], root: str) -> Record:

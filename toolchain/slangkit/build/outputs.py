@@ -7,6 +7,7 @@ Files are entered in the record before they are written, so a killed build leave
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import os
 import sys
@@ -159,7 +160,13 @@ def _lock(descriptor: int) -> None:
     if sys.platform == "win32":
         import msvcrt
 
-        msvcrt.locking(descriptor, msvcrt.LK_LOCK, 1)
+        while True:
+            try:
+                msvcrt.locking(descriptor, msvcrt.LK_LOCK, 1)
+                break
+            except OSError as error:
+                if error.errno != errno.EDEADLOCK:  # Windows gives up after ten seconds.
+                    raise
     else:
         import fcntl
 

@@ -8,6 +8,7 @@ process: use it from a worker.
 from __future__ import annotations
 
 import ctypes
+import os
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ from ctypes import (
     c_void_p,
 )
 from functools import cache, cached_property
+from itertools import pairwise
 from os import fsdecode, fsencode
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
@@ -40,8 +42,13 @@ _FILE_SYSTEM_UUIDS = (
 #: A `SlangGlobalSessionDesc`: its size, the API's version, the oldest language, and GLSL on.
 _WITH_GLSL = (c_uint32 * 20)(80, 0, 2025, 1)
 _CUDA_SOURCE = 17
+#: The `SlangPassThrough` numbers of what `slang-glslang` holds: the optimizer, then glslang, the
+#: disassembler and the linker.
+_OPTIMIZER = 11
+_IN_SPIRV_TOOLS = (_OPTIMIZER, 3, 4, 14)
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "spCreateSession": (c_void_p, c_char_p),
+    "spSessionCheckPassThroughSupport": (c_int32, c_void_p, c_int32),
     "spGetBuildTagString": (c_char_p,),
     "spCreateCompileRequest": (c_void_p, c_void_p),
     "spDestroyCompileRequest": (None, c_void_p),
@@ -212,7 +219,12 @@ class Library:
     """One global session. Every request is fresh, since a session keeps serving stale modules."""
 
     def __init__(self, installation: Installation) -> None:
-        self._api = ctypes.CDLL(installation.compiler)
+        self._installation = installation
+        try:
+            self._api = ctypes.CDLL(installation.compiler)
+        except OSError as error:
+            message = f"the Slang in {installation.compiler} cannot be loaded: {error}"
+            raise usage_error(message, hint=_how_to_repair()) from None
         for name, signature in _SIGNATURES.items():
             if not hasattr(self._api, name):
                 message = f"the Slang in {installation.compiler} is too old: it lacks {name}"
@@ -224,7 +236,7 @@ class Library:
             if hasattr(self._api, "spReflection" + name):  # An older release lacks the newest.
                 function = self._declare("spReflection" + name, *signature)
                 setattr(self.reflect, name.lstrip("_"), function)
-        self._session = self._api.spCreateSession(None)
+        self._session = self._with_spirv_tools(self._api.spCreateSession(None))
         self.version: str = self._api.spGetBuildTagString().decode()
 
     def _declare(self, name: str, result: Any, *arguments: Any) -> Any:
@@ -232,12 +244,26 @@ class Library:
         function.restype, function.argtypes = result, arguments
         return function
 
+    def _with_spirv_tools(self, session: int) -> int:
+        """Tell a session where its optimizer is. Windows would not look beside the compiler."""
+        if path := self._installation.spirv_tools:
+            set_downstream_compiler_path = _method(c_void_p(session), 5, None, c_int32, c_char_p)
+            for tool in _IN_SPIRV_TOOLS:
+                set_downstream_compiler_path(session, tool, fsencode(os.path.dirname(path)))
+        return session
+
+    def _demand_optimizer(self, session: int) -> None:
+        """Slang complains of a missing optimizer once, and from then on quietly does without."""
+        if self._api.spSessionCheckPassThroughSupport(session, _OPTIMIZER) < 0:
+            message = f"Slang {self.version} cannot load its SPIR-V optimizer, slang-glslang"
+            raise usage_error(message, hint=_how_to_repair())
+
     @cached_property
     def _session_with_glsl(self) -> int:
         """A second session, since loading the `glsl` module would slow every start."""
         session = c_void_p()
         self._api.slang_createGlobalSession2(_WITH_GLSL, byref(session))
-        return session.value or self._session
+        return self._with_spirv_tools(session.value) if session.value else self._session
 
     @contextmanager
     def request(self, arguments: Sequence[str], files: Files) -> Iterator[Invocation]:
@@ -245,6 +271,8 @@ class Library:
         api = self._api
         file_system = _FileSystem(api.slang_createBlob, files)
         session = self._session_with_glsl if "glsl" in files.needs else self._session
+        if _generates_spirv(arguments):
+            self._demand_optimizer(session)
         handle = api.spCreateCompileRequest(session)
         try:
             api.spSetFileSystem(handle, file_system.pointer)
@@ -261,6 +289,17 @@ class Library:
         with self.request(arguments, files) as request:
             targets = range(arguments.count("-target") if request.ok else 0)
             return Output(request.ok, [request.code(i) for i in targets], request.diagnostics)
+
+
+def _generates_spirv(arguments: Sequence[str]) -> bool:
+    targets = (target for flag, target in pairwise(arguments) if flag == "-target")
+    return "-no-codegen" not in arguments and any(name.startswith("spirv") for name in targets)
+
+
+def _how_to_repair() -> str:
+    if os.environ.get(PIN_VARIABLE):
+        return f"name a whole Slang release for this system in {PIN_VARIABLE}, or unset it"
+    return "reinstall slangpy"
 
 
 class Output(NamedTuple):

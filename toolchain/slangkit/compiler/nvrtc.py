@@ -14,7 +14,7 @@ from typing import Any
 
 from slangkit.core.cache import Cache, key_of
 from slangkit.core.disk import digest
-from slangkit.core.findings import Finding, Location, SlangkitError, unsupported
+from slangkit.core.findings import Finding, Location, SlangkitError, UsageError, unsupported
 
 INSTALL_HINT = "pip install 'slangkit[cuda]'"
 #: The oldest architecture that CUDA 13 compiles for.
@@ -23,6 +23,30 @@ BASELINE = "compute_75"
 _ERROR = re.compile(r"^(.+?)\((\d+)\): (?:catastrophic )?error(?: #[\w-]+)?: (.*)$", re.MULTILINE)
 _ASSEMBLER_ERROR = re.compile(r"^ptxas .*?(?:error|fatal) *: (.*)$", re.MULTILINE)
 _SOURCE_NAME = "<generated CUDA>"
+
+
+class Unloadable(UsageError):
+    """NVRTC is installed, and a library of it does not load. This says nothing about a kernel."""
+
+
+def _unloadable(reason: str) -> Unloadable:
+    first_line = reason.strip().partition("\n")[0].rstrip(":.")
+    message = f"NVRTC {version()} is installed but cannot be loaded: {first_line}"
+    hint = "pip install --force-reinstall 'nvidia-cuda-nvrtc>=13,<14' 'cuda-bindings>=13,<14'"
+    return Unloadable(Finding("usage", message, hint=hint))
+
+
+def load() -> Any:
+    """cuda-bindings' module for NVRTC, once its library has answered."""
+    if version() is None:
+        raise unsupported("NVRTC is not installed", hint=INSTALL_HINT)
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, OSError, RuntimeError) as error:
+        raise _unloadable(str(error)) from None
+    return nvrtc
 
 
 def _package_folders(package: str) -> list[str]:
@@ -59,10 +83,7 @@ def architecture_for(attributes: Mapping[str, Any]) -> str:
 
 def compile_cuda(source: str, architecture: str = BASELINE, options: Sequence[str] = ()) -> bytes:
     """PTX for `compute_XX`, a cubin for `sm_XX`. Errors are placed by the source's `#line`s."""
-    if version() is None:
-        raise unsupported("NVRTC is not installed", hint=INSTALL_HINT)
-    from cuda.bindings import nvrtc
-
+    nvrtc = load()
     arguments = [
         f"--gpu-architecture={architecture}",
         "--std=c++17",
@@ -83,6 +104,8 @@ def compile_cuda(source: str, architecture: str = BASELINE, options: Sequence[st
         )
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             log = read("ProgramLog").rstrip(b"\0").decode(errors="replace")
+            if status == nvrtc.nvrtcResult.NVRTC_ERROR_BUILTIN_OPERATION_FAILURE:
+                raise _unloadable(log)  # It opens its library of built-ins only now.
             raise SlangkitError(*_findings(log or status.name, architecture))
         return read("CUBIN") if architecture.startswith("sm_") else read("PTX").rstrip(b"\0")
     finally:

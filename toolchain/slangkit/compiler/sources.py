@@ -158,7 +158,7 @@ class Sources:
                 self.ambiguous[name] = bearers
         if folder == PROJECT or (folder == SHIPPED and name in self.ambiguous):
             return f"{PROJECT}/{name}"
-        if posixpath.isabs(name):
+        if posixpath.isabs(name) or os.path.isabs(name):
             return self.unit.name_of(name)
         if (folder, name) == (SHIPPED, "slangpy.slang"):
             return f"{SLANGPY}/{name}"

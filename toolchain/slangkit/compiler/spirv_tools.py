@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import re
-import tempfile
 from functools import cache
 
 from slangkit.compiler.installation import find
+from slangkit.core.capture import printed_by
 from slangkit.core.findings import Finding, Location, compile_error
 from slangkit.spirv.module import Module
 
@@ -29,16 +28,7 @@ def validate(code: bytes, with_lines: Module | None = None) -> tuple[Finding, ..
     check = tools.glslang_validateSPIRV
     check.restype, check.argtypes = ctypes.c_bool, (ctypes.c_char_p, ctypes.c_uint32)
     # It gives its reasons only on standard error.
-    with tempfile.TemporaryFile() as log:
-        saved = os.dup(2)
-        os.dup2(log.fileno(), 2)
-        try:
-            valid = check(code, len(code) // 4)
-        finally:
-            os.dup2(saved, 2)
-            os.close(saved)
-        log.seek(0)
-        said = log.read().decode(errors="replace")
+    valid, said = printed_by(lambda: check(code, len(code) // 4), 2)
     return () if valid else (objection(said, with_lines),)
 
 

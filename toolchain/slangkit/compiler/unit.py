@@ -11,6 +11,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from slangkit.core.disk import relative
 from slangkit.core.package import PACKAGE_FOLDER
 from slangkit.core.text import decode
 
@@ -81,10 +82,7 @@ class Unit:
 
     def name_of(self, path: str) -> str:
         """The compiler's name for an absolute path."""
-        try:
-            return os.path.relpath(path, self.folder).replace(os.sep, "/")
-        except ValueError:  # another drive
-            return path
+        return relative(path, self.folder)
 
     def path_of(self, name: str) -> str:
         """The absolute path of a file that the compiler named."""

@@ -15,13 +15,22 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def relative(path: str, folder: str) -> str:
+    """A path as it is stored: from `folder`, with `/`. One on another drive stays absolute."""
+    try:
+        path = os.path.relpath(path, folder)
+    except ValueError:
+        path = os.path.abspath(path)
+    return path.replace(os.sep, "/")
+
+
 def shown(path: str) -> str:
     """A path as a user would type it here."""
     try:
-        relative = os.path.relpath(path)
+        from_here = os.path.relpath(path)
     except (ValueError, OSError):
         return path
-    return path if relative.startswith("..") and len(relative) > len(path) else relative
+    return path if from_here.startswith("..") and len(from_here) > len(path) else from_here
 
 
 class Disk:
@@ -79,6 +88,8 @@ def _read(path: str) -> bytes | None:
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
         return None
     except OSError as error:
+        if os.path.isdir(path):  # Windows calls this a denied permission.
+            return None
         raise usage_error(f"cannot read this file: {error.strerror}", Location(path)) from None
 
 

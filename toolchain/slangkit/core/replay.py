@@ -2,9 +2,9 @@
 
 This is the first thing that a command line tries, so it imports next to nothing. Files are
 compared as git compares them: by size, inode, and the times of the last write and the last
-change, which no program can set back. A file changed in the very tick in which it was read
-could hide a second change, so such a run is not recorded. Any doubt falls through to the
-content-addressed cache.
+change, which no program can set back. Windows has no such time, so there contents are compared
+too. A file changed in the very tick in which it was read could hide a second change, so such a
+run is not recorded. Any doubt falls through to the content-addressed cache.
 """
 
 from __future__ import annotations
@@ -27,6 +27,25 @@ _VERSION = 1
 _VARIABLES = ("SLANGKIT_", "VK_", "WGPU_", "CONDA_PREFIX", "CUDA_", "NODE_", "PATH", "PYTHONPATH")
 _DISPLAY_VARIABLES = ("GITHUB_ACTIONS", "NO_COLOR", "FORCE_COLOR", "TERM", "COLUMNS")
 _FINE_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
+#: On Windows `st_ctime` is the time of creation, and copying or unpacking sets the other time.
+_TIMES_CAN_BE_SET_BACK = os.name == "nt"
+
+
+def _checksum(path: str) -> int:
+    """Of a file's bytes or a folder's names. It is 0 for a device, and for what cannot be read."""
+    from hashlib import sha256
+
+    try:
+        if os.path.isdir(path):
+            data = os.fsencode("/".join(sorted(os.listdir(path))))
+        elif os.path.isfile(path):
+            with open(path, "rb") as file:
+                data = file.read()
+        else:
+            return 0
+    except OSError:
+        return 0
+    return int.from_bytes(sha256(data).digest()[:8], "little")
 
 
 def signature(path: str) -> Signature:
@@ -34,6 +53,8 @@ def signature(path: str) -> Signature:
         status = os.stat(path)
     except (OSError, ValueError):
         return None
+    if _TIMES_CAN_BE_SET_BACK:
+        return status.st_mtime_ns, status.st_ctime_ns, status.st_size, _checksum(path)
     return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
 
 

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from slangkit.core.disk import digest
+from slangkit.core.disk import digest, relative
 from slangkit.registry.kernel import LONGEST_ID, Kernel, is_safe_part
 from slangkit.registry.recipes import path_parts
 
@@ -63,7 +63,7 @@ def told_apart(kernels: Sequence[Kernel], root: str) -> dict[Kernel, Kernel]:
 
 def _with_digest(kernel: Kernel, root: str) -> Kernel:
     """For a path that is no fit domain, or is spelled like another: `a/b` and `a-b`."""
-    exact = os.path.relpath(kernel.source, root).replace(os.sep, "/")
+    exact = relative(kernel.source, root)
     mark = digest(os.fsencode(exact))[:_DIGEST_LENGTH]
     room = LONGEST_ID - len(replace(kernel, domain=f"-{mark}").id.encode())
     start = kernel.domain.encode()[: max(room, 0)].decode(errors="ignore")

@@ -14,6 +14,7 @@ from typing import Any
 
 import yaml
 
+from slangkit.core.disk import relative
 from slangkit.core.findings import Finding, Location
 from slangkit.interface.model import Binding, ConstantBlock, Field, Interface, StageVariable
 from slangkit.manifest import document
@@ -107,7 +108,7 @@ def _first_facts(kernel: Kernel, interface: Interface, folder: str) -> Facts:
     """The kinds of fact that every version holds."""
     facts: dict[str, Any] = {
         "status": kernel.status,
-        "source": os.path.relpath(kernel.source, folder).replace(os.sep, "/"),
+        "source": relative(kernel.source, folder),
         "entry": f"{kernel.entry} ({kernel.stage})",
         "targets": " ".join(kernel.targets),
         "workgroup size": "x".join(map(str, interface.workgroup_size)),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from slangkit.core.disk import relative
 from slangkit.core.findings import Finding
 from slangkit.report.findings import label, printable
 
@@ -24,7 +25,7 @@ def annotation(finding: Finding, title: str = "") -> str:
     properties = {}
     if place := finding.location:
         root = os.environ.get("GITHUB_WORKSPACE") or os.getcwd()
-        properties["file"] = os.path.relpath(place.file, root).replace(os.sep, "/")
+        properties["file"] = relative(place.file, root)
         properties |= {"line": str(place.line)} if place.line else {}
     properties["title"] = f"{title}: {label(finding)}" if title else "slangkit"
     fields = ",".join(f"{key}={_escaped(value, ':,')}" for key, value in properties.items())

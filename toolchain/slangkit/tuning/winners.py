@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from slangkit.core.disk import Disk, write_if_changed
+from slangkit.core.disk import Disk, relative, write_if_changed
 from slangkit.manifest.model import Value
 from slangkit.registry.recipes import Recipe
 from slangkit.tuning import stored
@@ -47,7 +47,7 @@ class Origin:
     @classmethod
     def _of(cls, recipe: Recipe, kernel_id: str, entry: str) -> Origin:
         folder = os.path.dirname(recipe.manifest.path)
-        source = os.path.relpath(recipe.base.source, folder).replace(os.sep, "/")
+        source = relative(recipe.base.source, folder)
         variant = recipe.row.attributes.get("variant", "")
         return cls(kernel_id, source, entry, recipe.dtype, variant, dict(recipe.parameters))
 

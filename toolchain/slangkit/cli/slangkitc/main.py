@@ -6,6 +6,7 @@ import os
 import sys
 import time
 
+from slangkit.cli import streams
 from slangkit.cli.slangkitc import outputs
 from slangkit.cli.slangkitc.arguments import Input, Options, Refusal, expanded
 from slangkit.core.replay import Replay
@@ -20,10 +21,14 @@ _PRESENTATION |= {"-depfile", "-source-embed-style", "-source-embed-name"}
 
 
 def main() -> None:
+    streams.prepare()
     try:
         code = run(sys.argv[1:])
     except KeyboardInterrupt:
         code = 130
+    except OSError as error:
+        _refuse(Refusal(streams.complaint(error)))
+        code = 1
     sys.stderr.flush()
     os._exit(code)  # all is written, and tearing the interpreter down is a tenth of a cached run
 

@@ -44,11 +44,12 @@ def formatted(code: bytes, form: str | None) -> bytes:
 
 def write(path: str, data: bytes) -> None:
     """Always write, even the same bytes: Make goes by the output's time. No folder is made."""
+    if path == "-":
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+        return
     try:
-        if path == "-":
-            sys.stdout.buffer.write(data)
-            sys.stdout.buffer.flush()
-        elif path.startswith("/dev/std") or (os.path.exists(path) and not os.path.isfile(path)):
+        if path.startswith("/dev/std") or (os.path.exists(path) and not os.path.isfile(path)):
             with open(path, "ab") as stream:  # a pipe or a device, which a rename would destroy
                 stream.write(data)
         else:

@@ -1,7 +1,7 @@
 """The compiler's process, so that its crash or hang is one input's error.
 
-It is a fork where the system has one, which saves starting and importing a second time.
-Elsewhere it is a `core.workers.Worker`.
+On Linux it is a fork, which saves starting and importing a second time. Elsewhere it is a
+`core.workers.Worker`: Windows has no fork, and the system libraries of macOS do not survive one.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ class Child:
 
     def compile(self, request: CompileRequest) -> Compiled:
         try:
-            if hasattr(os, "fork"):
+            if sys.platform == "linux":
                 self._fork = self._fork or _Fork()
                 return self._fork.compile(request, self._timeout)
             from slangkit.core.workers import Worker
@@ -122,10 +122,11 @@ def _load() -> None:
     from slangkit.compiler.library import library
     from slangkit.core import heap
 
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(1, signal.SIGKILL)  # PR_SET_PDEATHSIG: die with the parent
+    ctypes.CDLL(None).prctl(1, signal.SIGKILL)  # PR_SET_PDEATHSIG: die with the parent
     heap.use_huge_pages()
     imports = threading.Thread(target=importlib.import_module, args=(_DRIVER,))
     imports.start()
-    library()
-    imports.join()
+    try:
+        library()
+    finally:
+        imports.join()

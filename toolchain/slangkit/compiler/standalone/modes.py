@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import ctypes
-import os
 import re
 import struct
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -18,6 +15,7 @@ from slangkit.compiler.marks import STAGE_MARK
 from slangkit.compiler.products import Entry, Product
 from slangkit.compiler.request import Standalone
 from slangkit.compiler.translate import Chosen, Translation
+from slangkit.core.capture import printed_by
 from slangkit.core.disk import digest
 from slangkit.core.findings import SlangkitError, compile_error, errors
 from slangkit.core.stages import STAGE_NAMES, stage_in_name
@@ -86,18 +84,13 @@ def _scan(translation: Translation) -> Entry:
 
 def _preprocess(translation: Translation) -> Entry:
     """Slang prints the tokens on standard output, all on one line."""
-    with tempfile.TemporaryFile() as printed:
-        saved = os.dup(1)
-        os.dup2(printed.fileno(), 1)
-        try:
-            with translation.call("-E") as invocation:
-                _hear(translation, invocation)
-        finally:
-            ctypes.CDLL(None if os.name == "posix" else "ucrtbase").fflush(None)
-            os.dup2(saved, 1)
-            os.close(saved)
-        printed.seek(0)
-        return _text_entry("".join(_lines(printed.read().decode(errors="replace"))))
+
+    def preprocess() -> None:
+        with translation.call("-E") as invocation:
+            _hear(translation, invocation)
+
+    _, printed = printed_by(preprocess, 1)
+    return _text_entry("".join(_lines(printed)))
 
 
 def _build(translation: Translation, options: Standalone) -> Entry:
