@@ -13,7 +13,9 @@ x-coopmat: &coopmat
   layout: "{LAYOUT}_{OUT}"
   requires: splits <= ceil_div(k, BK)
   tune: {BM: [64, 128, 256], BN: [64, 128, 256], BK: [16, 32, 64], WM: [32, 64], WN: [32, 64]}
-x-coopmat-fits: &coopmat_fits BK * WM * WN % (256 * max(BM, BN)) == 0 and (BM + BN) * BK <= 16384
+# Every thread copies whole packs of both slices, and two padded stages fit in 48 KiB.
+x-coopmat-fits: &coopmat_fits
+  BK * WM * WN % (256 * max(BM, BN)) == 0 and (BM + BN) * (BK + 8) <= 12288
 
 x-mma: &mma
   source: ../shaders/linalg/gemm_mma.slang
@@ -53,7 +55,7 @@ kernels:
   - <<: *coopmat
     variant: coopmat
     dtypes: [f16, bf16]
-    parameters: {<<: *plain, BM: 128, BN: 128, BK: 32, WM: 64, WN: 32}
+    parameters: {<<: *plain, BM: 128, BN: 128, BK: 32, WM: 64, WN: 64}
     where: [*same_type, *coopmat_fits]
   - <<: *coopmat
     variant: coopmat-{LAYOUT}-{OUT}

@@ -1,7 +1,8 @@
 // The product of gemm.slang on cooperative matrices: any size, and no vendor's instructions.
 //
 // A group computes BM x BN elements, and a subgroup one WM x WN patch of them. Slices pass through
-// shared memory, with zeros past the edges, while the next is already on its way to registers.
+// two stages of shared memory, while the next is already on its way to registers. A slice that is
+// unaligned or cut short takes a slower way, with zeros past the edges.
 //
 // Launch ceil(m / BM) * ceil(n / BN) * batch * splits groups.
 
@@ -61,7 +62,27 @@ struct Operand<let EXTENT : uint, let ALONG_K : bool>
 
     Pack packs[COPIES];
 
-    /// The operand is `size` x `k`, and the slice starts at (`start`, `depth`).
+    /// A slice that is aligned and whole along k. The operand is `size` x `k`, and the slice starts
+    /// at (`start`, `depth`). Past `size` it repeats the edge, for totals that are never written.
+    [mutating]
+    [ForceInline]
+    void fetch_whole(
+        ByteAddressBuffer buffer,
+        uint matrix, uint size, uint k, uint start, uint depth, uint thread)
+    {
+        [ForceUnroll]
+        for (uint i = 0; i < COPIES; i++)
+        {
+            let row = thread / WIDTH + i * (THREADS / WIDTH);
+            let column = thread % WIDTH * 8;
+            let first = ALONG_K
+                ? (matrix * size + min(start + row, size - 1)) * k + column + depth
+                : (matrix * k + row) * size + min(start + column, size - 8) + depth * size;
+            packs[i] = load_aligned(buffer, first * 2);
+        }
+    }
+
+    /// Any slice.
     [mutating]
     [ForceInline]
     void fetch(
@@ -70,34 +91,23 @@ struct Operand<let EXTENT : uint, let ALONG_K : bool>
     {
         let shape = ALONG_K ? uint2(size, k) : uint2(k, size);
         let corner = ALONG_K ? uint2(start, depth) : uint2(depth, start);
-        let row = corner.x + thread / WIDTH;
-        let line = (matrix * shape.x + row) * shape.y;
-        let first = line + corner.y + thread % WIDTH * 8;
-        let rows = THREADS / WIDTH;
-        if (start + EXTENT <= size && depth + BK <= k && shape.y % 8 == 0)
-        {
-            [ForceUnroll]
-            for (uint i = 0; i < COPIES; i++)
-                packs[i] = load_aligned(buffer, (first + i * rows * shape.y) * 2);
-            return;
-        }
-        [ForceUnroll]
+        [unroll]
         for (uint i = 0; i < COPIES; i++)
         {
-            let end = row + i * rows < shape.x ? line + (i * rows + 1) * shape.y : 0;
-            packs[i] = read_half_words(buffer, first + i * rows * shape.y, end);
+            let row = corner.x + thread / WIDTH + i * (THREADS / WIDTH);
+            let line = (matrix * shape.x + row) * shape.y;
+            let end = row < shape.x ? line + shape.y : 0;
+            packs[i] = read_half_words(buffer, line + corner.y + thread % WIDTH * 8, end);
         }
     }
 
     [ForceInline]
     void share(uint base, uint thread)
     {
+        let first = base + thread / WIDTH * PITCH + thread % WIDTH;
         [ForceUnroll]
         for (uint i = 0; i < COPIES; i++)
-        {
-            let at = i * THREADS + thread;
-            slices[base + at / WIDTH * PITCH + at % WIDTH] = packs[i];
-        }
+            slices[first + i * (THREADS / WIDTH * PITCH)] = packs[i];
     }
 
     static uint place(uint start, uint depth)
@@ -115,42 +125,47 @@ static const uint B_PACKS = B_ALONG_K ? BN * (BK / 8 + 1) : BK * (BN / 8 + 1);
 static const CoopMatMatrixLayout ROWS = CoopMatMatrixLayout.RowMajor;
 static const CoopMatMatrixLayout COLUMNS = CoopMatMatrixLayout.ColumnMajor;
 
-groupshared uint4 slices[A_PACKS + B_PACKS];
-/// One matrix of totals for each patch, on its way out, as f32 bits.
-groupshared uint4 staging[PATCHES * SIDE * SIDE / 4];
+static const uint STAGE = A_PACKS + B_PACKS;
+
+/// Two stages of slices. Afterwards it holds one matrix of totals for each patch, as f32 bits.
+groupshared uint4 slices[2 * STAGE];
 
 [ForceInline]
-MatrixA load_a(uint row, uint depth)
+MatrixA load_a(uint stage, uint row, uint depth)
 {
-    let at = OperandA.place(row, depth);
+    let at = stage + OperandA.place(row, depth);
     if (A_ALONG_K)
         return MatrixA.Load<ROWS, uint4>(slices, at, OperandA.PITCH);
     return MatrixA.Load<COLUMNS, uint4>(slices, at, OperandA.PITCH);
 }
 
 [ForceInline]
-MatrixB load_b(uint column, uint depth)
+MatrixB load_b(uint stage, uint column, uint depth)
 {
-    let at = A_PACKS + OperandB.place(column, depth);
+    let at = stage + A_PACKS + OperandB.place(column, depth);
     if (B_ALONG_K)
         return MatrixB.Load<COLUMNS, uint4>(slices, at, OperandB.PITCH);
     return MatrixB.Load<ROWS, uint4>(slices, at, OperandB.PITCH);
 }
 
+/// Adds the product of one stage's slices to a patch's totals.
 [ForceInline]
-void accumulate(inout Totals totals, uint2 corner)
+void accumulate(inout Totals totals, uint stage, uint patch)
 {
+    if (patch >= PATCHES)
+        return;
+    let corner = corner_of(patch);
     [ForceUnroll]
     for (uint depth = 0; depth < BK; depth += SIDE)
     {
         MatrixB of_b[WN / SIDE];
         [ForceUnroll]
         for (uint j = 0; j < WN / SIDE; j++)
-            of_b[j] = load_b(corner.y + j * SIDE, depth);
+            of_b[j] = load_b(stage, corner.y + j * SIDE, depth);
         [ForceUnroll]
         for (uint i = 0; i < WM / SIDE; i++)
         {
-            let of_a = load_a(corner.x + i * SIDE, depth);
+            let of_a = load_a(stage, corner.x + i * SIDE, depth);
             [ForceUnroll]
             for (uint j = 0; j < WN / SIDE; j++)
             {
@@ -158,6 +173,53 @@ void accumulate(inout Totals totals, uint2 corner)
                 totals[index] = coopMatMulAdd<float, false>(of_a, of_b[j], totals[index]);
             }
         }
+    }
+}
+
+/// Adds the tile's first `count` slices, which are aligned and whole.
+[ForceInline]
+void multiply_whole(inout Totals totals, Tile tile, uint3 mnk, uint count, uint thread, uint patch)
+{
+    OperandA of_a;
+    OperandB of_b;
+    let last = (tile.first_slice + count - 1) * BK;
+    var depth = tile.first_slice * BK;
+    of_a.fetch_whole(a, tile.matrix, mnk.x, mnk.z, tile.top, depth, thread);
+    of_b.fetch_whole(b, tile.matrix, mnk.y, mnk.z, tile.side, depth, thread);
+    uint stage = 0;
+    [loop]
+    for (uint slice = 0; slice < count; slice++)
+    {
+        of_a.share(stage, thread);
+        of_b.share(stage + A_PACKS, thread);
+        // The last slice is fetched again, which costs less than a branch around the loads.
+        depth = min(depth + BK, last);
+        of_a.fetch_whole(a, tile.matrix, mnk.x, mnk.z, tile.top, depth, thread);
+        of_b.fetch_whole(b, tile.matrix, mnk.y, mnk.z, tile.side, depth, thread);
+        // Slower subgroups may still be reading the other stage, so one barrier is enough.
+        GroupMemoryBarrierWithGroupSync();
+        accumulate(totals, stage, patch);
+        stage = STAGE - stage;
+    }
+    GroupMemoryBarrierWithGroupSync();
+}
+
+/// Adds the tile's slices from `first` on, whatever their shape.
+[ForceInline]
+void multiply_rest(inout Totals totals, Tile tile, uint3 mnk, uint first, uint thread, uint patch)
+{
+    for (uint slice = first; slice < tile.slices; slice++)
+    {
+        OperandA of_a;
+        OperandB of_b;
+        let depth = (tile.first_slice + slice) * BK;
+        of_a.fetch(a, tile.matrix, mnk.x, mnk.z, tile.top, depth, thread);
+        of_b.fetch(b, tile.matrix, mnk.y, mnk.z, tile.side, depth, thread);
+        of_a.share(0, thread);
+        of_b.share(A_PACKS, thread);
+        GroupMemoryBarrierWithGroupSync();
+        accumulate(totals, 0, patch);
+        GroupMemoryBarrierWithGroupSync();
     }
 }
 
@@ -175,8 +237,8 @@ void write_staged(Tile tile, uint m, uint n, uint2 offset, uint thread)
     if (thread >= PATCHES * eighths || at.x >= m)
         return;
     let line = (tile.part * m + at.x) * n;
-    let low = asfloat(staging[2 * thread]);
-    write_eight(c, line + at.y, line + n, low, asfloat(staging[2 * thread + 1]));
+    let low = asfloat(slices[2 * thread]);
+    write_eight(c, line + at.y, line + n, low, asfloat(slices[2 * thread + 1]));
 }
 
 [kernel_name("gemm")]
@@ -202,30 +264,17 @@ void gemm_coopmat(
     for (uint i = 0; i < WM / SIDE * (WN / SIDE); i++)
         totals[i] = Total(0.0);
 
-    OperandA of_a;
-    OperandB of_b;
-    of_a.fetch(a, tile.matrix, m, k, tile.top, tile.first_slice * BK, thread);
-    of_b.fetch(b, tile.matrix, n, k, tile.side, tile.first_slice * BK, thread);
-    for (uint slice = 1; slice <= tile.slices; slice++)
-    {
-        of_a.share(0, thread);
-        of_b.share(A_PACKS, thread);
-        GroupMemoryBarrierWithGroupSync();
-        if (slice < tile.slices)
-        {
-            of_a.fetch(a, tile.matrix, m, k, tile.top, (tile.first_slice + slice) * BK, thread);
-            of_b.fetch(b, tile.matrix, n, k, tile.side, (tile.first_slice + slice) * BK, thread);
-        }
-        if (patch < PATCHES)
-            accumulate(totals, corner_of(patch));
-        GroupMemoryBarrierWithGroupSync();
-    }
+    let is_aligned = (A_ALONG_K ? k : m) % 8 == 0 && (B_ALONG_K ? k : n) % 8 == 0;
+    let whole = is_aligned ? min(tile.slices, k / BK - tile.first_slice) : 0;
+    if (whole > 0)
+        multiply_whole(totals, tile, uint3(m, n, k), whole, thread, patch);
+    multiply_rest(totals, tile, uint3(m, n, k), whole, thread, patch);
 
     [ForceUnroll]
     for (uint i = 0; i < WM / SIDE * (WN / SIDE); i++)
     {
         if (patch < PATCHES)
-            totals[i].Store<ROWS, uint4>(staging, patch * (SIDE * SIDE / 4), SIDE / 4);
+            totals[i].Store<ROWS, uint4>(slices, patch * (SIDE * SIDE / 4), SIDE / 4);
         GroupMemoryBarrierWithGroupSync();
         write_staged(tile, m, n, uint2(i / (WN / SIDE), i % (WN / SIDE)) * SIDE, thread);
         GroupMemoryBarrierWithGroupSync();

@@ -25,14 +25,19 @@ def both(cuda, source, resources, flags=(), **launch):
 def agree(cuda, source, resources, rows=None, tolerance=0, flags=(), **launch):
     """Every buffer must agree. `rows` names the rows of `y`, for a failure's message."""
     got, expected = both(cuda, source, resources, flags, **launch)
+    failures = []
     for name in resources:
         labels = rows if rows and name == "y" else [name]
         pairs = (np.reshape(one[name], (len(labels), -1)) for one in (got, expected))
         for label, found, wanted in zip(labels, *pairs, strict=True):
-            if tolerance:
-                assert_allclose(found, wanted, tolerance, tolerance, err_msg=label)
-            else:
-                assert_array_equal(found, wanted, label)
+            try:
+                if tolerance:
+                    assert_allclose(found, wanted, tolerance, tolerance, err_msg=label)
+                else:
+                    assert_array_equal(found, wanted, label)
+            except AssertionError as failure:
+                failures.append((label, failure))
+    assert not failures, f"these differ: {[label for label, _ in failures]}{failures[0][1]}"
     return got
 
 

@@ -27,7 +27,7 @@ def test_every_shape_is_loaded_sampled_and_measured(cuda):
     declarations = """
         Texture2D t; SamplerState s, near; Sampler2D both; Texture1D line; Texture2DArray stack;
         Texture3D volume; Texture2D<int4> ids; Texture2D many[]; Texture1DArray lines;
-        float4 size(uint mip) { uint3 n; t.GetDimensions(mip, n.x, n.y, n.z); return n.xyxy; }
+        float4 size(uint mip) { uint w, h, n; t.GetDimensions(mip, w, h, n); return w + 16 * h; }
     """
     images = {
         "t": picture(8, 8, levels=3),
@@ -51,22 +51,12 @@ def test_cubes_and_gradients(need):
     look(Device("nvrtc"), declarations, rows, images, samplers={"s": NEAREST})
 
 
-@pytest.mark.parametrize(
-    "count",
-    [
-        "t.GetDimensions(0, n.x, n.y, n.z, n.w)",
-        "u.GetDimensions(n.x, n.y, n.z)",
-        "t.GetDimensions(n.x, n.y, n.z)",
-    ],
-)
-def test_counts(cuda, count):
-    images = {"t": picture(3, 8, 8, levels=2), "u": picture(5, 4, 4, format="rgba32float")}
-    look(
-        cuda,
-        f"Texture2DArray t; RWTexture2DArray u; float4 f() {{ uint4 n = 0; {count}; return n; }}",
-        ["f()"],
-        images,
-    )
+def test_a_count_of_layers_is_refused_only_if_it_is_used():
+    declarations = "Texture2DArray t; RWStructuredBuffer<uint> y;"
+    body = "uint w, h, layers; t.GetDimensions(w, h, layers); y[0] = "
+    assert b"sk_texture_size" in program(kernel(declarations, body + "w;"), "cuda").code
+    with pytest.raises(SlangkitError, match="counts every image's layers and levels as 0"):
+        program(kernel(declarations, body + "layers;"), "cuda")
 
 
 STORED = {

@@ -14,7 +14,8 @@ from slangkit.core import dtypes
 
 #: `a` and `b` have the type T, of BITS bits, and `v` and `w` are vectors of it.
 ON_INTEGERS = """
-    a + b; a - b; a * b; -a; ~a; a & b; a | b; a ^ b; (a + b) * b >> 1; (a * a) / T(3); a % T(5)
+    a + b; a - b; a * b; -a; a * T(-1); ~a; a & b; a | b; a ^ b; (a + b) * b >> 1
+    (a * a) / T(3); a % T(5)
     a / (b & T(62) | T(1)); a % (b & T(62) | T(1)); b > 0 ? a / b : a
     a << (b & T(BITS - 1)); a >> (b & T(BITS - 1)); a < b; a <= b; a > b; a >= b; a == b; a != b
     min(a, b); max(a, b); clamp(a, min(b, T(3)), T(100)); abs(a); reversebits(a)

@@ -115,8 +115,9 @@ inline unsigned short sk_narrow_f32(float x) { return __builtin_bit_cast(unsigne
 inline unsigned short sk_narrow_f64(double x) { return __builtin_bit_cast(unsigned short, _Float16(x)); }
 
 // Lanes 8 i to 8 i + 7 name the rows of matrix i. A lane gets two neighbours from row lane / 4.
-template<bool TRANSPOSES> void sk_ldmatrix(unsigned* to, const char* row)
+template<bool TRANSPOSES> void sk_ldmatrix(unsigned* to, const void* start, unsigned offset)
 {
+    const char* row = (const char*)start + offset;
     if (size_t(row) % 16) __builtin_trap();
     Offer own = {};
     __builtin_memcpy(own.words, row, 16);

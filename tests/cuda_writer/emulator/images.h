@@ -97,7 +97,7 @@ GEOMETRY(2D, 2d, (float x, float y), (int x, int y), x, y, 0, 0)
 GEOMETRY(3D, 3d, (float x, float y, float z), (int x, int y, int z), x, y, z, 0)
 GEOMETRY(1DLayered, 1d_layered, (float x, int layer), (int x, int layer), x, 0, 0, layer)
 GEOMETRY(2DLayered, 2d_layered, (float x, float y, int layer), (int x, int y, int layer), x, y, 0, layer)
-template<int AXIS> unsigned sk_texture_size(emulator_u64 object) { return AXIS < 3 ? IMAGE->size[AXIS % 3] : AXIS == 3 ? IMAGE->layers : IMAGE->levels; }
+template<int AXIS> unsigned sk_texture_size(emulator_u64 object) { return IMAGE->size[AXIS]; }
 template<int AXIS> unsigned sk_surface_size(emulator_u64 object) { return sk_texture_size<AXIS>(object); }
 #undef IMAGE
 #undef LIST

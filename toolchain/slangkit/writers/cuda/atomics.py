@@ -18,6 +18,7 @@ from slangkit.writers.cuda.values import (
     named,
     reinterpret,
     scalar,
+    spell,
 )
 from slangkit.writers.structured.tree import Op
 
@@ -103,6 +104,6 @@ def _access(out: Draft, name: str, place: Reference, values: Sequence[Value]) ->
     values = [out.reusable(one) for one in values]
     old = regroup(out, named("sk_old", word), of)
     new = out.lanewise(of, lambda *lanes: convert(rule(*lanes), of.dtype), old, *values)
-    update = f"[&](auto sk_old) {{ return {regroup(out, new, word).text}; }}"
+    update = f"[&]({spell(word.dtype)} sk_old) {{ return {regroup(out, new, word).text}; }}"
     was = out.bind(Value(f"sk_update({as_object(place, word.dtype)}, {update})", word))
     return regroup(out, was, of)

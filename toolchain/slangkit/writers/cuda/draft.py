@@ -91,7 +91,8 @@ class Draft:
             self.type_name(self.part_type(of, 0))
             return spell(of.dtype, of.count)
         if of.kind in ("Matrix", "Array", MATRIX):
-            return f"FixedArray<{self.type_name(self.part_type(of, 0))}, {self.count(of)}>"
+            template = "sk_fragment" if of.kind == MATRIX else "FixedArray"
+            return f"{template}<{self.type_name(self.part_type(of, 0))}, {self.count(of)}>"
         if of.kind == "Struct":
             return self._struct(of)[0]
         if self.resolved(of).storage == "PhysicalStorageBuffer":

@@ -121,6 +121,18 @@ static __device__ __nv_bfloat16 sk_to_bf16(float f)
 #endif
 }
 
+//: sk_negate_short
+// ptxas 13.0 negates 16 bits in 32 and forgets to wrap, so that -32768 becomes 32768.
+static __device__ ushort sk_negate_short(ushort x)
+{
+    uint wide = x;
+#ifdef __CUDACC__
+    asm("neg.s32 %0, %0;" : "+r"(wide));
+#else
+    wide = -wide;
+#endif
+    return wide;
+}
 //: sk_divide
 template<typename T> static __device__ T sk_divide(T a, T b)
 { return b == 0 ? T(-1) : T(-1) < 0 && b == T(-1) ? T(0ull - a) : a / b; }
@@ -222,11 +234,15 @@ template<bool EXCLUSIVE, typename T, typename F> static __device__ T sk_scan(uin
     return lane ? x : none;
 }
 
+//: sk_fragment
+template<typename T, int N, int BYTES = sizeof(T)> struct sk_fragment { T items[N]; };
+// Elements of 16 bits move as words, or each would take a register of its own.
+template<typename T, int N> struct sk_fragment<T, N, 2> { union { T items[N]; uint words[N / 2]; }; };
 //: sk_ldmatrix
 #ifdef __CUDACC__
-template<bool ACROSS> static __device__ void sk_ldmatrix(uint* to, const char* row)
+template<bool ACROSS> static __device__ void sk_ldmatrix(uint* to, const void* start, uint offset)
 {
-    uint at = __cvta_generic_to_shared(row);
+    uint at = uint(__cvta_generic_to_shared(start)) + offset;
     if (ACROSS) asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
         : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"(at) : "memory");
     else asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -263,9 +279,9 @@ static __device__ T* sk_fragment_place(char* start, uint pitch, uint lane, uint 
 template<typename T> struct alignas(2 * sizeof(T)) sk_pair { T x, y; };
 //: sk_load_fragment
 template<typename T, uint LINES, uint LENGTH, bool ACROSS>
-static __device__ FixedArray<T, LINES * LENGTH / 32> sk_load_fragment(char* start, uint pitch, uint lane)
+static __device__ sk_fragment<T, LINES * LENGTH / 32> sk_load_fragment(char* start, uint pitch, uint lane)
 {
-    FixedArray<T, LINES * LENGTH / 32> m;
+    sk_fragment<T, LINES * LENGTH / 32> m;
     __syncwarp();
 #pragma unroll
     for (uint i = 0; i < LINES * LENGTH / 32; i += 2) {
@@ -277,7 +293,7 @@ static __device__ FixedArray<T, LINES * LENGTH / 32> sk_load_fragment(char* star
 }
 //: sk_store_fragment
 template<typename T, uint LINES, uint LENGTH, bool ACROSS>
-static __device__ void sk_store_fragment(char* start, uint pitch, uint lane, FixedArray<T, LINES * LENGTH / 32> m)
+static __device__ void sk_store_fragment(char* start, uint pitch, uint lane, sk_fragment<T, LINES * LENGTH / 32> m)
 {
     __syncwarp();
 #pragma unroll
@@ -289,34 +305,35 @@ static __device__ void sk_store_fragment(char* start, uint pitch, uint lane, Fix
     __syncwarp();
 }
 //: sk_load_blocks
-// Loads 16-bit elements from shared memory. Each lane names one row of one of four blocks.
-template<typename T, uint LINES, uint LENGTH, bool ACROSS>
-static __device__ FixedArray<T, LINES * LENGTH / 32> sk_load_blocks(char* start, uint pitch, uint lane)
+// Loads 16-bit elements from shared memory, two by two blocks at a time. Each lane names one row of
+// one block. The four come in the order in which `mma` takes that side, or registers would be moved.
+template<typename T, uint LINES, uint LENGTH, bool ACROSS, bool LEFT>
+static __device__ sk_fragment<T, LINES * LENGTH / 32> sk_load_blocks(const void* start, uint offset, uint pitch, uint lane)
 {
-    FixedArray<T, LINES * LENGTH / 32> m;
+    sk_fragment<T, LINES * LENGTH / 32> m;
+    uint down = (LEFT ? lane / 8 % 2 : lane / 16) * 8, along = (LEFT ? lane / 16 : lane / 8 % 2) * 8;
+    offset += ((ACROSS ? along : down) + lane % 8) * pitch + (ACROSS ? down : along) * 2;
 #pragma unroll
-    for (uint first = 0; first < LINES * LENGTH / 64; first += 4) {
-        uint block = first + lane / 8, line = block / (LENGTH / 8) * 8, at = block % (LENGTH / 8) * 8, words[4];
-        sk_ldmatrix<ACROSS>(words, start + ((ACROSS ? at : line) + lane % 8) * pitch + (ACROSS ? line : at) * 2);
-#pragma unroll
-        for (uint i = 0; i < 8; i++) m.items[2 * first + i].bits = words[i / 2] >> i % 2 * 16;
+    for (uint tile = 0; tile < LINES * LENGTH / 256; tile++) {
+        uint line = tile / (LENGTH / 16) * 16, at = tile % (LENGTH / 16) * 16, four[4];
+        sk_ldmatrix<ACROSS>(four, start, offset + (ACROSS ? at : line) * pitch + (ACROSS ? line : at) * 2);
+        uint *upper = m.words + line / 8 * (LENGTH / 8) + at / 8, *lower = upper + LENGTH / 8;
+        upper[0] = four[0], upper[1] = four[LEFT ? 2 : 1], lower[0] = four[LEFT ? 1 : 2], lower[1] = four[3];
     }
     return m;
 }
 //: sk_multiply_add
 static __device__ constexpr bool sk_is_bf16(const __half*) { return false; }
 static __device__ constexpr bool sk_is_bf16(const __nv_bfloat16*) { return true; }
-template<typename T> static __device__ uint sk_block(const T* items, uint block)
-{ return items[2 * block].bits | uint(items[2 * block + 1].bits) << 16; }
-template<uint M, uint N, uint K, typename T> static __device__ FixedArray<float, M * N / 32>
-sk_multiply_add(FixedArray<T, M * K / 32> a, FixedArray<T, K * N / 32> b, FixedArray<float, M * N / 32> c)
+template<uint M, uint N, uint K, typename T> static __device__ sk_fragment<float, M * N / 32>
+sk_multiply_add(sk_fragment<T, M * K / 32> a, sk_fragment<T, K * N / 32> b, sk_fragment<float, M * N / 32> c)
 {
 #pragma unroll
     for (uint step = 0; step < K / 16 * (M / 16) * (N / 8); step++) {
         uint j = step % (N / 8), i = step / (N / 8) % (M / 16) * 2, k = step / (N / 8) / (M / 16) * 2;
         uint top = i * (K / 8) + k, low = top + K / 8, side = j * (K / 8) + k;
-        uint left[] = {sk_block(a.items, top), sk_block(a.items, low), sk_block(a.items, top + 1), sk_block(a.items, low + 1)};
-        uint right[] = {sk_block(b.items, side), sk_block(b.items, side + 1)};
+        uint left[] = {a.words[top], a.words[low], a.words[top + 1], a.words[low + 1]};
+        uint right[] = {b.words[side], b.words[side + 1]};
         float *upper = c.items + 2 * (i * (N / 8) + j), *lower = upper + N / 4;
         float totals[] = {upper[0], upper[1], lower[0], lower[1]};
         sk_mma<sk_is_bf16((T*)0)>(totals, left, right);
@@ -325,16 +342,6 @@ sk_multiply_add(FixedArray<T, M * K / 32> a, FixedArray<T, K * N / 32> b, FixedA
     return c;
 }
 
-//: sk_fetch_1d
-#ifdef __CUDACC__
-static __device__ uint4 sk_fetch_1d(CUtexObject image, int x, int level)
-{
-    uint4 t;
-    asm("tex.level.1d.v4.u32.s32 {%0, %1, %2, %3}, [%4, {%5}], %6;"
-        : "=r"(t.x), "=r"(t.y), "=r"(t.z), "=r"(t.w) : "l"(image), "r"(x), "r"(level));
-    return t;
-}
-#endif
 //: sk_fetch_2d
 #ifdef __CUDACC__
 static __device__ uint4 sk_fetch_2d(CUtexObject image, int x, int y, int level)
@@ -352,16 +359,6 @@ static __device__ uint4 sk_fetch_3d(CUtexObject image, int x, int y, int z, int 
     uint4 t;
     asm("tex.level.3d.v4.u32.s32 {%0, %1, %2, %3}, [%4, {%5, %6, %7, %7}], %8;"
         : "=r"(t.x), "=r"(t.y), "=r"(t.z), "=r"(t.w) : "l"(image), "r"(x), "r"(y), "r"(z), "r"(level));
-    return t;
-}
-#endif
-//: sk_fetch_1d_layered
-#ifdef __CUDACC__
-static __device__ uint4 sk_fetch_1d_layered(CUtexObject image, int x, int layer, int level)
-{
-    uint4 t;
-    asm("tex.level.a1d.v4.u32.s32 {%0, %1, %2, %3}, [%4, {%5, %6}], %7;"
-        : "=r"(t.x), "=r"(t.y), "=r"(t.z), "=r"(t.w) : "l"(image), "r"(layer), "r"(x), "r"(level));
     return t;
 }
 #endif
@@ -410,8 +407,6 @@ template<int AXIS> static __device__ uint sk_texture_size(CUtexObject image)
     if (AXIS == 0) asm("txq.width.b32 %0, [%1];" : "=r"(n) : "l"(image));
     if (AXIS == 1) asm("txq.height.b32 %0, [%1];" : "=r"(n) : "l"(image));
     if (AXIS == 2) asm("txq.depth.b32 %0, [%1];" : "=r"(n) : "l"(image));
-    if (AXIS == 3) asm("txq.array_size.b32 %0, [%1];" : "=r"(n) : "l"(image));
-    if (AXIS == 4) asm("txq.num_mipmap_levels.b32 %0, [%1];" : "=r"(n) : "l"(image));
     return n;
 }
 #endif
@@ -423,7 +418,6 @@ template<int AXIS> static __device__ uint sk_surface_size(CUsurfObject image)
     if (AXIS == 0) asm("suq.width.b32 %0, [%1];" : "=r"(n) : "l"(image));
     if (AXIS == 1) asm("suq.height.b32 %0, [%1];" : "=r"(n) : "l"(image));
     if (AXIS == 2) asm("suq.depth.b32 %0, [%1];" : "=r"(n) : "l"(image));
-    if (AXIS == 3) asm("suq.array_size.b32 %0, [%1];" : "=r"(n) : "l"(image));
     return n;
 }
 #endif

@@ -26,6 +26,7 @@ from slangkit.writers.cuda.values import (
     convert,
     integer,
     listed,
+    named,
     real,
     reinterpret,
     scalar,
@@ -37,8 +38,8 @@ from slangkit.writers.structured.pointers import Pointee, Pointers, image_operan
 from slangkit.writers.structured.tree import Body, Op, operations
 
 _AXES = {"1d": 1, "2d": 2, "3d": 3, "cube": 3}
-#: What the helpers count, after the three axes.
-_LAYERS, _LEVELS = 3, 4
+#: Stands for a count of layers or levels, which CUDA cannot ask for. Most kernels never use it.
+UNCOUNTED = named("sk_uncounted", scalar("u32"))
 _HARMLESS = {"NonPrivateTexel", "SignExtend", "ZeroExtend", "Nontemporal"}
 _OFFSETS = ("ConstOffset", "Offset")
 #: By a texel's size in bytes, the type that a surface moves it as.
@@ -146,6 +147,12 @@ class Images:
         )
 
     def _fetch(self, op: Op, image: Image, handle: str, at: list[Value], level: Value) -> Value:
+        if image.dimension == "1d":  # CUDA's own fetch is only for lines that have no levels.
+            level = self._out.reusable(level)
+            width = convert(_at_level(_size("texture", 0, handle), level), "f32")
+            centre = binary(binary(convert(at[0], "f32"), "+", real("f32", 0.5)), "/", width)
+            detail = {"Lod": [convert(level, "f32")]}
+            return self._as_result(op, self._sample(op, image, handle, [centre, *at[1:]], detail))
         function = f"sk_fetch_{image.dimension}{'_layered' * image.arrayed}"
         text = f"{function}({handle}, {listed([*at, convert(level, 'i32')])})"
         words = self._out.parts(Value(text, vector("u32", 4)))
@@ -153,16 +160,15 @@ class Images:
 
     def _query(self, op: Op, binding: Binding, image: Image, handle: str) -> Value:
         if op.name == "ImageQueryLevels":
-            return self._as_result(op, [_size("texture", _LEVELS, handle)])
+            return self._as_result(op, [UNCOUNTED])
         if op.name not in ("ImageQuerySize", "ImageQuerySizeLod"):
             raise self._out.refuse(f"the instruction {op.name}")
         kind = "surface" if binding.writable else "texture"
         sizes = [_size(kind, axis, handle) for axis in range((op.type.count or 1) - image.arrayed)]
         for level in (self._out.reusable(self._value(one)) for one in op.args[1:]):
             if level.number != 0:
-                smaller = (integers.RULES["ShiftRightLogical"](size, level) for size in sizes)
-                sizes = [integers.RULES["UMax"](size, uint(1)) for size in smaller]
-        return self._as_result(op, [*sizes, _size(kind, _LAYERS, handle)])
+                sizes = [_at_level(size, level) for size in sizes]
+        return self._as_result(op, [*map(self._out.bind, sizes), UNCOUNTED])
 
     def _surface(
         self, op: Op, binding: Binding, place: Pointee, handle: str, at: list[Value]
@@ -205,6 +211,10 @@ class Images:
 
 def _size(kind: str, axis: int, handle: str) -> Value:
     return Value(f"sk_{kind}_size<{axis}>({handle})", scalar("u32"))
+
+
+def _at_level(size: Value, level: Value) -> Value:
+    return integers.RULES["UMax"](integers.RULES["ShiftRightLogical"](size, level), uint(1))
 
 
 def _read_as(dtype: str) -> str:

@@ -20,6 +20,7 @@ from slangkit.spirv.module import Module
 from slangkit.spirv.names import LOCAL_SIZE_ID
 from slangkit.writers.cuda import helpers, masks
 from slangkit.writers.cuda.draft import INDENT, Draft
+from slangkit.writers.cuda.images import UNCOUNTED
 from slangkit.writers.cuda.parameters import GLOBALS, Parameters, as_passed
 from slangkit.writers.cuda.writer import Writer
 from slangkit.writers.structured import jumps
@@ -57,6 +58,8 @@ def lower(module: Module, spirv: Interface, cuda: Interface) -> Lowered:
     kernel = [f'extern "C" __global__ void {entry}({", ".join(parameters.signature)})', "{"]
     kernel += [INDENT + line for line in (*bounds, *out.prologue)]
     code = "\n".join([*parts, *kernel, *(line for line, _ in out.lines)])
+    if UNCOUNTED.text in code:
+        raise out.refuse("a way to count an image's layers or levels")
     own = "\n\n".join([*parts, "\n".join([*kernel, *_with_places(out.lines), "}\n"])])
     return Lowered(helpers.needed_by(code) + "\n\n", own, declared)
 
@@ -81,8 +84,8 @@ def _with_places(lines: list[tuple[str, Location | None]]) -> list[str]:
     result: list[str] = []
     file, number = "", 0
     for text, place in lines:
-        is_brace = text.lstrip().startswith("}")
-        if place and place.line and not is_brace and (place.file, place.line) != (file, number):
+        follows_on = text.lstrip().startswith("}") or (result and "#pragma" in result[-1])
+        if place and place.line and not follows_on and (place.file, place.line) != (file, number):
             escaped = _UNPRINTABLE.sub(lambda found: f"\\{ord(found[0]):03o}", place.file)
             result.append(f"#line {place.line}" + (f' "{escaped}"' if place.file != file else ""))
             file, number = place.file, place.line

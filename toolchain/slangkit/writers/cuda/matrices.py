@@ -23,49 +23,57 @@ from slangkit.writers.cuda.values import (
     listed,
     uint,
 )
+from slangkit.writers.structured.pointers import ARRAYS
 from slangkit.writers.structured.tree import Op
 
 _RIGHT_OPERAND = 1
+#: An array in shared memory, and an index into it.
+SharedPlace = tuple[Reference, Value]
 
 
 def load(
-    out: Draft, of: Type, place: Reference, operands: Sequence[Value], is_shared: bool
+    out: Draft, of: Type, place: Reference, operands: Sequence[Value], in_shared: SharedPlace | None
 ) -> Value:
     """`operands` are the layout and the stride."""
-    lines, length, template, arguments = _transfer(out, of, place, operands)
-    is_fast = is_shared and of.dtype in NARROW_FLOATS and lines * length % 256 == 0
-    helper = "sk_load_blocks" if is_fast else "sk_load_fragment"
-    return Value(f"{helper}<{template}>({arguments})", of)
+    template, rest = _transfer(out, of, place, operands)
+    rows, columns = out.matrix_shape(of)
+    if in_shared is None or of.dtype not in NARROW_FLOATS or rows % 16 or columns % 16:
+        return Value(f"sk_load_fragment<{template}>((char*){place.address()}, {rest})", of)
+    # With an offset of 32 bits, the compiler folds its constants into the instructions.
+    array, index = in_shared
+    offset = binary(convert(index, "u32"), "*", uint(_unit_bytes(out, place)))
+    template += ", false" if out.symbols.known(of.args[4]) == _RIGHT_OPERAND else ", true"
+    return Value(f"sk_load_blocks<{template}>({array.address()}, {offset.text}, {rest})", of)
 
 
 def store(out: Draft, value: Value, place: Reference, operands: Sequence[Value]) -> None:
-    _, _, template, arguments = _transfer(out, value.type, place, operands)
-    out.line(f"sk_store_fragment<{template}>({arguments}, {value.text});")
+    template, rest = _transfer(out, value.type, place, operands)
+    out.line(f"sk_store_fragment<{template}>((char*){place.address()}, {rest}, {value.text});")
 
 
-def _transfer(
-    out: Draft, of: Type, place: Reference, operands: Sequence[Value]
-) -> tuple[int, int, str, str]:
-    """How many lines there are, their length, and a helper's two lists of arguments."""
+def _transfer(out: Draft, of: Type, place: Reference, operands: Sequence[Value]) -> tuple[str, str]:
+    """A helper's template arguments, and its arguments that follow the address."""
     layout, stride = operands[:2]
-    unit = place.type
-    while unit.kind in ("Array", "RuntimeArray") and unit.element:
-        unit = unit.element
-    if (
-        layout.number not in (0, 1)
-        or unit.kind not in ("Int", "Float", "Vector")
-        or unit.count == 3
-    ):
+    if layout.number not in (0, 1):
         raise out.refuse("cooperative matrices in this layout")
     lines, length = out.matrix_shape(of)
     by_columns = out.symbols.known(of.args[4]) == _RIGHT_OPERAND
     if by_columns:
         lines, length = length, lines
     is_across = "true" if bool(layout.number) != by_columns else "false"
-    pitch = binary(convert(stride, "u32"), "*", uint(bits_of(unit.dtype) // 8 * (unit.count or 1)))
+    pitch = binary(convert(stride, "u32"), "*", uint(_unit_bytes(out, place)))
     template = f"{out.type_name(out.part_type(of, 0))}, {lines}, {length}, {is_across}"
-    arguments = f"(char*){place.address()}, {pitch.text}, {built_ins.lane(out).text}"
-    return lines, length, template, arguments
+    return template, f"{pitch.text}, {built_ins.lane(out).text}"
+
+
+def _unit_bytes(out: Draft, place: Reference) -> int:
+    """The size of what a stride counts."""
+    unit = place.type
+    while unit.kind in ARRAYS:
+        unit = out.part_type(unit, 0)
+    if unit.kind not in ("Int", "Float", "Vector") or unit.count == 3:
+        raise out.refuse("cooperative matrices in an array of this type")
+    return bits_of(unit.dtype) // 8 * (unit.count or 1)
 
 
 def multiply_add(out: Draft, op: Op, operands: Sequence[Value]) -> Value:

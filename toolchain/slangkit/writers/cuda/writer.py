@@ -13,7 +13,7 @@ from slangkit.interface.model import Interface
 from slangkit.writers.cuda import atomics, built_ins, masks, matrices, operations, subgroups
 from slangkit.writers.cuda.constants import Constants
 from slangkit.writers.cuda.draft import Draft, is_composite
-from slangkit.writers.cuda.images import Images
+from slangkit.writers.cuda.images import UNCOUNTED, Images
 from slangkit.writers.cuda.memory import Memory
 from slangkit.writers.cuda.parameters import Parameters
 from slangkit.writers.cuda.pointers import ADDRESS, Addresses
@@ -31,7 +31,7 @@ from slangkit.writers.cuda.values import (
 from slangkit.writers.structured import tables
 from slangkit.writers.structured.pointers import Pointee
 from slangkit.writers.structured.tree import BARRIERS, Body, Construct, If, Jump, Loop, Op, Switch
-from slangkit.writers.structured.usage import Usage, variable_of
+from slangkit.writers.structured.usage import MEMORY, Usage, variable_of
 
 _LONGEST_FOLD = 80
 #: Operations whose results depend on where they stand.
@@ -105,10 +105,12 @@ class Writer:
             self._if(node)
         elif isinstance(node, Switch):
             self._switch(node)
+        elif isinstance(node, Loop):
+            if (unrolls := self._symbols.unrolls.get(node.label)) is not None:
+                self._out.line("#pragma unroll" if unrolls else "#pragma unroll 1")
+            self._block("for (;;)", node.arms[0])
         else:
-            self._block(
-                "for (;;)" if isinstance(node, Loop) else "switch (0) default:", node.arms[0]
-            )
+            self._block("switch (0) default:", node.arms[0])
 
     def _if(self, node: If) -> None:
         condition, (then, otherwise) = self._value(node.on), node.arms
@@ -149,6 +151,8 @@ class Writer:
                 out.prologue.append(f"{out.type_name(op.type)} {self._values[op.id].text};")
             out.line(f"{self._values[op.id].text} = {result.text};")
         elif is_pinned or written or not self._may_wait(op, result, name):
+            if op.name == "Load":  # The order of loads can matter to their speed.
+                self._settle(variable_of(self._pointers[op.args[0]]) & {MEMORY})
             self._values[op.id] = out.bind(result._replace(type=op.type), name)
         else:
             self._values[op.id] = result
@@ -158,6 +162,8 @@ class Writer:
                 self._reads[op.id] = reads
 
     def _may_wait(self, op: Op, result: Value, name: str) -> bool:
+        if UNCOUNTED.text in result.text and result.is_simple:
+            return True
         if len(result.text) > _LONGEST_FOLD or "sk_load_volatile" in result.text:
             return False
         if result.is_simple:
@@ -218,12 +224,22 @@ class Writer:
         if name.startswith("Atomic"):
             return atomics.atomic(out, op, place, operands)
         if name == "CooperativeMatrixLoadKHR":
-            return matrices.load(out, op.type, place, operands, places[0].storage == "Workgroup")
+            return matrices.load(out, op.type, place, operands, self._in_shared(places[0]))
         if name == "CooperativeMatrixStoreKHR":
             matrices.store(out, operands[0], place, operands[1:])
         else:
             place.store(operands[0])
         return None
+
+    def _in_shared(self, place: Pointee) -> matrices.SharedPlace | None:
+        """Only an array that is a variable of its own is sure to be aligned as `ldmatrix` needs."""
+        if place.storage != "Workgroup" or any(of.kind != "Array" for of, _ in place.path):
+            return None
+        if not place.path or place.type.kind == "Array":
+            return self._memory.reference(place), integer("u32", 0)
+        array, index = place.path[-1]
+        outer = place._replace(type=array, path=place.path[:-1])
+        return self._memory.reference(outer), self._value(index)
 
     def _reference(self, op: Op, place: Pointee) -> Reference:
         reference = self._memory.reference(place)

@@ -37,6 +37,7 @@ MOST_INSTRUCTIONS = 500_000
 #: Python frames for the 1,023 levels of control flow that SPIR-V allows.
 _FRAMES = 10_000
 _UNSCOPED = ("PartitionNV", "PartitionEXT", "QuadAllKHR", "QuadAnyKHR")
+_UNROLL, _DO_NOT_UNROLL = 1, 2
 _SILENT = ("Nop", "LoopMerge", "SelectionMerge")
 
 #: The jump that a branch to each of these blocks stands for.
@@ -140,6 +141,8 @@ class _InlinedCall:
     def _loop(self, header: int, merge: Instruction, exits: Exits) -> Loop:
         after, step = merge.args[:2]
         label, turn = self.symbols.new_id(), self.symbols.new_id()
+        if control := merge.args[2] & (_UNROLL | _DO_NOT_UNROLL):
+            self.symbols.unrolls[label] = control == _UNROLL
         again = Jump("continue", label)
         exits = {**exits, after: Jump("break", label), header: again}
         if step == header:

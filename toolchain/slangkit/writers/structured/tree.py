@@ -153,6 +153,8 @@ class Symbols:
     variables: dict[int, Type] = field(default_factory=dict)
     #: Constants that a pass made up.
     literals: dict[int, tuple[Type, int]] = field(default_factory=dict)
+    #: By label, the loops that the source wants unrolled (True) or kept (False).
+    unrolls: dict[int, bool] = field(default_factory=dict)
     _names: dict[int, str] = field(default_factory=dict)
     #: The source of the latest instruction that was read.
     location: Location | None = None
