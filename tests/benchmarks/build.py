@@ -1,6 +1,7 @@
 """Time `slangkit build` and `list` beside slangc, on generated kernels.
 
     python tests/benchmarks/build.py PATH/TO/slangc [--kernels 300] [--large 1000] [-j N]
+        [--keep FOLDER]
 
 Both sides get the same number of jobs. slangkit builds three targets and validates SPIR-V and
 WGSL; slangc validates nothing, and runs at -O0 so that a build without its optimizer serves.
@@ -10,7 +11,10 @@ import argparse
 import itertools
 import json
 import os
+import random
+import re
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
@@ -18,6 +22,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from generated_kernels import write_project
@@ -41,12 +46,15 @@ class Project:
     def __init__(self, folder, count, options):
         self.folder, self.options = folder, options
         self.sources = write_project(folder, count)
+        self.to_edit = itertools.cycle(self.sources)
         self.environment = {**os.environ, "SLANGKIT_CACHE_DIR": str(folder / ".cache")}
-        (folder / ".peer").mkdir()
+        (folder / ".peer").mkdir(exist_ok=True)
+
+    def command(self, *arguments):
+        return [SLANGKIT, *arguments, "-j", str(self.options.jobs), "--skip-validator", "nvrtc"]
 
     def slangkit(self, *arguments):
-        command = [SLANGKIT, *arguments, "-j", str(self.options.jobs), "--skip-validator", "nvrtc"]
-        return seconds(command, cwd=self.folder, env=self.environment)
+        return seconds(self.command(*arguments), cwd=self.folder, env=self.environment)
 
     def slangc(self, source, targets):
         command = [self.options.slangc, source, "-O0", "-I", SHIPPED_FOLDER, "-I", "shaders/common"]
@@ -83,10 +91,47 @@ class Project:
         ours, peer = map(statistics.median, zip(*pairs, strict=True))
         return f"{ours / peer:.2f} slangc calls ({ours * 1000:.0f} ms against {peer * 1000:.0f} ms)"
 
-    def edit_and_build(self, edits=itertools.count()):  # noqa: B008 (one count for every call)
-        source = self.sources[next(edits) % len(self.sources)]
-        source.write_text(source.read_text().replace("GAIN = ", "GAIN = 2.0 * "))
+    def edit(self):
+        """Give the next kernel a text that no cache has seen, and return its path."""
+        source, gain = next(self.to_edit), f"GAIN = {random.uniform(2, 3):.6f};"
+        source.write_text(re.sub(r"GAIN = .*;", gain, source.read_text()))
+        return source
+
+    def edit_and_build(self):
+        self.edit()
         return self.slangkit("build")
+
+    def watched_edits(self):
+        """From a save to all the kernel's artifacts, and to the end of the build."""
+        watch = subprocess.Popen(
+            self.command("build", "--watch"),
+            cwd=self.folder,
+            env=self.environment,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        ends = (line for line in watch.stderr if line.startswith("watching"))
+        kernels = json.loads((self.folder / "build/registry.json").read_text())["kernels"]
+        artifacts = {kernel["name"]: kernel["artifacts"].values() for kernel in kernels}
+
+        def save(to_the_end):
+            time.sleep(0.2)
+            saved_ns, started = time.time_ns(), time.perf_counter()
+            for artifact in artifacts[self.edit().stem]:
+                path = self.folder / "build" / artifact["path"]
+                while path.stat().st_mtime_ns < saved_ns and watch.poll() is None:
+                    time.sleep(0.002)
+            written = time.perf_counter()
+            next(ends)
+            return (time.perf_counter() if to_the_end else written) - started
+
+        try:
+            next(ends)
+            return [self.in_slangc_calls(partial(save, end)) for end in (False, True)]
+        finally:
+            watch.send_signal(signal.SIGINT)
+            watch.wait()
 
 
 def worker_memory(folder):
@@ -115,11 +160,14 @@ def cold(folder, options):
 
 
 def warm(folder, options):
-    small, _ = Project(folder / "tenth", options.large // 10, options).cold_build()
-    project = Project(folder / "whole", options.large, options)
+    project = Project((options.keep or folder / "whole").absolute(), options.large, options)
     large, memory = project.cold_build()
-    print(f"cold build of {options.large} kernels: {large:.1f} s, {memory} MB in a worker at most")
-    print(f"  {large / small:.1f}x the time of a tenth as many ({small:.1f} s)")
+    if options.keep:
+        print(f"{options.large} kernels, brought up to date in {large:.1f} s")
+    else:
+        small, _ = Project(folder / "tenth", options.large // 10, options).cold_build()
+        print(f"cold build of {options.large} kernels: {large:.1f} s, {memory} MB in a worker")
+        print(f"  {large / small:.1f}x the time of a tenth as many ({small:.1f} s)")
     print("  no-op build:", project.in_slangc_calls(lambda: project.slangkit("build")))
     query = ["list", "--domain", "reduce", "--format", "json"]
     project.slangkit(*query)
@@ -128,6 +176,9 @@ def warm(folder, options):
     fresh = project.in_slangc_calls(lambda: project.slangkit("list", "--name", next(names)))
     print("  list, a new query each time:", fresh)
     print("  rebuild after editing one:", project.in_slangc_calls(project.edit_and_build))
+    to_artifacts, to_the_end = project.watched_edits()
+    print("  --watch, from a save to the kernel's artifacts:", to_artifacts)
+    print("  --watch, from a save to the end of the build:", to_the_end)
 
 
 def main():
@@ -136,6 +187,7 @@ def main():
     parser.add_argument("--kernels", type=int, default=300, help="for the cold build; 0 skips it")
     parser.add_argument("--large", type=int, default=1000, help="for the rest; 0 skips them")
     parser.add_argument("-j", "--jobs", type=int, default=cores())
+    parser.add_argument("--keep", type=Path, help="keep the large project here, and its cache")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if options.kernels:

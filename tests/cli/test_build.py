@@ -1,7 +1,5 @@
 import hashlib
 import json
-import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -195,20 +193,6 @@ def test_an_interrupted_build_leaves_no_worker_and_the_next_is_whole(tmp_path, h
     build(tmp_path)
     assert len(outputs(tmp_path)) == 37
     assert not list((tmp_path / "build").rglob(".slangkit-tmp*"))
-
-
-def test_watch_builds_again_after_an_edit_and_outlives_a_bad_one(built):
-    shutil.rmtree(built / "build")
-    run = start(built, "--watch", "-t", "spirv")
-    try:
-        wait_for((built / "build/registry.json").exists)
-        write(built, {"shaders/b.slang": "nonsense"})
-        wait_for(lambda: B not in registry(built))
-        write(built, {"shaders/new.slang": kernel_source()})
-        wait_for((built / "build/spirv/default.new.generic.f32.spv").exists)
-    finally:
-        os.kill(run.pid, signal.SIGINT)
-    assert run.wait() == 130
 
 
 def test_bindings_follow_the_folder_until_they_are_deleted(built):

@@ -21,7 +21,7 @@ NAME = "registry.json"
 VERSION = 1
 
 Record = dict[str, Any]
-_RECORD_START = re.compile(rb'{"id": "([ -~]+?)", ')
+_RECORD_START = re.compile(rb'{"id": "((?:[\w.+-]|\\u[0-9a-f]{4})+)", ')
 
 
 def file_name(kernel: Kernel, target: str) -> str:
@@ -77,13 +77,18 @@ def kernel_record(kernel: Kernel, artifacts: Sequence[Artifact], root: str) -> R
     return record
 
 
-def without(data: bytes, superseded: Collection[str]) -> bytes:
-    """An earlier `registry.json` with `null` for those kernels, which then cost no parsing."""
-    lines = data.split(b"\n")
+def split(data: bytes, ids: Collection[str]) -> tuple[bytes, dict[str, bytes]]:
+    """An earlier `registry.json` with `null` for those kernels, and their lines, unparsed."""
+    lines, taken = data.split(b"\n"), {}
     for index, line in enumerate(lines):
-        if (start := _RECORD_START.match(line)) and start[1].decode() in superseded:
+        if (start := _RECORD_START.match(line)) and (key := _id_in(start[1])) in ids:
+            taken[key] = line.removesuffix(b",")
             lines[index] = b"null," if line.endswith(b",") else b"null"
-    return b"\n".join(lines)
+    return b"\n".join(lines), taken
+
+
+def _id_in(text: bytes) -> str:
+    return json.loads(b'"%s"' % text) if b"\\" in text else text.decode()
 
 
 def records_in(document: Mapping[str, Any]) -> dict[str, Record]:
@@ -112,13 +117,27 @@ def with_earlier(record: Record, earlier: Record, keeps: Callable[[str], bool]) 
     return merged
 
 
-def text(records: Iterable[Mapping[str, Any]], compiler: str) -> str:
-    lines = []
-    for record in sorted(records, key=lambda record: record["id"]):
+def with_wins(record: Record, winners: Sequence[Any]) -> Record:
+    """The record with just these of tuning's `Winner`s as its `wins`."""
+    rest = {key: value for key, value in record.items() if key != "wins"}
+    wins = [
+        {"family": one.operation, "device": one.device, "adapter": one.adapter, "case": one.case}
+        for one in winners
+    ]
+    return {**rest, "wins": wins} if wins else rest
+
+
+def document(
+    records: Iterable[Mapping[str, Any]], compiler: str, kept: Mapping[str, bytes]
+) -> bytes:
+    """`kept` has more kernels' lines by id, as `split` gave them."""
+    lines = dict(kept)
+    for record in records:
         ordered = {
             key: {t: record[key][t] for t in TARGETS if t in record[key]}
             for key in ("artifacts", "failures")
         }
-        lines.append(json.dumps({**record, **ordered}, check_circular=False))
+        lines[record["id"]] = json.dumps({**record, **ordered}, check_circular=False).encode()
     head = json.dumps({"version": VERSION, "compiler": compiler})[:-1]
-    return f'{head}, "kernels": [\n' + ",\n".join(lines) + "\n]}\n"
+    body = b",\n".join(lines[key] for key in sorted(lines))
+    return b"".join([head.encode(), b', "kernels": [\n', body, b"\n]}\n"])

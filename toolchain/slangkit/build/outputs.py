@@ -1,7 +1,8 @@
 """An output folder: artifacts, `registry.json`, and the record of what slangkit wrote there.
 
 Only a file in that record is ever deleted, and only while it still holds what was written.
-Files are entered in the record before they are written, so a killed build leaves no orphan.
+Files are entered in a short list before they are written, so a killed build leaves no orphan. The
+record takes that list in when it is next saved.
 """
 
 from __future__ import annotations
@@ -17,11 +18,11 @@ from typing import Any
 
 from slangkit.core.disk import TEMPORARY_PREFIX, Disk, digest, write_if_changed
 from slangkit.core.findings import Location, usage_error
-from slangkit.core.replay import signature
+from slangkit.core.replay import Signature, signature
 from slangkit.manifest.paths import OUTPUT_RECORD
 
 VERSION = 1
-_LOCK = ".slangkit-lock"
+_LOCK, _PENDING = ".slangkit-lock", ".slangkit-pending.json"
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,7 @@ class File:
     contents: Callable[[], bytes]
 
     @classmethod
-    def of(cls, text: str) -> File:
-        data = text.encode()
+    def of(cls, data: bytes) -> File:
         return cls(digest(data), lambda: data)
 
 
@@ -53,33 +53,41 @@ class OutputFolder:
         self._files: dict[str, list[Any]] = {
             name: entry for name, entry in sound(record, "files", list).items() if is_inside(name)
         }
+        self._pending = _pending_in(path)
+        for name, digests in self._pending.items():
+            self._files[name] = [None, *self._files.get(name, [None])[1:], *digests]
         #: Whatever the build wants to find again next time.
         self.notes: dict[str, Any] = sound(record, "notes", dict)
 
-    @property
-    def names(self) -> list[str]:
-        return list(self._files)
+    def signatures(self) -> dict[str, Signature]:
+        """Of each file of ours as it was last checked, by its absolute path."""
+        known = {name: entry[0] for name, entry in self._files.items() if entry}
+        return {
+            f"{self.path}/{name}": tuple(stamp) if isinstance(stamp, list) else None
+            for name, stamp in known.items()
+        }
+
+    def is_untouched(self, name: str) -> bool:
+        now = signature(f"{self.path}/{name}")
+        return now is not None and self._files.get(name, [])[:1] == [list(now)]
 
     def is_ours(self, name: str) -> bool:
         """Whether the file is there, and holds what slangkit wrote."""
         return name in self._files and Disk().digest(f"{self.path}/{name}") in self._files[name][1:]
 
     def _holds(self, name: str, sha256: str) -> bool:
-        now = signature(f"{self.path}/{name}")
-        return now is not None and self._files.get(name) == [list(now), sha256]
+        return self._files.get(name, [])[1:] == [sha256] and self.is_untouched(name)
 
     def update(self, files: Mapping[str, File], keep: set[str]) -> Changes:
         """Write `files` in order, and remove our others that are not in `keep`."""
         due = {name: file for name, file in files.items() if not self._holds(name, file.sha256)}
         changes = Changes()
         if due:
-            for name, file in due.items():
-                self._files[name] = [None, *self._files.get(name, [None])[1:], file.sha256]
-            self._save()
+            _enter(self.path, due)
             self._sweep({os.path.dirname(name) for name in due})
         for name, file in due.items():
             path = os.path.join(self.path, name)
-            if write_if_changed(path, file.contents()):
+            if write_if_changed(path, file.contents()) or name in self._pending:
                 changes.written.append(name)
             self._files[name] = [list(signature(path) or ()), file.sha256]
         for name in [name for name in self._files if name not in files and name not in keep]:
@@ -113,12 +121,42 @@ class OutputFolder:
 
     def _save(self) -> None:
         record = {"version": VERSION, "files": self._files, "notes": self.notes}
-        write_if_changed(self._record_path, json.dumps(record).encode())
+        write_if_changed(self._record_path, json.dumps(record, check_circular=False).encode())
+        with contextlib.suppress(OSError):
+            os.unlink(os.path.join(self.path, _PENDING))
+
+
+def write_ahead(folder: str, files: Mapping[str, File]) -> None:
+    """Write these files before the record is read, which takes long in a large folder.
+
+    Call it inside `locked`, and then `update` with them.
+    """
+    disk = Disk()
+    due = {name: f for name, f in files.items() if disk.digest(f"{folder}/{name}") != f.sha256}
+    if due:
+        _enter(folder, due)
+    for name, file in due.items():
+        write_if_changed(os.path.join(folder, name), file.contents())
+
+
+def _pending_in(folder: str) -> dict[str, list[Any]]:
+    """By name, the digests of what may have been written since the record was saved."""
+    listed = sound(read_json(os.path.join(folder, _PENDING), VERSION), "files", list)
+    return {name: digests for name, digests in listed.items() if is_inside(name)}
+
+
+def _enter(folder: str, files: Mapping[str, File]) -> None:
+    pending = _pending_in(folder)
+    for name, file in files.items():
+        pending.setdefault(name, []).append(file.sha256)
+    text = json.dumps({"version": VERSION, "files": pending})
+    write_if_changed(os.path.join(folder, _PENDING), text.encode())
 
 
 def is_inside(name: str) -> bool:
-    parts = name.replace("\\", "/").split("/")
-    return all(part and not part.startswith(".") and ":" not in part for part in parts)
+    """Whether no part of the name is empty, starts with a dot, or could name a drive."""
+    bounded = "/" + name.replace("\\", "/") + "/"
+    return "//" not in bounded and "/." not in bounded and ":" not in bounded
 
 
 def sound(data: Mapping[str, Any], key: str, kind: type) -> dict[str, Any]:
@@ -127,10 +165,13 @@ def sound(data: Mapping[str, Any], key: str, kind: type) -> dict[str, Any]:
     return {k: v for k, v in table.items() if isinstance(v, kind)} if type(table) is dict else {}
 
 
-def read_json(path: str, version: int, trim: Callable[[bytes], bytes] = bytes) -> dict[str, Any]:
-    """One of our own files; empty if it is missing or damaged. A newer one is not ours to mend."""
+def read_json(path: str, version: int, text: bytes | None = None) -> dict[str, Any]:
+    """One of our own files; empty if it is missing or damaged. A newer one is not ours to mend.
+
+    `text` stands for its contents.
+    """
     try:
-        data = json.loads(trim(Disk().read(path) or b"{}"))
+        data = json.loads(text or Disk().read(path) or b"{}")
     except (ValueError, RecursionError):
         return {}
     found = data.get("version") if isinstance(data, dict) else None
@@ -141,7 +182,7 @@ def read_json(path: str, version: int, trim: Callable[[bytes], bytes] = bytes) -
 
 
 @contextlib.contextmanager
-def locked(path: str) -> Iterator[OutputFolder]:
+def locked(path: str) -> Iterator[None]:
     """Builds into one folder take turns. The system frees the lock of one that is killed."""
     try:
         os.makedirs(path, exist_ok=True)
@@ -151,7 +192,7 @@ def locked(path: str) -> Iterator[OutputFolder]:
         raise usage_error(message, Location(path), "choose another with -o") from None
     try:
         _lock(descriptor)
-        yield OutputFolder(path)
+        yield
     finally:
         os.close(descriptor)
 

@@ -17,13 +17,17 @@ from typing import Any
 from slangkit.build import catalogue, emit, explain
 from slangkit.build.artifacts import Artifact
 from slangkit.build.catalogue import Record
-from slangkit.build.outputs import File, OutputFolder, locked, read_json, sound
+from slangkit.build.outputs import File, OutputFolder, locked, read_json, sound, write_ahead
+from slangkit.build.settled import Settled, Unsettled
+from slangkit.core.disk import Disk
 from slangkit.core.findings import Finding, Note, UsageError
+from slangkit.core.replay import Signature, signature
+from slangkit.manifest.paths import OUTPUT_RECORD
 from slangkit.registry.kernel import Kernel
 from slangkit.registry.project import Project
 from slangkit.registry.query import Selection
 
-#: Gives tuning's winners by kernel id, for the host bindings.
+#: Gives tuning's winners by kernel id.
 Winners = Callable[[Project], Mapping[str, Sequence[Any]]]
 
 
@@ -36,14 +40,19 @@ class Scope:
     targets: Sequence[str] = ()
     #: Host bindings to write, beside those that the folder has.
     languages: Sequence[str] = ()
+    #: The sources that the project left out. Their kernels stay as they are.
+    settled: Settled = field(default_factory=Settled)
 
 
 @dataclass(frozen=True)
 class Published:
     written: Sequence[str]
     removed: Sequence[str]
-    #: Every file of ours in the folder, as an absolute path.
-    files: Sequence[str]
+    #: Every file of ours in the folder as this build left it, by its absolute path.
+    files: Mapping[str, Signature]
+    #: The same for `registry.json` and the record of outputs.
+    records: Mapping[str, Signature]
+    has_bindings: bool
     #: Why each kernel whose inputs moved since the folder's last build was due, by id.
     reasons: Mapping[str, str]
     #: Kernels that have files in the folder, and whose records a damaged `registry.json` lost.
@@ -62,10 +71,9 @@ def publish(
     own: dict[Kernel, list[Artifact]] = {kernel: [] for kernel in kernels}
     for artifact in artifacts:
         own[artifact.kernel].append(artifact)
-    with locked(folder) as output:
-        # A build that names no target replaces the whole record of each kernel that it makes.
-        trim = partial(catalogue.without, superseded=() if scope.targets else {k.id for k in own})
-        before = read_json(os.path.join(folder, catalogue.NAME), catalogue.VERSION, trim)
+    with locked(folder):
+        output = _open(folder, files, scope.settled)
+        before, kept = _earlier_registry(folder, kernels, scope)
         earlier = catalogue.records_in(before)
         surviving = _surviving(project, {*earlier, *output.notes}, output, scope)
         records = {key: record for key, record in earlier.items() if key in surviving}
@@ -74,6 +82,9 @@ def publish(
             record = catalogue.kernel_record(kernel, made, project.root)
             keeps = partial(_still_wanted, kernel, scope)
             records[kernel.id] = catalogue.with_earlier(record, earlier.get(kernel.id, {}), keeps)
+        won = winners(project)
+        for kernel in (kernel for kernel in project.kernels if kernel.id in records):
+            records[kernel.id] = catalogue.with_wins(records[kernel.id], won.get(kernel.id, ()))
         reasons = _take_notes(project, own, records, output, scope)
         keep = {name for note in output.notes.values() for name in _files_in(note).values()}
         keep |= {a["path"] for record in records.values() for a in record["artifacts"].values()}
@@ -82,14 +93,42 @@ def publish(
         ]
         if wanted:
             read = partial(_code, files, project, folder)
-            texts = emit.emit(wanted, winners(project), [records[k] for k in sorted(records)], read)
-            files |= {name: File.of(text) for name, text in texts.items()}
+            texts = emit.emit(wanted, won, [records[k] for k in sorted(records)], read)
+            files |= {name: File.of(text.encode()) for name, text in texts.items()}
         compiler = project.compiler_version or before.get("compiler", "")
-        files[catalogue.NAME] = File.of(catalogue.text(records.values(), compiler))
+        files[catalogue.NAME] = File.of(catalogue.document(records.values(), compiler, kept))
         changes = output.update(files, keep)
-        paths = [f"{folder}/{name}" for name in output.names]
-    unlisted = sorted(output.notes.keys() - records.keys())
-    return Published(changes.written, changes.removed, paths, reasons, unlisted)
+        own_records = (os.path.join(folder, name) for name in (catalogue.NAME, OUTPUT_RECORD))
+        stamps = {path: signature(path) for path in own_records}
+    unlisted = sorted(output.notes.keys() - records.keys() - kept.keys())
+    left = output.signatures()
+    return Published(
+        changes.written, changes.removed, left, stamps, bool(wanted), reasons, unlisted
+    )
+
+
+def _open(folder: str, files: Mapping[str, File], settled: Settled) -> OutputFolder:
+    """After an edit, the new artifacts are written before anything that grows with the folder."""
+    if settled:
+        settled.demand_room(files)
+        write_ahead(folder, files)
+    output = OutputFolder(folder)
+    if not all(output.is_untouched(name) for _, _, _, name in settled.artifacts):
+        raise Unsettled
+    return output
+
+
+def _earlier_registry(
+    folder: str, kernels: Sequence[Kernel], scope: Scope
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """What has to be parsed of the folder's `registry.json`, and the settled kernels' lines."""
+    # A build that names no target replaces the whole record of each kernel that it makes.
+    superseded = set() if scope.targets else {kernel.id for kernel in kernels}
+    path, settled = os.path.join(folder, catalogue.NAME), scope.settled.ids
+    rest, lines = catalogue.split(Disk().read(path) or b"{}", superseded | settled)
+    if not settled <= lines.keys():
+        raise Unsettled
+    return read_json(path, catalogue.VERSION, rest), {key: lines[key] for key in settled}
 
 
 def _code(files: Mapping[str, File], project: Project, folder: str, name: str) -> bytes:
@@ -124,7 +163,7 @@ def _surviving(project: Project, earlier: set[str], output: OutputFolder, scope:
     """The earlier kernels that this build does not do away with."""
     if scope.selection:
         return earlier - {problem.id for problem in project.problems_among(scope.selection)}
-    alive = {kernel.id for kernel in project.kernels}
+    alive = {kernel.id for kernel in project.kernels} | scope.settled.ids
     given = [os.path.join(os.path.abspath(path), "") for path in scope.paths]
 
     def is_anothers(key: str) -> bool:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,19 +14,22 @@ from slangkit.build import catalogue, depfile, emit
 from slangkit.build.artifacts import Artifact, build, foreseen_targets
 from slangkit.build.layouts import layout_warnings
 from slangkit.build.publish import Published, Scope, publish
+from slangkit.build.settled import Settled, Unsettled
+from slangkit.cli import entry
 from slangkit.cli.options import Request, reads_sources, targets_option, together
+from slangkit.compiler.store import is_worth_keeping
 from slangkit.core.disk import Disk, shown, write_if_changed
-from slangkit.core.findings import Finding, Location, Note, SlangkitError, errors
-from slangkit.core.replay import signature
+from slangkit.core.findings import Finding, Location, Note, errors
+from slangkit.core.replay import Replay, signature
 from slangkit.core.text import counted
+from slangkit.core.warm import WarmExecutor
 from slangkit.manifest.paths import OUTPUT_RECORD
+from slangkit.registry.clashes import macro_warnings
 from slangkit.registry.kernel import Kernel
 from slangkit.registry.project import Project
 from slangkit.report import builds
 from slangkit.report.causes import report_by_cause
 from slangkit.tuning import winners
-
-_WATCH_INTERVAL = 0.1
 
 build_options = together(
     targets_option,
@@ -64,13 +67,19 @@ class Built:
     artifacts: Sequence[Artifact]
     #: What went wrong, by kernel.
     failures: Sequence[tuple[str, Finding]]
+    #: About layouts. Every other finding belongs to a unit or to an artifact.
+    warnings: Sequence[Finding] = ()
+    #: No crash, timeout or missing validator had a part in the outcome.
+    will_repeat: bool = False
+    #: The folder holds more artifacts, of sources that were left out.
+    has_settled: bool = False
     published: Published | None = None
     #: What the same build would say if it were run again now.
     repeat: str = ""
 
     @property
     def ok(self) -> bool:
-        return bool(self.artifacts) and not self.failures
+        return (bool(self.artifacts) or self.has_settled) and not self.failures
 
 
 @click.command("build")
@@ -92,17 +101,40 @@ def command(request: Request, watch: bool, **given: object) -> int:
     """
     settings = Settings(**given)  # type: ignore[arg-type]
     if watch:
-        _watch(request, settings)
-    built = _once(request, settings)
-    if built.ok and built.published and not settings.explain:
-        extra = [os.path.join(os.path.abspath(settings.output), OUTPUT_RECORD), settings.depfile]
-        request.remember([*built.published.files, *filter(None, extra)], built.repeat)
-    return 0 if built.ok else 1
+        from slangkit.cli import watch as watching
+
+        return watching.watch(request, partial(_once, settings=settings))
+    with closing(entry.head_start or WarmExecutor()) as local:
+        request.executor = request.executor or local
+        built = _once(request, settings)
+    code = 0 if built.ok else 1
+    if built.published and (built.ok or built.will_repeat) and not settings.explain:
+        rule = {settings.depfile: signature(settings.depfile)} if settings.depfile else {}
+        written = {**built.published.files, **built.published.records, **rule}
+        request.remember(written, built.repeat, code)
+    return code
 
 
 def _once(request: Request, settings: Settings) -> Built:
-    with request.open() as project:
-        return run(request, scan(request, project, settings), settings)
+    """Build what is not settled, and note for the next build what is."""
+    asked = (settings.targets, settings.output, settings.strict, request.skipped, request.extra)
+    replay = Replay(["settled", *request.paths, repr(asked)])
+    # The words about a selection, and host bindings, draw on every kernel.
+    is_whole = bool(request.selection or settings.emit)
+    known = None if is_whole else replay.recall()
+    settled = Settled.recall(known[0], request.disk) if known else Settled()
+    while True:
+        with request.open(left_out=settled.left_out) as project:
+            try:
+                built = run(request, scan(request, project, settings), settings, settled)
+                break
+            except Unsettled:
+                settled = Settled()
+    if (published := built.published) and not (is_whole or published.has_bindings):
+        warnings = [*built.warnings, *macro_warnings(project, built.kernels, request.extra.defines)]
+        ledger = settled.ledger(project, built.artifacts, warnings, published.records)
+        request.record(replay, ledger, written=published.records, disk=Disk())
+    return built
 
 
 def scan(request: Request, project: Project, settings: Settings) -> Project:
@@ -111,29 +143,21 @@ def scan(request: Request, project: Project, settings: Settings) -> Project:
     return project.scan(None if request.selection else foreseen)
 
 
-def run(request: Request, project: Project, settings: Settings) -> Built:
-    """Build a scanned project, and say how it went."""
+def run(
+    request: Request, project: Project, settings: Settings, settled: Settled | None = None
+) -> Built:
+    """Build a scanned project, less its `settled` sources, and say how it went."""
+    settled = settled or Settled()
+    settled.demand_apart(project)
+    built = _make(request, project, settings)
+    kernels, artifacts = built.kernels, built.artifacts
     console, problems = request.console, project.problems_among(request.selection)
-    kernels = request.select(project)
-    artifacts = build(project, kernels, settings.targets, settings.strict)
-    sources = dict.fromkeys(kernel.source for kernel in kernels)
-    report_by_cause(console, (f for source in sources for f in project.warnings.get(source, ())))
-    report_by_cause(console, (finding for artifact in artifacts for finding in artifact.findings))
-    console.report(layout_warnings(artifacts))
-    failures = [(problem.id, problem.findings[0]) for problem in problems]
-    failures += [
-        (f"{a.kernel.id} {a.target}", errors(a.findings)[0]) for a in artifacts if not a.ok
-    ]
     folder = os.path.abspath(settings.output)
-    if kernels and not artifacts:
-        reasons = dict.fromkeys(k.why_not(t) for k in kernels for t in settings.targets)
-        message = "no selected kernel is built for that target"
-        console.report([Finding("usage", message, notes=tuple(map(Note, reasons)))])
     # With nothing built, the folder may still hold outputs of kernels that are gone or broken.
     may_remove = problems or not request.selection
     if not artifacts and not (may_remove and os.path.exists(os.path.join(folder, OUTPUT_RECORD))):
-        return Built(kernels, artifacts, failures)
-    scope = Scope(request.paths, request.selection, settings.targets, settings.emit)
+        return built
+    scope = Scope(request.paths, request.selection, settings.targets, settings.emit, settled)
     published = publish(project, kernels, artifacts, folder, scope, winners.of)
     if lost := published.unlisted:
         message = f"this file was damaged, and now lacks {counted(len(lost), 'other kernel')}"
@@ -145,17 +169,41 @@ def run(request: Request, project: Project, settings: Settings) -> Built:
         write_if_changed(settings.depfile, os.fsencode(rule))
     if settings.explain:
         console.say(*_explanation(project, kernels, published))
-    lines = [*_about_ids(project, kernels), *builds.summary(artifacts, problems, console.style)]
-    head = f"{counted(len(kernels), 'kernel')} in {shown(folder)}: "
+    summary = builds.summary(artifacts, problems, console.style, settled.artifacts)
+    lines = [*_about_ids(project, kernels), *summary]
+    head = f"{counted(len(kernels) + len(settled.ids), 'kernel')} in {shown(folder)}: "
     changes = (
         f"{counted(len(published.written), 'file')} written, {len(published.removed):,} removed"
     )
     console.say(
         *lines, head + (changes if published.written or published.removed else "up to date")
     )
-    return Built(
-        kernels, artifacts, failures, published, "\n".join([*lines, head + "up to date\n"])
-    )
+    repeat = "\n".join([*lines, head + "up to date\n"])
+    return replace(built, published=published, repeat=repeat, has_settled=bool(settled))
+
+
+def _make(request: Request, project: Project, settings: Settings) -> Built:
+    """Make the selected kernels' artifacts, and report all that is wrong with them."""
+    console, problems = request.console, project.problems_among(request.selection)
+    kernels = request.select(project)
+    artifacts = build(project, kernels, settings.targets, settings.strict)
+    sources = dict.fromkeys(kernel.source for kernel in kernels)
+    report_by_cause(console, (f for source in sources for f in project.warnings.get(source, ())))
+    report_by_cause(console, (finding for artifact in artifacts for finding in artifact.findings))
+    warnings = layout_warnings(artifacts)
+    console.report(warnings)
+    failures = [(problem.id, problem.findings[0]) for problem in problems]
+    failures += [
+        (f"{a.kernel.id} {a.target}", errors(a.findings)[0]) for a in artifacts if not a.ok
+    ]
+    if kernels and not artifacts and not project.left_out:
+        reasons = dict.fromkeys(k.why_not(t) for k in kernels for t in settings.targets)
+        message = "no selected kernel is built for that target"
+        console.report([Finding("usage", message, notes=tuple(map(Note, reasons)))])
+    is_stored = all(map(is_worth_keeping, project.compiler.known.values()))
+    unjudged = (a for a in artifacts if not a.ok and not a.validator)
+    lacks_tool = any(a.exists or (a.target == "ptx" and not a.product.checks) for a in unjudged)
+    return Built(kernels, artifacts, failures, warnings, is_stored and not lacks_tool)
 
 
 def _about_ids(project: Project, kernels: Sequence[Kernel]) -> list[str]:
@@ -176,16 +224,3 @@ def _explanation(project: Project, kernels: Sequence[Kernel], published: Publish
         if reason := published.reasons.get(kernel.id, "it was not in the cache" * compiled):
             lines.append(f"{kernel.id}: {'compiled' if compiled else 'from the cache'}: {reason}")
     return lines + [f"{name}: removed" for name in published.removed]
-
-
-def _watch(request: Request, settings: Settings) -> None:
-    """Build for ever. Only Ctrl-C ends it."""
-    while True:
-        request = replace(request, console=type(request.console)(), disk=Disk())
-        try:
-            _once(request, settings)
-        except SlangkitError as error:
-            request.console.report(error.findings)
-        request.console.note("watching for changes; Ctrl-C stops")
-        while all(signature(path) == then for path, then in request.disk.seen.items()):
-            time.sleep(_WATCH_INTERVAL)

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import gc
+import io
 import os
 import sys
-import time
 
 from slangkit.core.replay import Replay
 
-STARTED_NS = time.time_ns()
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from slangkit.core.warm import WarmExecutor
+
 _REPEATABLE = ("build", "show")
+#: Set if a compiler was started before the command line was parsed. `build` takes it over.
+head_start: WarmExecutor | None = None
 
 
 def main() -> None:
     arguments = sys.argv[1:]
     try:
-        if arguments and arguments[0] in _REPEATABLE and (said := Replay(arguments).recall()):
-            sys.stderr.write(said[1])
-            sys.stdout.write(said[0])
-            sys.stdout.flush()
-            return
+        if arguments and arguments[0] in _REPEATABLE:
+            _repeat(arguments)
+        elif arguments[:1] == ["list"]:
+            _list_quickly(arguments[1:])
         # Reading a large registry makes many objects and no garbage, so collect seldom.
         gc.set_threshold(200_000)
         from slangkit.cli.main import run
@@ -31,3 +35,32 @@ def main() -> None:
     except BrokenPipeError:  # the reader, `head` say, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+
+
+def _repeat(arguments: list[str]) -> None:
+    """End as this command line last did, if nothing has moved since."""
+    global head_start
+    replay = Replay(arguments)
+    if said := replay.recall():
+        _end_with(*said)
+    # Slang takes longer to start than the command takes to find that it is needed.
+    if arguments[0] == "build" and replay.saw_edit(".slang"):
+        from slangkit.compiler.startup import with_compiler_started
+
+        head_start = with_compiler_started()
+
+
+def _list_quickly(arguments: list[str]) -> None:
+    from slangkit.cli.quick_listing import answer
+
+    if text := answer(arguments):
+        _end_with(text, "", 0)
+
+
+def _end_with(stdout: str, stderr: str, code: int) -> None:
+    for stream, text in ((sys.stderr, stderr), (sys.stdout, stdout)):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+        stream.write(text)
+        stream.flush()
+    sys.exit(code)

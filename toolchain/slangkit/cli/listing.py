@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -9,8 +10,8 @@ from typing import Any
 import click
 
 from slangkit.cli.options import Request, reads_sources, targets_option
+from slangkit.cli.quick_listing import KEYS, Listed, kept_registry
 from slangkit.core.records import to_data
-from slangkit.core.replay import Replay
 from slangkit.core.targets import TARGETS
 from slangkit.report import kernels, timings
 from slangkit.report.causes import report_by_cause
@@ -57,9 +58,10 @@ def command(
 
 def _records(request: Request, targets: Sequence[str]) -> tuple[Records, bool]:
     """The whole registry is kept, so that any query is answered without opening the project."""
-    replay = Replay(["registry", *request.paths, repr(request.extra)])
+    settings = repr(request.extra) if request.extra.include or request.extra.defines else ""
+    replay = kept_registry(click.get_current_context().params["paths"], settings)
     if known := replay.recall():
-        (every,), problems, broken = known, [], []
+        every, problems, broken = [json.loads(line) for _, _, line in known[0]], [], []
     else:
         from slangkit.registry.clashes import macro_warnings
 
@@ -71,7 +73,7 @@ def _records(request: Request, targets: Sequence[str]) -> tuple[Records, bool]:
         problems = project.problems_among(request.selection)
         report_by_cause(request.console, (f for problem in problems for f in problem.findings))
         if not project.problems and not warnings:
-            request.record(replay, every)
+            request.record(replay, [_listed(record) for record in every])
     chosen = [record for record in every if request.selection.includes(record)]
     if not chosen and not problems:
         request.report_nothing(every, is_query=True)
@@ -81,6 +83,10 @@ def _records(request: Request, targets: Sequence[str]) -> tuple[Records, bool]:
     if chosen and not wanted:
         request.console.note(f"no selected kernel is built for {' or '.join(targets)}")
     return wanted, bool(every) and not problems
+
+
+def _listed(record: dict[str, Any]) -> Listed:
+    return {key: record[key] for key in KEYS}, kernels.cells_of(record), json.dumps(record)
 
 
 def _best(request: Request, targets: Sequence[str]) -> tuple[Records, bool]:

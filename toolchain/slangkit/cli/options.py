@@ -13,7 +13,7 @@ import click
 
 from slangkit.core.disk import Disk, write_if_changed
 from slangkit.core.findings import Finding, usage_error
-from slangkit.core.replay import Replay, signature
+from slangkit.core.replay import Replay, Signature
 from slangkit.core.targets import DEVICES, OPTIONAL_VALIDATORS, TARGETS
 from slangkit.manifest.model import IDENTITY, Pattern, Settings
 from slangkit.manifest.paths import default_paths
@@ -23,11 +23,14 @@ from slangkit.report.causes import report_by_cause
 from slangkit.report.console import Console
 
 if TYPE_CHECKING:
+    from slangkit.compiler.tint import Tint
     from slangkit.core.workers import Executor
     from slangkit.registry.kernel import Kernel
     from slangkit.registry.project import Project
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+#: The compiler's store depends on the other packages itself.
+_OWN_PACKAGES = ("cli", "report", "build", "registry", "manifest", "modules", "tuning")
 
 targets_option = click.option(
     "-t", "--target", "targets", multiple=True, type=click.Choice(TARGETS, case_sensitive=False),
@@ -60,17 +63,21 @@ class Request:
     disk: Disk = field(default_factory=Disk)
     #: None for workers on this machine.
     executor: Executor | None = None
+    #: One that runs already, and outlives the project.
+    tint: Tint | None = None
     #: The remote cache or the cluster had trouble, which the next run may not have.
     _was_troubled: bool = False
 
-    def open(self, skip: Iterable[str] = ()) -> Project:
+    def open(
+        self, skip: Iterable[str] = (), left_out: Mapping[str, Sequence[str]] | None = None
+    ) -> Project:
         """The project, not yet scanned. `skip` names validators that this command can spare."""
         from slangkit.compiler.validators import Validators
         from slangkit.devices.catalog import naga
         from slangkit.registry.project import Project
         from slangkit.tuning.winners import adopt
 
-        validators = Validators(naga(self.disk), {*self.skipped, *skip}, self.disk)
+        validators = Validators(naga(self.disk), {*self.skipped, *skip}, self.disk, self.tint)
         project = Project(
             self.paths,
             self.extra,
@@ -80,6 +87,7 @@ class Request:
             self.disk,
             executor=self.executor,
             warn=self.warn,
+            left_out=left_out,
         )
         return adopt(project)
 
@@ -98,7 +106,8 @@ class Request:
         report_by_cause(self.console, (f for problem in problems for f in problem.findings))
         self.console.report(macro_warnings(project, kernels, self.extra.defines))
         records = [k.identity() for k in project.tested_kernels] if self.selection else []
-        if kernels or problems or self.selection.unchanged or self.selection.of(project.callers):
+        is_spared = project.left_out or self.selection.unchanged
+        if kernels or problems or is_spared or self.selection.of(project.callers):
             self.report_filters(records, [p.known for p in project.problems])
         else:
             self.report_nothing(records)
@@ -122,19 +131,35 @@ class Request:
             [replace(finding, severity="warning") if is_query and records else finding]
         )
 
-    def remember(self, written: Iterable[str] = (), stdout: str | None = None) -> None:
+    def remember(
+        self,
+        written: Mapping[str, Signature] | None = None,
+        stdout: str | None = None,
+        code: int = 0,
+    ) -> None:
         """Let the same command be answered from this run while no file moves."""
         said = "".join(self.console.stdout) if stdout is None else stdout
-        self.record(Replay(sys.argv[1:]), said, "".join(self.console.stderr), written=written)
+        self.record(Replay(sys.argv[1:]), said, "".join(self.console.stderr), code, written=written)
 
-    def record(self, replay: Replay, *answer: Any, written: Iterable[str] = ()) -> None:
-        from slangkit.cli.entry import STARTED_NS
-        from slangkit.compiler.store import own_code
+    def record(
+        self,
+        replay: Replay,
+        *answer: Any,
+        written: Mapping[str, Signature] | None = None,
+        disk: Disk | None = None,
+    ) -> None:
+        """The answer holds while slangkit, `written` and all that the run read stay as they are.
+
+        Another `disk` stands for what the run read.
+        """
+        from slangkit.compiler.store import own_files
 
         if self._was_troubled:
             return
-        own_code(self.disk, "cli", "report", "build", "registry", "manifest", "modules", "tuning")
-        replay.record(STARTED_NS, self.disk.seen, {p: signature(p) for p in written}, *answer)
+        disk = disk or self.disk
+        for path in own_files(*_OWN_PACKAGES):
+            disk.watch(path)
+        replay.record(self.disk.started_ns, disk.seen, written or {}, *answer)
 
 
 def _pairs(items: Sequence[str], flag: str) -> list[tuple[str, str]]:

@@ -36,6 +36,7 @@ from slangkit.verify.coverage import measure
 from slangkit.verify.gaps import never_ran
 from slangkit.verify.results import Result, describe_case
 from slangkit.verify.running.dump import dump_case
+from slangkit.verify.running.kept import KeptEvidence
 from slangkit.verify.running.runner import Options, Runner
 
 
@@ -160,6 +161,7 @@ class Tested:
     is_covered: bool = True
     #: The simulator reached as much of the lines and branches as was demanded.
     meets_minimum: bool = True
+    devices: Sequence[str] = ()
 
 
 @click.command("test")
@@ -172,7 +174,8 @@ class Tested:
     metavar="FILE.npz",
     help="Save the arrays of the first case that fails, or else of the first case.",
 )
-def command(request: Request, **given: Any) -> int:
+@click.option("--watch", is_flag=True, help="Run again the cases that each edit touches.")
+def command(request: Request, watch: bool, **given: Any) -> int:
     """Run the manifests' tests against their references.
 
     \b
@@ -180,17 +183,43 @@ def command(request: Request, **given: Any) -> int:
       slangkit test
       slangkit test manifests/gemm.yaml -d sim -d vulkan --dtype f16
       slangkit test --name top_k --explore 100
+      slangkit test --name top_k -d sim --watch
       slangkit test --changed-since main --exclude status=deprecated
     """
     settings = Settings(**given)
     if settings.takes_stdout:
         request.console.yield_stdout()
+    if watch:
+        return _watch(request, settings)
+    tested = _once(request, settings)
+    return 2 if tested.is_refused else 0 if tested.passed and tested.meets_minimum else 1
+
+
+def _watch(request: Request, settings: Settings) -> int:
+    from slangkit.cli.watch import watch
+
+    kept = KeptEvidence()
+
+    def run_again(request: Request) -> None:
+        nonlocal settings
+        if settings.takes_stdout:
+            request.console.yield_stdout()
+        # A device that was missing the first time is not looked for again.
+        found = _once(request, settings, kept).devices
+        settings = replace(settings, devices=found or settings.devices)
+
+    return watch(request, run_again)
+
+
+def _once(request: Request, settings: Settings, kept: KeptEvidence | None = None) -> Tested:
     # A CUDA device compiles the code itself, so NVRTC's check would only be done twice.
     with request.open(skip=["nvrtc"]) as project:
         changes = find_changes(project, settings)
         keep_changed(request, project.scan(), changes)
-        tested = run(request, project, settings)
-    return 2 if tested.is_refused else 0 if tested.passed and tested.meets_minimum else 1
+        tested = run(request, project, settings, kept=kept)
+    if kept and kept.spared:
+        request.console.note(f"{counted(kept.spared, 'case')} had not changed, and did not run")
+    return tested
 
 
 def find_changes(project: Project, settings: Settings) -> Changes | None:
@@ -224,6 +253,7 @@ def run(
     others: Sequence[tuple[str, Finding]] = (),
     built: Sequence[Artifact] = (),
     is_gate: bool = False,
+    kept: KeptEvidence | None = None,
 ) -> Tested:
     """Test a scanned project and write the reports. A gate also wants stable kernels to run."""
     console, saved = request.console, _saved_timings(settings)
@@ -231,7 +261,9 @@ def run(
     kernels = [*request.select(project), *request.selection.of(project.callers)]
     problems = project.problems_among(request.selection)
     console.report(finding for refusal in refusals for finding in refusal.findings)
-    with Runner(project, settings.options(request.jobs)) as runner:
+    if kept:
+        kept.start_run(project.disk, (subject.test for subject in subjects))
+    with Runner(project, settings.options(request.jobs), kept) as runner:
         if subjects or problems or refusals:
             runner.open(settings.devices)
         results = [Result(p.id, d, {}, p.findings) for p in problems for d in runner.devices]
@@ -255,8 +287,9 @@ def run(
         if settings.dump:
             _dump(request, runner, subjects, results, settings.dump)
     is_refused = bool(refusals) or any(result.refusals for result in results)
+    is_covered = not (settings.strict and idle)
     return Tested(
-        passed and not is_refused, is_refused, not (settings.strict and idle), meets_minimum
+        passed and not is_refused, is_refused, is_covered, meets_minimum, (*runner.devices,)
     )
 
 

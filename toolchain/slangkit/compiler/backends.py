@@ -178,12 +178,19 @@ def _with_specialization(interface: Interface, spirv: Interface) -> Interface:
 def _ptx(source: Product, entry: Entry) -> Product:
     from slangkit.compiler import nvrtc
 
+    # A failure too bears NVRTC's version, so that the cache keeps it as long as that stays.
+    checks: dict[str, tuple[Finding, ...]] = {f"nvrtc {nvrtc.version()}": ()}
     if not source.sha256:
-        return source
-    code = nvrtc.compile_cuda(source.code.decode(), source.interface.architecture or nvrtc.BASELINE)
+        return replace(source, checks=checks)
+    architecture = source.interface.architecture or nvrtc.BASELINE
+    try:
+        code = nvrtc.compile_cuda(source.code.decode(), architecture)
+    except SlangkitError as error:
+        if error.findings[0].kind != "compile":
+            raise
+        return Product(findings=error.findings, checks=checks)
     product = _product("ptx", code, source.interface)
-    product.origin = source.origin
-    product.checks[f"nvrtc {nvrtc.version()}"] = ()
+    product.origin, product.checks = source.origin, checks
     return product
 
 

@@ -15,6 +15,7 @@ from slangkit.compiler.request import CompileRequest, compile_here, settle
 from slangkit.compiler.shared_store import SharedStore
 from slangkit.compiler.snapshot import Snapshot
 from slangkit.compiler.sources import Inputs, Tree
+from slangkit.compiler.startup import ALLOCATOR, WORKER
 from slangkit.compiler.store import Store
 from slangkit.compiler.unit import Unit
 from slangkit.compiler.validators import Validators
@@ -30,10 +31,6 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
 TIME_LIMIT = 300.0
-#: Slang makes and frees small objects by the million. With these settings glibc keeps them at
-#: hand, which saves a tenth of a compile. Other C libraries ignore the variable.
-_TUNABLES = {"tcache_count": 4096, "trim_threshold": 1 << 28, "top_pad": 1 << 24, "hugetlb": 1}
-_ALLOCATOR = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{k}={v}" for k, v in _TUNABLES.items())}
 #: Targets that come from the same output of Slang's. The second of each is written from the first.
 _FAMILIES = [("spirv", "wgsl"), ("cuda", "ptx"), ("metal",), ("hlsl",), ("glsl",)]
 
@@ -59,8 +56,9 @@ class Compiler:
         self._shared = SharedStore(self.store, cache, remote) if remote else None
         #: The units that this run had to compile.
         self.compiled: set[Unit] = set()
-        self._known: dict[Unit, Compiled] = {}
-        self._pool = executor.pool("compiler", executor.width(jobs), _ALLOCATOR)
+        #: Every unit that this run has asked for.
+        self.known: dict[Unit, Compiled] = {}
+        self._pool = executor.pool(WORKER, executor.width(jobs), ALLOCATOR)
         self._forecast = None if executor.is_local else Forecast(tree, disk)
 
     def compile(self, wanted: Mapping[Unit, tuple[str, ...]]) -> Iterator[tuple[Unit, Compiled]]:
@@ -68,17 +66,17 @@ class Compiler:
         pending: dict[Future[Compiled], Unit] = {}
         for unit, targets, known in self._look_up(wanted):
             if known and not known.lacks(targets) and not self.validators.pending(known, targets):
-                self._known[unit] = known
+                self.known[unit] = known
                 yield unit, known
             else:
                 self.validators.prepare(targets)
                 pending[self._pool.run(partial(self._complete, unit, targets, known))] = unit
         for future in as_completed(pending):
             unit = pending[future]
-            self._known[unit] = future.result()
-            yield unit, self._known[unit]
+            self.known[unit] = future.result()
+            yield unit, self.known[unit]
         if self._shared:
-            self._shared.share({unit: self._known[unit] for unit in wanted})
+            self._shared.share({unit: self.known[unit] for unit in wanted})
 
     def _look_up(
         self, wanted: Mapping[Unit, tuple[str, ...]]
@@ -88,7 +86,7 @@ class Compiler:
         # The latest edit comes first, so that it compiles while the rest are read from the cache.
         for unit in sorted(wanted, key=self._edited, reverse=True):
             targets = tuple(t for t in wanted[unit] if t == "wgsl" or not unit.is_wgsl)
-            known = self._known.get(unit) or self.store.load(unit)
+            known = self.known.get(unit) or self.store.load(unit)
             if self._shared and (known is None or known.lacks(targets)):
                 missed[unit] = targets, known
             else:

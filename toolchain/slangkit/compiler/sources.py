@@ -81,6 +81,16 @@ def files_in(inputs: Inputs) -> tuple[str, ...]:
     return tuple(name for name, got in inputs.items() if got and not name.startswith(_BY_NAME))
 
 
+def files_asked_for(inputs: Inputs) -> list[str]:
+    """The files that were read, and those that were looked for and absent."""
+    return [name for name in inputs if not name.startswith(_BY_NAME)]
+
+
+def depends_on_namesakes(inputs: Inputs) -> bool:
+    """Whether an import was chosen by the text of files that were then not all read."""
+    return any(name.startswith(_MODULE_OF) for name in inputs)
+
+
 def files_named(inputs: Inputs, file: str) -> list[str]:
     """The project's files that a search by name found together with this one."""
     found = (got.split("\n") for asked, got in inputs.items() if got and asked.startswith(_BY_NAME))

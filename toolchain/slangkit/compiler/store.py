@@ -24,16 +24,19 @@ from slangkit.core.package import PACKAGE_FOLDER
 _QUESTION_LISTS = 8
 
 
-def own_code(disk: Disk, *packages: str) -> str:
-    """A digest of slangkit's own source, which stands for the version of its lowering."""
-    folders, digests = [os.path.join(PACKAGE_FOLDER, package) for package in packages], []
+def own_files(*packages: str) -> Iterator[str]:
+    folders = [os.path.join(PACKAGE_FOLDER, package) for package in packages]
     for folder in folders:
         for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
             if not entry.is_dir():
-                digests.append(disk.digest(entry.path))
+                yield entry.path
             elif entry.name != "__pycache__":
                 folders.append(entry.path)
-    return key_of(digests)
+
+
+def own_code(disk: Disk, *packages: str) -> str:
+    """A digest of slangkit's own source, which stands for the version of its lowering."""
+    return key_of([disk.digest(path) for path in own_files(*packages)])
 
 
 def is_worth_keeping(compiled: Compiled) -> bool:

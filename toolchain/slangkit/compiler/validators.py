@@ -56,11 +56,16 @@ class Naga(NamedTuple):
 
 class Validators:
     def __init__(
-        self, naga: Naga | None = None, skip: Collection[str] = (), disk: Disk | None = None
+        self,
+        naga: Naga | None = None,
+        skip: Collection[str] = (),
+        disk: Disk | None = None,
+        tint: Tint | None = None,
     ) -> None:
+        """A `tint` that is given stays the caller's, and is left running."""
         self._disk = disk or Disk()
         self._naga, self._skip = (None if "naga" in skip else naga), skip
-        self._tint: Tint | None = None
+        self._tint, self._owns_tint = tint, tint is None
         self._programs: dict[str, Program | None] = {}
         self._lock = threading.Lock()
 
@@ -167,7 +172,7 @@ class Validators:
         return self._naga.check(worker, text) if self._naga else None
 
     def close(self) -> None:
-        if self._tint:
+        if self._tint and self._owns_tint:
             self._tint.close()
             self._tint = None
 

@@ -6,6 +6,8 @@ import contextlib
 import hashlib
 import os
 import threading
+import time
+from collections.abc import Iterable
 
 from slangkit.core.findings import Location, usage_error
 from slangkit.core.replay import Signature, signature
@@ -41,7 +43,9 @@ class Disk:
     """
 
     def __init__(self) -> None:
+        self.started_ns = time.time_ns()
         self.seen: dict[str, Signature] = {}
+        self.listed: dict[str, list[os.DirEntry[str]]] = {}
         self._contents: dict[str, bytes | None] = {}
         self._digests: dict[str, str | None] = {}
 
@@ -61,6 +65,15 @@ class Disk:
             self._contents.setdefault(path, _read(path) if self.watch(path) else None)
         return self._contents[path]
 
+    def has_read(self, path: str) -> bool:
+        return path in self._contents
+
+    def forget(self, paths: Iterable[str]) -> None:
+        """No longer depend on these paths, which have not been read."""
+        for path in paths:
+            self.seen.pop(path, None)
+            self.listed.pop(path, None)
+
     def assume(self, path: str, data: bytes, seen: Signature) -> None:
         """Take these bytes for a path's contents: standard input cannot be read twice."""
         self.seen[path], self._contents[path] = seen, data
@@ -73,12 +86,18 @@ class Disk:
 
     def entries(self, folder: str) -> list[os.DirEntry[str]]:
         """A folder's contents by name; nothing if it is no folder."""
-        self.watch(folder)
-        try:
-            with os.scandir(folder) as entries:
-                return sorted(entries, key=lambda entry: entry.name)
-        except OSError:
-            return []
+        if folder not in self.listed:
+            self.watch(folder)
+            self.listed[folder] = _list(folder)
+        return self.listed[folder]
+
+
+def _list(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted(entries, key=lambda entry: entry.name)
+    except OSError:
+        return []
 
 
 def _read(path: str) -> bytes | None:

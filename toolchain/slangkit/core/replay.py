@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 Signature = tuple[int, int, int, int] | None
 
-_VERSION = 1
+_VERSION = 2
 _VARIABLES = ("SLANGKIT_", "VK_", "WGPU_", "CONDA_PREFIX", "CUDA_", "NODE_", "PATH", "PYTHONPATH")
 _DISPLAY_VARIABLES = ("GITHUB_ACTIONS", "NO_COLOR", "FORCE_COLOR", "TERM", "COLUMNS")
 _FINE_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
@@ -58,6 +58,11 @@ def signature(path: str) -> Signature:
     return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
 
 
+def tick_ns(stamp: tuple[int, int, int, int]) -> int:
+    """How far apart two changes may lie and still leave a file with the same times."""
+    return _FINE_TICK_NS if stamp[1] % 10**9 else _COARSE_TICK_NS
+
+
 def cache_folder() -> str:
     if chosen := os.environ.get("SLANGKIT_CACHE_DIR"):
         return os.path.abspath(chosen)
@@ -75,6 +80,7 @@ class Replay:
         context = (_VERSION, sys.executable, PACKAGE_FOLDER, os.getcwd(), terminal, os.isatty(2))
         self._key = ascii((context, list(arguments), settings))
         self._path = os.path.join(cache_folder(), "replay", f"{zlib.crc32(self._key.encode()):08x}")
+        self._files: dict[str, Signature] = {}
 
     def recall(self) -> tuple[Any, ...] | None:
         """The answer that was recorded, if the last run still holds."""
@@ -86,9 +92,16 @@ class Replay:
             key, files, *answer = marshal.loads(body)
         except (OSError, ValueError, EOFError, TypeError):
             return None
-        if key != self._key or any(signature(path) != then for path, then in files.items()):
+        if key != self._key:
+            return None
+        self._files = files
+        if any(signature(path) != then for path, then in files.items()):
             return None
         return tuple(answer)
+
+    def saw_edit(self, ending: str) -> bool:
+        """After `recall`: whether a file of this kind that the last run read has moved."""
+        return any(p.endswith(ending) and signature(p) != then for p, then in self._files.items())
 
     def record(
         self,
@@ -97,13 +110,11 @@ class Replay:
         written: Mapping[str, Signature],
         *answer: Any,
     ) -> None:
-        """`answer` is plain data: for `slangkit`, what to print on stdout and stderr."""
+        """`answer` is plain data: for `slangkit`, its stdout, its stderr and its exit code."""
         from slangkit.core.disk import replace_file
 
-        for then in filter(None, read.values()):
-            tick = _FINE_TICK_NS if then[1] % 10**9 else _COARSE_TICK_NS
-            if then[1] > started_ns - tick:
-                return
+        if any(then[1] + tick_ns(then) > started_ns for then in filter(None, read.values())):
+            return
         # Installing or removing a package (a validator, say) changes one of these folders.
         packages = [folder for folder in sys.path if folder.endswith("-packages")]
         files = {**{folder: signature(folder) for folder in packages}, **read, **written}

@@ -94,6 +94,21 @@ def _walk(entries: list[os.DirEntry[str]], disk: Disk) -> Iterator[os.DirEntry[s
                 yield from _walk(below, disk)
 
 
+def outline(entries: Iterable[os.DirEntry[str]]) -> list[str]:
+    """Those of a folder's entries that could change what a search of it finds."""
+    names = []
+    for entry in entries:
+        if entry.name in _FOREIGN_MARKS or entry.name == OUTPUT_RECORD:
+            names.append(entry.name)
+        elif entry.name.startswith(".") or entry.name in _FOREIGN_FOLDERS:
+            continue
+        elif not entry.is_file():
+            names.append(entry.name + "/")
+        elif _is_source(entry.name, ".hlsl", *MANIFEST_ENDINGS):
+            names.append(entry.name)
+    return names
+
+
 def matches(pattern: Pattern, disk: Disk) -> list[str]:
     """The files and folders that a pattern names. `**` spans folders."""
     whole = os.path.normpath(os.path.join(pattern.folder, pattern.text))
@@ -136,6 +151,8 @@ def _is_lost_folder(path: str, disk: Disk) -> bool:
 def folders(pattern: Pattern, disk: Disk) -> list[str]:
     if found := [path for path in matches(pattern, disk) if disk.is_folder(path)]:
         demand_readable(found, disk)
+        for folder in found:
+            disk.entries(folder)  # It then goes by its outline, which saving a file leaves alone.
         return found
     raise nothing_at(pattern, disk, "folder")
 

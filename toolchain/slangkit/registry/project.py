@@ -71,7 +71,10 @@ class Project:
         disk: Disk | None = None,
         executor: Executor | None = None,
         warn: Warn = warn_in_python,
+        left_out: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
+        #: The sources that are not to be compiled, each with the paths that it asks for.
+        self.left_out = left_out or {}
         self.executor = executor or Executor()
         self.disk, self.progress = disk or Disk(), progress
         self.manifests = paths.load(given, self.disk)
@@ -80,10 +83,11 @@ class Project:
         self.recipes: list[Recipe] = []
         sources: list[str] = []
         for manifest in self.manifests:
-            recipes, found = expand(manifest, self.extra, self.disk)
+            recipes, found = expand(manifest, self.extra, self.disk, self.left_out)
             self.recipes += recipes
             sources += found
         paths.demand_readable(sources, self.disk)
+        self.sources = set(sources)
         self.compiler = Compiler(
             Tree(sources), self.disk, validators, jobs, executor=self.executor, warn=warn
         )
@@ -104,11 +108,11 @@ class Project:
 
     def compile(self, wanted: Mapping[Unit, tuple[str, ...]], what: str) -> dict[Unit, Compiled]:
         found = {}
+        self.progress(what, 0, len(wanted))
         for unit, compiled in self.compiler.compile(wanted):
             found[unit] = compiled
             self.compiler_version = compiled.compiler or self.compiler_version
-            if unit in self.compiler.compiled:
-                self.progress(what, len(found), len(wanted))
+            self.progress(what, len(found), len(wanted))
         return found
 
     def scan(self, foreseen: Callable[[Recipe], Iterable[str]] | None = None) -> Project:
@@ -176,7 +180,7 @@ class Project:
         has_entries = "implementing" not in words and bool(words & {"shader", "numthreads"})
         if has_entries or source in (kernel.source for kernel in self.kernels):
             return False
-        return any(
+        return any(source in asked for asked in self.left_out.values()) or any(
             source in map(unit.path_of, files_in(other.inputs))
             for unit, other in compiled.items()
             if unit.source != source

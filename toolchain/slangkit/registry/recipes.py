@@ -10,7 +10,7 @@ import itertools
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -153,8 +153,13 @@ def _dtype_macros(dtype: str) -> dict[str, str]:
     }
 
 
-def expand(manifest: Manifest, extra: Settings, disk: Disk) -> tuple[list[Recipe], list[str]]:
-    """The recipes, and every source that imports may find. `extra` is the command line's."""
+def expand(
+    manifest: Manifest, extra: Settings, disk: Disk, left_out: Container[str] = ()
+) -> tuple[list[Recipe], list[str]]:
+    """The recipes, and every source that imports may find. `extra` is the command line's.
+
+    The sources that are `left_out` get no recipes.
+    """
     layers: dict[str, dict[str, list[Row]]] = {}
     for pattern in manifest.sources:
         layers |= {path: {} for path in paths.sources(pattern, disk)}
@@ -170,7 +175,7 @@ def expand(manifest: Manifest, extra: Settings, disk: Disk) -> tuple[list[Recipe
     kept = [path for path in layers if path in named or path not in excluded]
     folders: dict[Pattern, list[str]] = {}
     recipes = []
-    for path in kept:
+    for path in (path for path in kept if path not in left_out):
         rows = list(_merged_rows(path, layers[path]))
         claimed = frozenset(row.entry for row in rows if row.entry)
         for row in rows:

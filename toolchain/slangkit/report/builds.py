@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from slangkit.build.artifacts import Artifact
+from slangkit.build.settled import Made
 from slangkit.core.findings import errors
 from slangkit.core.text import counted
 from slangkit.registry.kernel import Kernel
@@ -19,8 +20,12 @@ _NAMED = 5
 
 
 def summary(
-    artifacts: Sequence[Artifact], problems: Sequence[Problem], style: Style
+    artifacts: Sequence[Artifact],
+    problems: Sequence[Problem],
+    style: Style,
+    settled: Sequence[Made] = (),
 ) -> Iterator[str]:
+    """`settled` are the artifacts that the build found in place, and did not look at."""
     failures = [(a.target, a.kernel.id, errors(a.findings)[0]) for a in artifacts if not a.ok]
     failures += [("source", problem.id, problem.findings[0]) for problem in problems]
     causes: dict[tuple[str, str], list[tuple[str, str]]] = {}
@@ -35,9 +40,18 @@ def summary(
         yield printable(f"{len(struck):>5}  {target}: {text}")
         more = f", and {len(struck) - _NAMED} more" if len(struck) > _NAMED else ""
         yield style("dim", printable("       " + ", ".join(k for k, _ in struck[:_NAMED]) + more))
-    for target in dict.fromkeys(artifact.target for artifact in artifacts):
-        own = [artifact for artifact in artifacts if artifact.target == target]
-        checks = Counter((a.validator or "").partition(" ")[0] for a in own if a.ok)
+    yield from _tallies(artifacts, settled, style)
+    if problems:
+        yield style("red", f"{counted(len(problems), 'source')} gave no kernel")
+
+
+def _tallies(artifacts: Sequence[Artifact], settled: Sequence[Made], style: Style) -> Iterator[str]:
+    rows = [(a.kernel.id, a.target, a.validator, a.ok) for a in artifacts]
+    rows += [(key, target, validator, True) for key, target, validator, _ in settled]
+    rows.sort(key=lambda row: row[0])
+    for target in dict.fromkeys(row[1] for row in rows):
+        own = [row for row in rows if row[1] == target]
+        checks = Counter((validator or "").partition(" ")[0] for _, _, validator, ok in own if ok)
         built = sum(checks.values())
         said = [
             (f"{count:,} " if len(checks) > 1 else "")
@@ -46,8 +60,6 @@ def summary(
         ]
         line = f"{target:<6} {built:,} built" + (f" ({', '.join(said)})" if said else "")
         yield line + (style("red", f", {len(own) - built:,} failed") if len(own) > built else "")
-    if problems:
-        yield style("red", f"{counted(len(problems), 'source')} gave no kernel")
 
 
 def portability(

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 from collections.abc import Iterable
 from typing import Any
 
 from slangkit.core.findings import Finding
 from slangkit.report import github
 from slangkit.report.findings import render
+from slangkit.report.progress import ProgressDisplay
 from slangkit.report.style import style_for
-
-#: In a pipe, a line of progress comes this often, in seconds.
-_PIPE_INTERVAL = 10.0
 
 
 class Console:
@@ -26,8 +23,7 @@ class Console:
         self._results = sys.stdout
         self._annotate = os.environ.get("GITHUB_ACTIONS") == "true"
         self._reported: set[Finding] = set()
-        self._bar: Any = None
-        self._last_progress = time.monotonic()
+        self._progress = ProgressDisplay()
 
     def yield_stdout(self) -> None:
         """A report goes to stdout, so the results for people join the diagnostics."""
@@ -59,39 +55,17 @@ class Console:
         self._reported.add(finding)
 
     def _write(self, stream: Any, kept: list[str], lines: Iterable[str]) -> None:
-        self.end_progress()
         kept.append("".join(f"{line}\n" for line in lines))
-        stream.write(kept[-1])
-        stream.flush()
+        with self._progress.aside():
+            stream.write(kept[-1])
+            stream.flush()
 
     def progress(self, what: str, done: int, total: int) -> None:
+        """It is shown until it is complete, even while one step takes long."""
         if done >= total:
             self.end_progress()
-        elif sys.stderr.isatty():
-            self._bar = self._bar or _start_bar(what, done, total)
-            self._bar.update(self._bar.task_ids[0], description=what, completed=done, total=total)
-        elif time.monotonic() - self._last_progress > _PIPE_INTERVAL:
-            self._last_progress = time.monotonic()
-            print(f"{what}: {done} of {total}", file=sys.stderr, flush=True)
+        else:
+            self._progress.update(what, done, total)
 
     def end_progress(self) -> None:
-        if self._bar:
-            self._bar.stop()
-            self._bar = None
-
-
-def _start_bar(what: str, done: int, total: int) -> Any:
-    from rich import console, progress
-
-    bar = progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        console=console.Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-        redirect_stderr=False,
-    )
-    bar.add_task(what, completed=done, total=total)
-    bar.start()
-    return bar
+        self._progress.end()

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 from slangkit.core.disk import shown
 from slangkit.core.records import to_data
 from slangkit.report.findings import printable, where
+from slangkit.report.kernel_lines import HEADER, json_document
 from slangkit.report.style import Style, table
 
 if TYPE_CHECKING:
     from slangkit.interface.model import Binding, Interface
     from slangkit.registry.kernel import Kernel
 
-VERSION = 1
 FORMATS = ("table", "json", "yaml", "csv")
 _CSV_COLUMNS = ("id", "name", "domain", "variant", "dtype", "status", "source", "entry", "stage")
 
@@ -36,8 +36,7 @@ def kernel_data(kernel: Kernel, on_target: Interface | None = None) -> dict[str,
 def document(records: Sequence[Mapping[str, Any]], form: str) -> str:
     """Kernels' records as JSON, YAML or CSV."""
     if form == "json":
-        lines = ",\n".join(json.dumps(record) for record in records)
-        return f'{{"version": {VERSION}, "kernels": [\n{lines}\n]}}'
+        return json_document(map(json.dumps, records))
     if form == "yaml":
         import yaml
 
@@ -83,17 +82,17 @@ def _size(axes: Sequence[int]) -> str:
 
 
 def listing(records: Sequence[Mapping[str, Any]], style: Style) -> Iterator[str]:
-    rows = [
-        (
-            record["id"],
-            record["status"],
-            _size(record["workgroup_size"]) if record["stage"] == "compute" else record["stage"],
-            f"{record['shared_bytes']:,}",
-            printable(record["source"]) + (f":{record['line']}" if record["line"] else ""),
-        )
-        for record in records
-    ]
-    return table(("id", "status", "workgroup", "shared bytes", "source"), rows, style)
+    return table(HEADER, [cells_of(record) for record in records], style)
+
+
+def cells_of(record: Mapping[str, Any]) -> tuple[str, ...]:
+    return (
+        record["id"],
+        record["status"],
+        _size(record["workgroup_size"]) if record["stage"] == "compute" else record["stage"],
+        f"{record['shared_bytes']:,}",
+        printable(record["source"]) + (f":{record['line']}" if record["line"] else ""),
+    )
 
 
 def portability_table(records: Sequence[Mapping[str, Any]], style: Style) -> Iterator[str]:

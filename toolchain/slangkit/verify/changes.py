@@ -86,10 +86,10 @@ def unchanged_ids(project: Project, changes: Changes) -> frozenset[str]:
         elif changes.touch([os.path.splitext(manifest.path)[0] + ".tuned.json"]):
             rebuilt.update(kernel for kernel in own if TUNED_FROM in kernel.attributes)
     changed = {kernel.id for kernel in rebuilt}
-    imports = _Imports(project.disk)
+    imports = PythonImports(project.disk)
     for subject in survey(project)[0]:
         for used in (subject, *subject.forward):
-            if not rebuilt.isdisjoint(used.steps) or changes.touch(_files(used.test, imports)):
+            if not rebuilt.isdisjoint(used.steps) or changes.touch(files_of(used.test, imports)):
                 changed.add(subject.kernel.id)
     for problem in project.problems:
         manifest_path = problem.recipe.manifest.path
@@ -99,13 +99,13 @@ def unchanged_ids(project: Project, changes: Changes) -> frozenset[str]:
     return frozenset(every).difference(changed)
 
 
-def _files(test: Test, imports: _Imports) -> Iterator[str]:
+def files_of(test: Test, imports: PythonImports) -> Iterator[str]:
     yield from test.files
     for function in test.functions:
         yield from imports.of(function.file)
 
 
-class _Imports:
+class PythonImports:
     """The files beside a user's Python that it may import. Nothing is run to find them."""
 
     def __init__(self, disk: Disk) -> None:

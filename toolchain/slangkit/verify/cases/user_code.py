@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import os
 import sys
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 from slangkit.core.disk import digest, shown
 from slangkit.core.findings import Finding, Location, Note, SlangkitError, suggest, usage_error
 from slangkit.core.package import PACKAGE_FOLDER
+from slangkit.core.replay import Signature
 from slangkit.core.text import decode
 from slangkit.manifest import limits
 from slangkit.manifest.model import Function, Stored
@@ -68,6 +70,12 @@ class _Neighbours:
         sys.modules.update(modules)
         self._folder = folder
 
+    def forget(self) -> None:
+        """Drop every module that was imported from a user's folder."""
+        self.enter("")
+        self._aside.clear()
+        sys.path[:] = self._common
+
 
 def _home(name: str) -> set[str]:
     """The folders of the search path in which a top-level module was found."""
@@ -88,6 +96,23 @@ def _module(path: str) -> ModuleType:
     with open(path, "rb") as file:
         exec(compile(decode(file.read()), path, "exec"), module.__dict__)
     return module
+
+
+#: The state in which this process may have loaded each of the user's files.
+_loaded: dict[str, Signature] = {}
+
+
+def forget_if_edited(files: Mapping[str, Signature]) -> None:
+    """Have all the user's Python loaded afresh if one of these files has moved since it was."""
+    if any(_loaded.get(path, now) != now for path, now in files.items()):
+        _neighbours().forget()
+        _module.cache_clear()
+        for name, module in list(sys.modules.items()):
+            if getattr(getattr(module, "__spec__", None), "origin", None) in _loaded:
+                del sys.modules[name]  # Its folder is on the PYTHONPATH too.
+        importlib.invalidate_caches()
+        _loaded.clear()
+    _loaded.update(files)
 
 
 def call(function: Function, offered: Arguments, transcript: Transcript | None = None) -> Any:

@@ -21,7 +21,7 @@ from slangkit.verify.cases.launch import Launch
 from slangkit.verify.cases.plans import BufferPlan
 from slangkit.verify.cases.reference import Expected, Reference
 from slangkit.verify.cases.reserved import SEED, scale_of
-from slangkit.verify.cases.user_code import Transcript, Unanswered
+from slangkit.verify.cases.user_code import Transcript, Unanswered, forget_if_edited
 from slangkit.verify.judging import drawn, judge, precision, unordered
 from slangkit.verify.judging.images import ImageOutput, as_image_output
 from slangkit.verify.judging.output import Change, Circumstances, Output
@@ -38,6 +38,7 @@ from slangkit.verify.running.trial import Evidence, Trial
 def execute(trial: Trial) -> Evidence:
     """Whatever goes wrong costs this trial alone, and comes back as its findings."""
     started, transcript = time.monotonic(), Transcript()
+    forget_if_edited(trial.files)
     try:
         evidence = _execute(trial, transcript)
     except MemoryError:

@@ -28,6 +28,7 @@ from slangkit.verify.cases.subjects import Subject
 from slangkit.verify.results import SHIPPED, Result
 from slangkit.verify.running import fit
 from slangkit.verify.running.job import joint_hash
+from slangkit.verify.running.kept import KeptEvidence
 from slangkit.verify.running.trial import Evidence, Trial
 from slangkit.verify.running.verdicts import settle
 
@@ -67,8 +68,10 @@ class Prepared:
 class Runner:
     """Use it as a context manager: `open` devices, `build` subjects, then `run` their cases."""
 
-    def __init__(self, project: Project, options: Options | None = None) -> None:
-        self.project, self.options = project, options or Options()
+    def __init__(
+        self, project: Project, options: Options | None = None, kept: KeptEvidence | None = None
+    ) -> None:
+        self.project, self.options, self.kept = project, options or Options(), kept
         self.devices: dict[str, DeviceInfo] = {}
         #: Why each device that was looked for and not found is missing.
         self.missing: dict[str, Finding] = {}
@@ -272,7 +275,8 @@ class Runner:
                 one = view._prepare_or_refuse(subject, device, case)
                 prepared.append((subject, view.pools[device], one))
         futures = [
-            pool.run(partial(gather, one.trial)) if one.trial else None for _, pool, one in prepared
+            pool.run(partial(self._gather, one.trial, one.result.adapter)) if one.trial else None
+            for _, pool, one in prepared
         ]
         for (subject, _, one), future in zip(prepared, futures, strict=True):
             evidence = future.result() if future else None
@@ -280,6 +284,11 @@ class Runner:
             if result.verdict == "fail":
                 result = replace(result, findings=(*result.findings, *one.cautions))
             yield settle(result, subject, evidence, self.options.strict)
+
+    def _gather(self, trial: Trial, adapter: str, worker: Worker) -> Evidence:
+        if self.kept is None:
+            return gather(trial, worker)
+        return self.kept.evidence(trial, adapter, partial(gather, worker=worker))
 
     def _prepare_or_refuse(self, subject: Subject, device: str, case: Values) -> Prepared:
         try:

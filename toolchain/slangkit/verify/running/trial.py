@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from slangkit.core.findings import Finding, Location
+from slangkit.core.replay import Signature
 from slangkit.manifest.model import Test
 from slangkit.simulator.observations import ObservationRequest, Observations
 from slangkit.verify.cases.binding import Bound
@@ -40,6 +41,8 @@ class Trial:
     dump: bool = False
     question: Question | None = None
     observe: ObservationRequest = field(default_factory=ObservationRequest)
+    #: With `--watch`: the state of the user's Python and stored arrays, by path.
+    files: dict[str, Signature] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,162 @@
+"""A build after an edit leaves out what is settled, and gives what a whole build gives."""
+
+import json
+import os
+import shutil
+import time
+from contextlib import closing
+
+import pytest
+
+from slangkit.cli import build, quick_listing
+from slangkit.cli.options import Request
+from slangkit.core.disk import Disk
+from slangkit.core.findings import SlangkitError
+from slangkit.core.warm import WarmExecutor
+from slangkit.manifest.model import Settings
+from slangkit.manifest.stamps import Stamps
+from slangkit.registry.query import Selection
+from slangkit.report import progress
+from slangkit.report.console import Console
+from support import kernel_source, slangkit, wait_for, write
+
+MANIFEST = "version: 1\nsources: [../src]\ntargets: [spirv]\noutput: '{domain}{name}'\n"
+FILES = {
+    "manifests/all.yaml": MANIFEST,
+    "src/a.slang": kernel_source(head="import part;", body="result[0] = part();"),
+    "src/b.slang": kernel_source(),
+    "src/c.slang": kernel_source(head='\n#define N 3\n#include "lib/header.slang"\n'),
+    "src/größe.slang": kernel_source(),
+    "src/lib/part.slang": "public float part() { return 2; }",
+    # Alone it does not compile, which is no fault while a source includes it.
+    "src/lib/header.slang": "static const int SIZE = N;",
+}
+ALL = "a b c größe"
+
+
+def storing(value, attributes=""):
+    return kernel_source(attributes, f"result[0] = {value};")
+
+
+def saved_by_rename(folder):
+    write(folder, {"src/.b.slang.swp": "", "src/b.slang~": "", "src/b.tmp": storing(7)})
+    os.replace(folder / "src/b.tmp", folder / "src/b.slang")
+
+
+#: What is done, and the kernels that the next build looks at.
+EDITS = [
+    ({}, ""),
+    ({"src/b.slang": storing(5)}, "b"),
+    (saved_by_rename, "b"),
+    ({"src/lib/part.slang": "public float part() { return 3; }"}, "a"),
+    ({"src/b.slang": "nonsense"}, ""),
+    ({"src/größe.slang": storing(6)}, "größe"),
+    ({"src/b.slang": storing("1.0 / 3; int cut = 1.5")}, "b"),
+    ({}, "b"),  # Its warning is given again.
+    ({"src/b.slang": storing(5, '[kernel_name("renamed")]')}, "renamed"),
+    ({"src/b.slang": storing(5, '[kernel_name("a")]')}, "a c größe a"),
+    ({"src/b.slang": storing(5)}, "a b"),
+    ({"src/b.slang": storing(5, '[kernel_name("tc")] [domain("defaul")]')}, None),  # c's file
+    ({"src/b.slang": storing(5)}, "b"),
+    ({"src/c.slang": storing(4)}, "c"),  # The header is now at fault.
+    ({"src/part.slang": "public float part() { return 4; }"}, ALL),
+    (lambda folder: (folder / "src/part.slang").unlink(), ALL),
+    (
+        lambda folder: write(
+            folder, {"out/spirv/defaulta.spv": "damaged", "src/b.slang": storing(7)}
+        ),
+        ALL,
+    ),
+    (lambda folder: (folder / "out/registry.json").unlink(), ALL),
+    ({"manifests/all.yaml": MANIFEST + "defines: {N: 4}\n"}, ALL),
+    (lambda folder: (folder / "src/b.slang").unlink(), "a c größe"),
+]
+
+
+def test_each_edit_gives_what_a_whole_build_gives(tmp_path, monkeypatch):
+    monkeypatch.chdir(write(tmp_path, FILES))
+
+    def run(output):
+        request = Request(Console(), ["manifests"], Selection(), Settings(), 1, ())
+        request.executor = executor
+        settings = build.Settings((), output, False, (), depfile=f"{output}/rule.d")
+        try:
+            built = build._once(request, settings)
+        except SlangkitError as error:
+            return None, error.findings
+        found = (path for path in (tmp_path / output).rglob("[!.]*") if path.is_file())
+        files = {path.name: path.read_bytes() for path in found}
+        inputs = set(files.pop("rule.d").splitlines()[1:])
+        names = sorted(kernel.name for kernel in built.kernels)
+        said = built.repeat.replace(f" in {output}:", ":"), request.console.stderr
+        return names, (built.ok, said, files, inputs)
+
+    with closing(WarmExecutor()) as executor:
+        run("out")
+        for step, (edit, looked_at) in enumerate(EDITS):
+            edit(tmp_path) if callable(edit) else write(tmp_path, edit)
+            time.sleep(0.03)  # A file that is read in the tick of its change is not settled.
+            shutil.rmtree(tmp_path / "whole", ignore_errors=True)
+            names, outcome = run("out")
+            assert outcome == run("whole")[1], step
+            assert names == (looked_at if looked_at is None else sorted(looked_at.split())), step
+
+
+def test_a_second_change_in_the_tick_of_the_first_is_seen(tmp_path):
+    path = str(write(tmp_path, {"a.slang": "one"}) / "a.slang")
+    disk = Disk()
+    disk.read(path)
+    assert Stamps.of(disk, may_wait=True).moved(Disk()) == set()
+    write(tmp_path, {"a.slang": "two"})
+    now = Disk()
+    now.watch(path)
+    disk.seen[path] = now.seen[path]  # as if the times had not moved
+    assert Stamps.of(disk, may_wait=True).moved(Disk()) == {path}
+
+
+@pytest.mark.parametrize(
+    ("flags", "source", "is_repeated"),
+    [(["-t", "spirv"], "nonsense", True), (["-t", "wgsl", "--strict"], storing(2), False)],
+)
+def test_a_failure_is_repeated_unless_a_tool_was_missing(tmp_path, flags, source, is_repeated):
+    write(tmp_path, {"shaders/a.slang": storing(1), "shaders/b.slang": source})
+    command = ["build", *flags, "--skip-validator", "tint", "--skip-validator", "naga"]
+    time.sleep(0.03)
+    first = slangkit(*command, cwd=tmp_path)
+    again = slangkit(*command, cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert first.returncode == again.returncode == 1
+    assert first.stderr in again.stderr
+    assert ("click" not in again.stderr) == is_repeated
+
+
+def test_a_plain_query_is_answered_as_the_full_command_answers_it(tmp_path):
+    kernels = {"a": "", "b": '[dtype("f16")] [domain("ml")]', "c": '[domain("ml")]'}
+    write(tmp_path, {f"shaders/{name}.slang": storing(1, own) for name, own in kernels.items()})
+    time.sleep(0.03)
+    slangkit("list", cwd=tmp_path)
+    for query in (
+        [],
+        ["--dtype", "half"],
+        ["--domain=m*", "--name", "b", "--name", "c", "--format", "json"],
+    ):
+        quick = slangkit("list", *query, cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
+        assert "click" not in quick.stderr
+        assert (
+            quick.stdout
+            == slangkit("list", *query, "--exclude", "status=none", cwd=tmp_path).stdout
+        )
+    assert [kernel["name"] for kernel in json.loads(quick.stdout)["kernels"]] == ["b", "c"]
+    outweighed = slangkit("list", "--domain", "ml", "--name", "a", "--name", "b", cwd=tmp_path)
+    assert "other filters leave out" in outweighed.stderr
+    write(tmp_path, {"shaders/d.slang": storing(1)})
+    assert "default.d." in slangkit("list", cwd=tmp_path).stdout
+    assert quick_listing.answer(["--name"]) is None
+
+
+def test_progress_goes_on_while_one_step_takes_long(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "PIPE_INTERVAL", 0.05)
+    console, lines = Console(), []
+    console.progress("building", 3, 7)
+    wait_for(lambda: lines.extend(capsys.readouterr().err.splitlines()) or len(lines) > 1)
+    console.progress("building", 7, 7)
+    assert set(lines) == {"building: 3 of 7"}
