@@ -49,9 +49,10 @@ def test_the_first_manifest_passes(tmp_path):
     assert "3 passed" in slangkit("test", "-d", "sim", cwd=project).stdout
 
 
-def test_the_python_examples_run(tmp_path):
+@pytest.mark.parametrize("page", ["python.md", "runtime.md"])
+def test_the_python_examples_run(tmp_path, page):
     project = shutil.copytree(TEMPLATE, tmp_path / "project")
-    script = "\n".join(blocks(ROOT / "docs/python.md", "python"))
+    script = "\n".join(blocks(ROOT / "docs" / page, "python"))
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=project, capture_output=True, text=True, check=False
     )

@@ -79,9 +79,9 @@ def test_importing_the_package_imports_nothing_else():
 def test_the_public_names_are_these():
     assert all(getattr(slangkit, name) for name in slangkit.__all__)
     assert dir(slangkit) == [
-        *("Artifact", "Error", "Finding", "Image", "In", "InOut", "Kernel", "Note", "Out"),
-        *("Registry", "Sampler"),
-        *("__version__", "address", "load"),
+        *("Artifact", "Built", "BuiltKernel", "Device", "DeviceArray", "Error", "Finding"),
+        *("Image", "In", "InOut", "Kernel", "LoadedKernel", "Note", "Out", "Registry", "Sampler"),
+        *("__version__", "address", "load", "load_built", "open_device"),
     ]
     assert not hasattr(slangkit, "Project")
 

@@ -2,7 +2,7 @@ import struct
 
 import numpy as np
 
-from slangkit.devices.nvrtc.parameters import DeviceMemory, lay_out
+from slangkit.devices.nvrtc.parameters import DeviceMemory, ParameterLayout
 from slangkit.devices.protocol import key_of_block
 from slangkit.interface.packing import pack
 from support import kinds, program, results_of, write
@@ -68,7 +68,7 @@ def test_parameters_lie_where_the_emitted_struct_has_them(tmp_path):
         "pairs": [DeviceMemory(0x1000, 32)],
         "heap": [DeviceMemory(0x2000, 8), DeviceMemory(0x3000, 16)],
     }
-    laid = lay_out(built.interface, buffers, blocks, {}, upload)
+    laid = ParameterLayout(built.interface, {}).fill(buffers, blocks, upload)
     push, pairs, count, bias, heap, slots = struct.unpack("<3Qi4x2Q", laid.constant)
     assert (pairs, count, slots, bias) == (0x1000, 4, 2, 7)
     assert memory[push] == struct.pack("<If", 1, 2)

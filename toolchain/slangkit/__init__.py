@@ -1,4 +1,4 @@
-"""Register, build and test Slang compute kernels.
+"""Register, build and test Slang shaders.
 
 The names in `__all__` are the public API. Every submodule is private, and may change.
 They load on first use, since the command line and each worker pass through this file.
@@ -6,6 +6,7 @@ They load on first use, since the command line and each worker pass through this
 
 TYPE_CHECKING = False  # type checkers read it as true, and importing `typing` takes time
 if TYPE_CHECKING:
+    from slangkit.api.built import Built, BuiltKernel, load_built
     from slangkit.api.records import (
         Artifact,
         Error,
@@ -19,16 +20,19 @@ if TYPE_CHECKING:
         address,
     )
     from slangkit.api.registry import Kernel, Registry, load
+    from slangkit.api.runtime import Device, DeviceArray, LoadedKernel, open_device
     from slangkit.core.version import __version__
 else:
 
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'slangkit' has no attribute {name!r}")
-        from slangkit.api import records, registry
-        from slangkit.core import version
+        from importlib import import_module
 
-        return next(vars(m)[name] for m in (version, records, registry) if name in vars(m))
+        # In the order of their cost, and no further than is needed.
+        homes = ("core.version", "api.records", "api.built", "api.registry", "api.runtime")
+        modules = (import_module(f"slangkit.{home}") for home in homes)
+        return next(vars(module)[name] for module in modules if name in vars(module))
 
     def __dir__():
         return __all__
@@ -36,12 +40,17 @@ else:
 
 __all__ = [
     "Artifact",
+    "Built",
+    "BuiltKernel",
+    "Device",
+    "DeviceArray",
     "Error",
     "Finding",
     "Image",
     "In",
     "InOut",
     "Kernel",
+    "LoadedKernel",
     "Note",
     "Out",
     "Registry",
@@ -49,4 +58,6 @@ __all__ = [
     "__version__",
     "address",
     "load",
+    "load_built",
+    "open_device",
 ]

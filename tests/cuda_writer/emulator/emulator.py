@@ -18,7 +18,7 @@ import numpy as np
 from slangkit.core import dtypes
 from slangkit.core.findings import Finding, compile_error, unsupported
 from slangkit.devices.nvrtc.arrays import require_plain
-from slangkit.devices.nvrtc.parameters import DeviceMemory, lay_out, with_objects
+from slangkit.devices.nvrtc.parameters import DeviceMemory, ParameterLayout, with_objects
 from slangkit.devices.protocol import DeviceInfo, Limits, Pipeline, cannot_draw
 from slangkit.interface import texels
 from slangkit.interface.features import FEATURES
@@ -105,7 +105,8 @@ class Emulator:
         pipeline, before = dispatch.pipeline, set(self._memory)
         interface = pipeline.program.interface
         bindings = with_objects(dispatch, self._view)
-        given = lay_out(interface, bindings, dispatch.constants, pipeline.specialize, self._upload)
+        layout = ParameterLayout(interface, pipeline.specialize)
+        given = layout.fill(bindings, dispatch.constants, self._upload)
         if given.constant:
             target = ctypes.c_char.in_dll(pipeline.library, "SLANG_globalParams")
             ctypes.memmove(ctypes.addressof(target), given.constant, len(given.constant))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slangkit.api.records import Image, In, InOut, Out, Sampler
 from slangkit.core.findings import Location, suggest, usage_error
+from slangkit.devices.protocol import Comparison, Sampling
 from slangkit.interface.formats import FORMATS
 from slangkit.interface.model import Binding
 from slangkit.manifest.expressions import Expression
@@ -83,17 +84,22 @@ def _is_layered(axes: int, takers: Sequence[Binding]) -> bool:
 
 
 def describe_sampler(name: str, sampler: Sampler, place: Location) -> SamplerSpec:
+    state = sampling_of(name, sampler, place)
+    return SamplerSpec(name, place, state.filter, state.address, state.compare)
+
+
+def sampling_of(name: str, sampler: Sampler, place: Location | None = None) -> Sampling:
     if not isinstance(sampler, Sampler):
         raise usage_error(f"the sampler '{name}' must be a slangkit.Sampler, but is {sampler!r}")
     _require_choice(sampler.filter, "filter", name, FILTERS, place)
     _require_choice(sampler.address, "address", name, ADDRESS_MODES, place)
     if sampler.compare is not None:
         _require_choice(sampler.compare, "compare", name, COMPARISONS, place)
-    return SamplerSpec(name, place, sampler.filter, sampler.address, sampler.compare)
+    return Sampling(sampler.filter, sampler.address, cast(Comparison | None, sampler.compare))
 
 
 def _require_choice(
-    value: object, key: str, name: str, choices: Sequence[str], place: Location
+    value: object, key: str, name: str, choices: Sequence[str], place: Location | None
 ) -> None:
     if not isinstance(value, str) or value not in choices:
         message = f"unknown {key} '{value}' for '{name}'"

@@ -19,12 +19,13 @@ from slangkit.api.records import (
     public,
     public_errors,
 )
+from slangkit.api.selection import Globs, selection_of, the_one
 from slangkit.build import artifacts
 from slangkit.build.publish import Scope, publish
 from slangkit.compiler.validators import Validators
 from slangkit.core.disk import Disk
 from slangkit.core.findings import SlangkitError, errors, suggest, unsupported, usage_error
-from slangkit.core.targets import DEVICES, TARGETS
+from slangkit.core.targets import DEVICE_TARGETS, DEVICES, TARGETS
 from slangkit.devices.catalog import SIMULATOR, naga
 from slangkit.manifest.model import Pattern, Settings
 from slangkit.manifest.paths import default_paths
@@ -38,8 +39,9 @@ from slangkit.verify.running.runner import Options, Runner
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
+    from slangkit.runtime.shipped import Shipped
+
 StrPath = str | os.PathLike[str]
-Globs = str | float | Sequence[str | float]
 
 
 def load(
@@ -117,12 +119,7 @@ class Kernel:
     def build(self, target: str) -> Artifact:
         """Compile and validate it for one target. Nothing is written but the cache."""
         with public_errors():
-            if why := self._kernel.why_not(_known(target, TARGETS, "target")):
-                message = f"{self.id} is not built for {target}: {why}"
-                raise unsupported(message, self._kernel.location)
-            (made,) = artifacts.build(self._session.project, [self._kernel], [target])
-            if not made.ok:
-                raise SlangkitError(*errors(made.findings))
+            made = self._built(_known(target, TARGETS, "target"))
         return Artifact(
             target=target,
             code=made.product.code,
@@ -130,6 +127,19 @@ class Kernel:
             validator=made.validator,
             interface=copy.deepcopy(made.product.interface_data or {}),
         )
+
+    def _built(self, target: str) -> artifacts.Artifact:
+        if why := self._kernel.why_not(target):
+            raise unsupported(f"{self.id} is not built for {target}: {why}", self._kernel.location)
+        (made,) = artifacts.build(self._session.project, [self._kernel], [target])
+        if not made.ok:
+            raise SlangkitError(*errors(made.findings))
+        return made
+
+    def _shipped(self, device: str) -> Shipped:
+        from slangkit.runtime.shipped import from_project
+
+        return from_project(self._built(DEVICE_TARGETS[device]))
 
     def run(
         self,
@@ -187,7 +197,7 @@ class Registry:
 
         `exclude` takes a dict of the same form, and leaves out what matches any of it.
         """
-        return [self._kernels[kernel] for kernel in _selection(globs).of(self._kernels)]
+        return [self._kernels[kernel] for kernel in selection_of(globs).of(self._kernels)]
 
     def kernel(self, name: str, /, **globs: Globs | Mapping[str, Globs]) -> Kernel:
         """The one kernel with that name, id or glob that also matches the keywords."""
@@ -200,13 +210,8 @@ class Registry:
                     problems = self._session.project.problems
                     causes = (finding for problem in problems for finding in problem.findings)
                     raise SlangkitError(*error.findings, *causes) from None
-            selection = _selection(globs)
-            found = selection.of(named)
-            if len(found) != 1:
-                what = f"{len(found) or 'no'} kernels match '{name}'"
-                ids = suggest("", (kernel.id for kernel in found or named))
-                raise usage_error(f"{what} with {selection}" if selection else what, hint=ids)
-        return self._kernels[found[0]]
+            selection = selection_of(globs)
+            return self._kernels[the_one(selection.of(named), named, name, selection)]
 
     def build(self, folder: StrPath, *, targets: Sequence[str] = ()) -> None:
         """Write artifacts and `registry.json` as `slangkit build` does. Then raise what failed."""
@@ -232,17 +237,3 @@ class Registry:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def _selection(globs: Mapping[str, Any]) -> query.Selection:
-    def texts(given: Any) -> list[str]:
-        return [str(one) for one in (given if isinstance(given, (list, tuple)) else [given])]
-
-    wanted = dict(globs)
-    # Anything but a dict selects by an attribute that happens to be named `exclude`.
-    excluded = wanted.pop("exclude") if isinstance(globs.get("exclude"), Mapping) else {}
-    return query.Selection(
-        # An empty list allows nothing, where `Selection` would take it for no condition.
-        {key: texts(given) or [""] for key, given in wanted.items()},
-        {key: texts(given) for key, given in excluded.items()},
-    )

@@ -5,11 +5,12 @@ A kernel that faults ruins CUDA for its whole process, so the worker then ends.
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,7 +19,8 @@ from slangkit.core.findings import Finding, SlangkitError, unsupported
 from slangkit.devices import native
 from slangkit.devices.nvrtc.arrays import ImageArray
 from slangkit.devices.nvrtc.driver import checked
-from slangkit.devices.nvrtc.parameters import DeviceMemory, lay_out, with_objects
+from slangkit.devices.nvrtc.launcher import Launcher
+from slangkit.devices.nvrtc.parameters import DeviceMemory
 from slangkit.devices.protocol import (
     Buffer,
     DeviceInfo,
@@ -34,16 +36,16 @@ from slangkit.devices.protocol import (
 )
 from slangkit.interface.features import FEATURES
 
-_CONSTANT = b"SLANG_globalParams"
 _REGISTERS_PER_GROUP, _WARP = 65536, 32
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NvrtcPipeline(Pipeline):
-    machine_code: bytes
-    module: Any
-    #: On CUDA these are plain parameters.
-    specialize: Mapping[str, int | float]
+    #: Loads a further copy of the kernel.
+    another: Callable[[], Launcher]
+    launcher: Launcher
+    #: The copies that the caller's graphs have captured.
+    captured: list[Launcher] = field(default_factory=list)
 
 
 NvrtcDispatch = Dispatch[DeviceMemory | ImageArray, NvrtcPipeline]
@@ -74,9 +76,17 @@ class Nvrtc:
 
         self._driver = driver
         self._card = checked(driver.cuDeviceGet(0), "open the GPU")
-        context = checked(driver.cuDevicePrimaryCtxRetain(self._card), "open the GPU")
-        checked(driver.cuCtxSetCurrent(context), "open the GPU")
-        self._stream = checked(driver.cuStreamCreate(0), "make a stream")
+        self._context = checked(driver.cuDevicePrimaryCtxRetain(self._card), "open the GPU")
+        self._thread = 0
+        self._enter()
+        self._own = checked(driver.cuStreamCreate(0), "make a stream")
+        apart = driver.CUstream_flags.CU_STREAM_NON_BLOCKING
+        #: For what must be done at once, while the caller's stream is being captured.
+        self._aside = checked(driver.cuStreamCreate(apart), "make a stream")
+        untimed = driver.CUevent_flags.CU_EVENT_DISABLE_TIMING
+        self._switch = checked(driver.cuEventCreate(untimed), "make an event")
+        #: The stream that work is queued on, its handle if it is the caller's, and one in capture.
+        self._stream, self._handle, self._capturing = self._own, cast(int | None, None), None
         #: Frees what queued dispatches alone use.
         self._temporary = ExitStack()
         self.info = self._describe()
@@ -104,8 +114,35 @@ class Nvrtc:
             facts.compute_capability,
         )
 
+    def _enter(self) -> None:
+        """A context is current for one thread, and autograd calls from a thread of its own."""
+        if self._thread != threading.get_ident():
+            checked(self._driver.cuCtxSetCurrent(self._context), "open the GPU")
+            self._thread = threading.get_ident()
+
+    def borrow(self, address: int, size: int) -> DeviceMemory:
+        return DeviceMemory(address, size)
+
+    def use_stream(self, handle: int | None) -> None:
+        self._enter()
+        driver, stream = self._driver, self._stream
+        if handle != self._handle:
+            stream = self._own if handle is None else driver.CUstream(handle)
+        # The default stream, whose handle is 0, cannot be captured.
+        is_captured = handle and checked(driver.cuStreamIsCapturing(stream), "ask about a stream")
+        self._capturing = stream if is_captured else None
+        if handle != self._handle and not is_captured:
+            # The earlier stream may be gone by now, so the event is the whole context's.
+            checked(driver.cuCtxRecordEvent(self._context, self._switch), "change streams")
+            checked(driver.cuStreamWaitEvent(stream, self._switch, 0), "change streams")
+            self._stream, self._handle = stream, handle
+
     def allocate(self, buffer: Buffer) -> DeviceMemory:
-        return self._upload(buffer.data)
+        self._enter()
+        pointer = checked(self._driver.cuMemAlloc(max(len(buffer.data), 1)), "allocate a buffer")
+        memory = DeviceMemory(int(pointer), len(buffer.data))
+        self.write(memory, 0, buffer.data)
+        return memory
 
     def allocate_texture(self, texture: Texture) -> ImageArray:
         return ImageArray(self._driver, texture)
@@ -114,7 +151,8 @@ class Nvrtc:
         return allocation.address
 
     def write(self, allocation: DeviceMemory, offset: int, data: Any) -> None:
-        """A plain copy waits for the stream, and the stream waits for it."""
+        """A plain copy waits for the device's own stream, and that stream waits for it."""
+        self.use_stream(None)
         target = allocation.address + offset
         checked(self._driver.cuMemcpyHtoD(target, data, len(data)), "fill a buffer")
 
@@ -123,13 +161,33 @@ class Nvrtc:
             raise cannot_draw()
         require_subgroup_size(program.interface, _WARP, _WARP)
         code = prepare(program, self.info)
-        module = checked(self._driver.cuModuleLoadData(code), "load the kernel")
-        return NvrtcPipeline(
-            program=program, machine_code=code, module=module, specialize=options.specialize
-        )
+        self._enter()
+        about = code, program.interface, options.specialize, self._dynamic_limit
+        another = partial(Launcher, self._driver, *about)
+        return NvrtcPipeline(program=program, another=another, launcher=another())
 
     def dispatch(self, dispatch: NvrtcDispatch) -> None:
-        self._launcher(dispatch, dispatch.pipeline.module, self._temporary)()
+        if self._capturing is not None:
+            self._frozen(dispatch).launch(self._capturing)
+            return
+        launcher = dispatch.pipeline.launcher
+        launcher.prepare(dispatch, self._stream, self._temporary)
+        launcher.launch(self._stream)
+
+    def _frozen(self, dispatch: NvrtcDispatch) -> Launcher:
+        """A copy of the kernel that keeps these parameters, so that a graph holds only a launch."""
+        driver, pipeline = self._driver, dispatch.pipeline
+        if any(binding.used and binding.image for binding in pipeline.program.interface.bindings):
+            raise unsupported("a kernel with images cannot be captured in a graph")
+        relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        mode = checked(driver.cuThreadExchangeStreamCaptureMode(relaxed), "leave the capture")
+        try:
+            pipeline.captured.append(launcher := pipeline.another())
+            launcher.prepare(dispatch, self._aside, self._temporary)
+            checked(driver.cuStreamSynchronize(self._aside), "set the parameters")
+        finally:
+            driver.cuThreadExchangeStreamCaptureMode(mode)
+        return launcher
 
     def draw(self, draw: Draw[DeviceMemory | ImageArray, NvrtcPipeline]) -> None:
         raise cannot_draw()
@@ -154,20 +212,20 @@ class Nvrtc:
             self._driver.cuMemFree(allocation.address)
 
     def unload(self, pipeline: NvrtcPipeline) -> None:
-        self._driver.cuModuleUnload(pipeline.module)
+        for launcher in (pipeline.launcher, *pipeline.captured):
+            launcher.destroy()
 
     def time(self, dispatches: Sequence[NvrtcDispatch], repeats: int) -> list[float]:
         driver = self._driver
         with ExitStack() as held:
-            launches = []
+            self.use_stream(None)
+            launchers = []
             for dispatch in dispatches:
-                # Parameters are a module's constant. With a module for each dispatch, no copy of
-                # them stands between two kernels that are timed.
-                code = dispatch.pipeline.machine_code
-                module = checked(driver.cuModuleLoadData(code), "load the kernel")
-                held.callback(driver.cuModuleUnload, module)
-                launches.append(self._launcher(dispatch, module, held))
-            graph = self._capture(launches, held)
+                # With a copy for each, no parameters are copied between two kernels that are timed.
+                launchers.append(launcher := dispatch.pipeline.another())
+                held.callback(launcher.destroy)
+                launcher.prepare(dispatch, self._stream, held)
+            graph = self._capture(launchers, held)
             events = [checked(driver.cuEventCreate(0), "time") for _ in range(repeats + 1)]
             for index, event in enumerate(events):
                 held.callback(driver.cuEventDestroy, event)
@@ -178,14 +236,14 @@ class Nvrtc:
             spans = map(driver.cuEventElapsedTime, events, events[1:])
             return [checked(span, "time") / 1000 for span in spans]
 
-    def _capture(self, launches: list[Callable[[], None]], held: ExitStack) -> Any:
+    def _capture(self, launchers: list[Launcher], held: ExitStack) -> Any:
         """The launches as one graph, so that Python's pace does not show between short ones."""
         driver = self._driver
         mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
         checked(driver.cuStreamBeginCapture(self._stream, mode), "record the launches")
         try:
-            for launch in launches:
-                launch()
+            for launcher in launchers:
+                launcher.launch(self._stream)
         finally:
             ended = driver.cuStreamEndCapture(self._stream)
         held.callback(driver.cuGraphDestroy, graph := checked(ended, "record the launches"))
@@ -194,69 +252,5 @@ class Nvrtc:
         return runnable
 
     def _wait(self) -> None:
-        checked(self._driver.cuStreamSynchronize(self._stream), "finish the kernel")
-
-    def _upload(self, data: Any) -> DeviceMemory:
-        pointer = checked(self._driver.cuMemAlloc(max(len(data), 1)), "allocate a buffer")
-        checked(self._driver.cuMemcpyHtoD(pointer, data, len(data)), "fill a buffer")
-        return DeviceMemory(int(pointer), len(data))
-
-    def _launcher(
-        self, dispatch: NvrtcDispatch, module: Any, held: ExitStack
-    ) -> Callable[[], None]:
-        """Set the module's parameters once earlier work is done, and give the call to launch it."""
-        driver, pipeline = self._driver, dispatch.pipeline
-        interface = pipeline.program.interface
-        entry = interface.entry.encode()
-        function = checked(driver.cuModuleGetFunction(module, entry), "find the entry point")
-
-        def upload(data: bytes) -> DeviceMemory:
-            held.callback(self.free, memory := self._upload(data))
-            return memory
-
-        bindings = with_objects(dispatch, lambda image, *how: image.view(*how, dispatch, held))
-        parameters = lay_out(interface, bindings, dispatch.constants, pipeline.specialize, upload)
-        status, address, size = driver.cuModuleGetGlobal(module, _CONSTANT)
-        if status == 0:
-            data = parameters.constant.ljust(size, b"\0")
-            checked(driver.cuMemcpyHtoD(address, data, size), "set the parameters")
-        arguments = self._arguments(function, parameters.arguments)
-        pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
-        held.callback(arguments.clear)  # `pointers` alone would not keep them alive
-        shape = self._shape(dispatch, function)
-        return lambda: checked(
-            driver.cuLaunchKernelEx(shape, function, ctypes.addressof(pointers), 0),
-            "launch the kernel",
-        )
-
-    def _arguments(self, function: Any, given: Mapping[int, bytes]) -> list[Any]:
-        """A block of the right size for each of the kernel's arguments, unused ones too."""
-        blocks: list[Any] = []
-        while (found := self._driver.cuFuncGetParamInfo(function, len(blocks)))[0] == 0:
-            size = found[2]
-            blocks.append(ctypes.create_string_buffer(given.get(len(blocks), b"")[:size], size))
-        return blocks
-
-    def _shape(self, dispatch: NvrtcDispatch, function: Any) -> Any:
-        driver, interface = self._driver, dispatch.pipeline.program.interface
-        shape = driver.CUlaunchConfig()
-        shape.hStream = self._stream
-        shape.gridDimX, shape.gridDimY, shape.gridDimZ = dispatch.groups
-        shape.blockDimX, shape.blockDimY, shape.blockDimZ = interface.workgroup_size
-        if size := interface.dynamic_shared_bytes:
-            if size > (limit := self._dynamic_limit):
-                raise unsupported(
-                    f"it needs {size:,} bytes of shared memory; the limit is {limit:,}"
-                )
-            which = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            checked(driver.cuFuncSetAttribute(function, which, size), "reserve shared memory")
-            shape.sharedMemBytes = size
-        if (size := interface.cluster_size or 1) > 1:
-            if dispatch.groups[0] % size:
-                raise unsupported(f"{dispatch.groups[0]} groups do not make clusters of {size}")
-            cluster = driver.CUlaunchAttribute()
-            cluster.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
-            cluster.value.clusterDim.x = size
-            cluster.value.clusterDim.y = cluster.value.clusterDim.z = 1
-            shape.attrs, shape.numAttrs = [cluster], 1
-        return shape
+        self.use_stream(None)
+        checked(self._driver.cuStreamSynchronize(self._own), "finish the kernel")

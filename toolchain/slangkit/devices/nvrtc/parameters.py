@@ -21,7 +21,7 @@ from slangkit.devices import images
 from slangkit.devices.protocol import Dispatch, Sampling, key_of_block
 from slangkit.interface.model import Binding, ConstantBlock, Interface
 
-_PAIR = struct.Struct("<QQ")
+_PAIR, _ADDRESS = struct.Struct("<QQ"), struct.Struct("<Q")
 
 
 class DeviceMemory(NamedTuple):
@@ -83,46 +83,69 @@ def _samplings(
     return by_slot
 
 
-def lay_out(
-    interface: Interface,
-    bindings: Mapping[str, Sequence[DeviceMemory]],
-    constants: Mapping[str, bytes],
-    specialize: Mapping[str, int | float],
-    upload: Callable[[bytes], DeviceMemory],
-) -> Parameters:
-    """`upload` puts what is reached through a pointer into device memory."""
-    # By a block's name, an argument's position, or None for the constant.
-    areas: dict[str | int | None, bytearray] = defaultdict(bytearray)
+class ParameterLayout:
+    """Where each parameter of one kernel goes. It is made once, and filled for each launch."""
 
-    def put(area: str | int | None, offset: int | None, data: bytes) -> None:
-        start = offset or 0
-        areas[area].extend(bytes(max(0, start + len(data) - len(areas[area]))))
-        areas[area][start : start + len(data)] = data
+    def __init__(self, interface: Interface, specialize: Mapping[str, int | float]) -> None:
+        #: By a block's name, an argument's position, or None for the constant.
+        self._areas: dict[str | int | None, bytearray] = defaultdict(bytearray)
+        self._constant = self._areas[None]
+        self._blocks = [
+            (key_of_block(block), *self._room(block.argument, block.offset, block.size))
+            if block.kind == "inline"
+            else (key_of_block(block), *self._room(block.name, 0, block.size))
+            for block in interface.constants
+        ]
+        for constant in interface.specialization:
+            value = specialize.get(constant.name, constant.default or 0)
+            data = np.array(value).astype(dtypes.to_numpy(constant.dtype)).tobytes()
+            area, start = self._room(None, constant.offset, len(data))
+            area[start : start + len(data)] = data
+        self._bindings = [
+            (
+                binding,
+                *self._room(binding.block or binding.argument, binding.offset, _size(binding)),
+            )
+            for binding in interface.bindings
+            if binding.kind != "sampler"
+        ]
+        pointed = [block for block in interface.constants if block.kind != "inline"]
+        self._pointed = [
+            (self._areas[block.name], *self._room(_home(block, pointed), block.offset, 8))
+            for block in sorted(pointed, key=lambda block: -block.name.count("."))
+        ]
+        self._arguments = [item for item in self._areas.items() if isinstance(item[0], int)]
 
-    for block in interface.constants:
-        data = constants[key_of_block(block)]
-        if block.kind == "inline":
-            put(block.argument, block.offset, data)
-        else:
-            put(block.name, 0, data)
-    for constant in interface.specialization:
-        value = specialize.get(constant.name, constant.default or 0)
-        put(
-            None, constant.offset, np.array(value).astype(dtypes.to_numpy(constant.dtype)).tobytes()
-        )
-    for binding in interface.bindings:
-        if slots := images.without_gaps(bindings.get(binding.name, ())):
-            data = _resource(binding, slots, upload)
-            put(binding.block or binding.argument, binding.offset, data)
-        elif binding.used and binding.kind == "other":
-            raise unsupported(f"'{binding.name}' is no buffer or image, and only those are bound")
+    def _room(self, name: str | int | None, offset: int | None, size: int) -> tuple[bytearray, int]:
+        area, start = self._areas[name], offset or 0
+        area.extend(bytes(max(0, start + size - len(area))))
+        return area, start
 
-    pointed = [block for block in interface.constants if block.kind != "inline"]
-    for block in sorted(pointed, key=lambda block: -block.name.count(".")):
-        address = upload(bytes(areas[block.name])).address
-        put(_home(block, pointed), block.offset, address.to_bytes(8, "little"))
-    arguments = {key: bytes(data) for key, data in areas.items() if isinstance(key, int)}
-    return Parameters(bytes(areas[None]), arguments)
+    def fill(
+        self,
+        bindings: Mapping[str, Sequence[DeviceMemory]],
+        constants: Mapping[str, bytes],
+        upload: Callable[[bytes], DeviceMemory],
+    ) -> Parameters:
+        """`upload` puts what is reached through a pointer into device memory."""
+        for key, area, start in self._blocks:
+            area[start : start + len(constants[key])] = constants[key]
+        for binding, area, start in self._bindings:
+            slots = bindings.get(binding.name, ())
+            if binding.kind == "buffer" and slots and type(slots[0]) is DeviceMemory:
+                address, size = slots[0]
+                _PAIR.pack_into(area, start, address, size // (binding.stride or 1))
+            elif slots := images.without_gaps(slots):
+                data = _resource(binding, slots, upload)
+                area[start : start + len(data)] = data
+            elif binding.used and binding.kind == "other":
+                raise unsupported(
+                    f"'{binding.name}' is no buffer or image, and only those are bound"
+                )
+        for contents, area, start in self._pointed:
+            _ADDRESS.pack_into(area, start, upload(bytes(contents)).address)
+        arguments = {int(position or 0): bytes(data) for position, data in self._arguments}
+        return Parameters(bytes(self._constant), arguments)
 
 
 def _home(block: ConstantBlock, blocks: list[ConstantBlock]) -> str | int | None:
@@ -131,10 +154,22 @@ def _home(block: ConstantBlock, blocks: list[ConstantBlock]) -> str | int | None
     return max(around, key=len) if around else block.argument
 
 
+def _is_one_word(binding: Binding) -> bool:
+    return binding.descriptor == "uniform-buffer" or binding.image is not None
+
+
+def _size(binding: Binding) -> int:
+    if binding.count == 0:
+        return _PAIR.size
+    return (binding.count or 1) * (_ADDRESS.size if _is_one_word(binding) else _PAIR.size)
+
+
 def _resource(
     binding: Binding, slots: Sequence[DeviceMemory], upload: Callable[[bytes], DeviceMemory]
 ) -> bytes:
-    if binding.descriptor == "uniform-buffer" or binding.image:
+    if not binding.image and not all(type(one) is DeviceMemory for one in slots):
+        images.require_kind(binding, is_image=True)
+    if _is_one_word(binding):
         items = [one.address.to_bytes(8, "little") for one in slots]
     else:
         items = [_PAIR.pack(one.address, one.size // (binding.stride or 1)) for one in slots]

@@ -1,0 +1,200 @@
+"""A loaded kernel, and the path of one call. A wrong call never reaches the device."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from slangkit.core.findings import suggest, unsupported, usage_error
+from slangkit.devices.protocol import Dispatch, Sampling
+from slangkit.interface.packing import Packing, pointers_in
+from slangkit.runtime import dlpack
+from slangkit.runtime.arrays import IMAGE, Resident
+from slangkit.runtime.session import DeviceSession, Stored
+from slangkit.runtime.shipped import Shipped
+from slangkit.runtime.signature import Signature, signature_of
+from slangkit.verify.cases.constants import spellings
+
+Size = int | Sequence[int] | None
+
+#: A buffer's start is aligned to this many bytes, so that vectors can be loaded whole.
+_ALIGNMENT = 16
+
+
+class Caller:
+    def __init__(
+        self, session: DeviceSession, kernel: Shipped, specialize: Mapping[str, float]
+    ) -> None:
+        self.session, self.kernel = session, kernel
+        self._pipeline = session.load(kernel, specialize)
+        interface = kernel.program.interface
+        self._group_size = interface.workgroup_size
+        self._most_groups = session.device.info.limits.groups
+        self._signatures: dict[tuple[Any, ...], Signature] = {}
+        self._pointers = {
+            word
+            for block in interface.constants
+            for name, _ in pointers_in(block.type, block.name)
+            for word in spellings(name)
+        }
+        self._sampled = [
+            binding
+            for binding in interface.bindings
+            if binding.used and binding.descriptor in ("sampler", "combined-image-sampler")
+        ]
+        sizes = {f"workgroup_{axis}": n for axis, n in zip("xyz", self._group_size, strict=True)}
+        self._known = {"dtype": kernel.dtype, **sizes, **kernel.parameters}
+
+    def packing_of(self, name: str) -> Packing:
+        """How the elements of a structured buffer lie."""
+        structured = [b for b in self.kernel.program.interface.bindings if b.element]
+        for binding in (one for one in structured if name in spellings(one.name)):
+            return Packing(binding.type, binding.stride)  # type: ignore[arg-type]
+        hint = suggest(name, (binding.name for binding in structured))
+        message = f"{self.kernel.id} has no structured buffer '{name}'"
+        raise usage_error(message, self.kernel.location, hint)
+
+    def call(
+        self,
+        arrays: Mapping[str, Any],
+        threads: Size,
+        groups: Size,
+        constants: Mapping[str, Any],
+        samplers: Mapping[str, Sequence[Sampling]],
+        stream: Any,
+    ) -> None:
+        session = self.session
+        session.require_open()
+        handle = self._stream(stream, arrays, constants) if session.streams or stream else None
+        given: dict[str, list[Resident]] = {}
+        key: list[object] = [*constants]
+        for name, value in arrays.items():
+            listed = value if type(value) in (list, tuple) else (value,)
+            given[name] = own = [self._resident(name, one, handle) for one in listed]
+            key.append((name, *[(one.kind, one.row == 3) for one in own]))
+        signature = self._signatures.get(shape := tuple(key))
+        if signature is None:
+            signature = self._signatures[shape] = signature_of(self.kernel, given, constants)
+        for name, stride in signature.strides.items():
+            for one in given[name]:
+                if one.size % stride:
+                    message = f"'{name}' has {one.size:,} bytes, and each element takes {stride}"
+                    raise usage_error(message, self.kernel.location)
+        counts = self._groups(threads, groups)
+        if self.kernel.needs.conditions:
+            self._check_conditions(constants)
+        if self._pointers or signature.slots:
+            constants = {**signature.slots, **constants, **self._addresses(constants, handle)}
+        dispatch = Dispatch(
+            self._pipeline,
+            counts,
+            {
+                variable: [one.allocation for name in names for one in given[name]]
+                for variable, names in signature.variables.items()
+            },
+            {block.key: block.pack(constants) for block in signature.blocks},
+            self._samplings(samplers) if samplers or self._sampled else samplers,
+        )
+        if 0 not in counts:
+            if session.streams:
+                session.streams.use_stream(handle)
+            session.device.dispatch(dispatch)
+
+    def _stream(
+        self, stream: Any, arrays: Mapping[str, Any], constants: Mapping[str, Any]
+    ) -> int | None:
+        """The one that is named, or the tensors' library's current one. None is the device's."""
+        if not self.session.streams:
+            raise usage_error(f"{self.session.name} has no streams", hint="use the device nvrtc")
+        if stream is not None:
+            return dlpack.handle_of(stream)
+        for value in (*arrays.values(), *constants.values()) if self._pointers else arrays.values():
+            first = value[0] if type(value) in (list, tuple) and value else value
+            if library := dlpack.LIBRARIES[type(first)]:
+                return dlpack.current_stream(library)
+        return None
+
+    def _resident(self, name: str, value: Any, stream: int | None) -> Resident:
+        session = self.session
+        if session.streams and dlpack.LIBRARIES[type(value)] == "torch":
+            tensor = dlpack.describe_torch(name, value)
+        elif isinstance(stored := getattr(value, "_stored", None), Stored):
+            if stored.session is not session:
+                raise usage_error(f"'{name}' belongs to another opened device")
+            return stored.resident
+        elif session.streams and hasattr(value, "__dlpack__"):
+            # The device's own stream waits for the default one.
+            tensor, capsule = dlpack.describe(name, value, stream or 0)
+            if not dlpack.LIBRARIES[type(value)]:
+                session.keep_borrowed(capsule)
+        else:
+            message = f"'{name}' is a {type(value).__name__}, and not an array on {session.name}"
+            raise usage_error(message, hint="copy it there with `device.array`")
+        if tensor.address % _ALIGNMENT:
+            message = f"'{name}' does not start at a multiple of {_ALIGNMENT} bytes"
+            raise usage_error(message, hint="it is a slice of another tensor; pass a copy")
+        allocation = session.streams.borrow(tensor.address, tensor.size)
+        return Resident(allocation, tensor.dtype, tensor.size, tensor.row)
+
+    def _groups(self, threads: Size, groups: Size) -> tuple[int, int, int]:
+        size: Any = groups if threads is None else threads
+        try:
+            if threads is not None and groups is not None:
+                raise TypeError
+            if type(size) is int or isinstance(size, np.integer):
+                x, y, z = int(size), 1, 1
+            elif 1 <= len(size) <= 3:
+                x, y, z = (*map(operator.index, size), 1, 1)[:3]
+            else:
+                raise TypeError
+        except TypeError:
+            message = "give exactly one of `threads` and `groups`, as one to three whole numbers"
+            raise usage_error(message) from None
+        if x < 0 or y < 0 or z < 0:
+            raise usage_error(f"the dispatch {size} is negative")
+        if threads is not None:
+            wide, high, deep = self._group_size
+            x, y, z = -(-x // wide), -(-y // high), -(-z // deep)
+        most = self._most_groups
+        if x > most[0] or y > most[1] or z > most[2]:
+            message = f"it has {[x, y, z]} groups, and {self.session.name} allows {list(most)}"
+            raise unsupported(message, self.kernel.location)
+        return x, y, z
+
+    def _check_conditions(self, constants: Mapping[str, Any]) -> None:
+        """Those of `requires` that the constants can answer."""
+        values = {**self._known, **constants}
+        values |= {name: of.item() for name, of in constants.items() if isinstance(of, np.generic)}
+        for condition in self.kernel.needs.conditions:
+            if condition.names <= values.keys() and not condition.evaluate(values):
+                message = f"{self.kernel.id} requires {condition.text}"
+                raise usage_error(message, self.kernel.location)
+
+    def _addresses(self, constants: Mapping[str, Any], stream: int | None) -> dict[str, int]:
+        addresses = {}
+        for name in self._pointers.intersection(constants):
+            if not isinstance(constants[name], (int, list, tuple, np.integer)):
+                target = self._resident(name, constants[name], stream)
+                if target.kind == IMAGE:
+                    raise usage_error(f"the pointer '{name}' is given an image")
+                addresses[name] = self.session.device.address(target.allocation)
+        return addresses
+
+    def _samplings(self, given: Mapping[str, Sequence[Sampling]]) -> dict[str, Sequence[Sampling]]:
+        """By variable. The sampler that WGSL splits off a combined one goes by its image's name."""
+        bindings = self.kernel.program.interface.bindings
+        known = {word for binding in bindings for word in spellings(binding.name)}
+        for name in (name for name in given if name not in known):
+            message = f"{self.kernel.id} has no sampler '{name}'"
+            raise usage_error(message, self.kernel.location, suggest(name, known))
+        found = {}
+        for binding in self._sampled:
+            name = binding.name.removesuffix(".sampler") if binding.implicit else binding.name
+            if not (words := [word for word in spellings(name) if word in given]):
+                message = f"{self.kernel.id} needs a sampler for '{name}'"
+                raise usage_error(message, self.kernel.location, "add it to `samplers`")
+            found[name] = given[words[0]]
+        return found

@@ -1,0 +1,55 @@
+"""A call's constants, packed as the artifact lays them out."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from slangkit.core import dtypes
+from slangkit.core.findings import Location
+from slangkit.devices.protocol import key_of_block
+from slangkit.interface.model import ConstantBlock
+from slangkit.interface.packing import pack
+from slangkit.verify.cases.constants import to_field
+
+_CODES = dict(
+    zip("f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64".split(), "efdbhiqBHIQ", strict=True)  # noqa: SIM905
+)
+
+
+class BlockPacker:
+    """For one block, and one set of names that a call gives."""
+
+    def __init__(self, block: ConstantBlock, names: Mapping[str, str], place: Location) -> None:
+        """`names` has the name that is given for each field. Any other field is zero."""
+        self.key, self._block, self._names, self._place = key_of_block(block), block, names, place
+        given = sorted((f for f in block.fields if f.name in names), key=lambda f: f.offset)
+        self._order = [names[field.name] for field in given]
+        #: Most blocks hold only scalars, and `struct` packs those thirty times faster than NumPy.
+        self._scalars = None
+        if all(not f.shape and not f.boolean and f.dtype in _CODES for f in given):
+            layout, end = "<", 0
+            for field in given:
+                layout += f"{field.offset - end}x{_CODES[field.dtype]}"
+                end = field.offset + dtypes.size(field.dtype)
+            self._scalars = struct.Struct(f"{layout}{block.size - end}x")
+
+    def pack(self, values: Mapping[str, Any]) -> bytes:
+        if self._scalars:
+            try:
+                return self._scalars.pack(*[values[name] for name in self._order])
+            except (struct.error, OverflowError, TypeError):
+                pass  # The general way converts the value, or says what is wrong with it.
+        fields = {}
+        for field in self._block.fields:
+            given = values[self._names[field.name]] if field.name in self._names else []
+            fields[field.name] = to_field(field, numbers_in(given), self._place)
+        return pack(self._block, fields)
+
+
+def numbers_in(given: Any) -> list[Any]:
+    items = np.asarray(given, object).reshape(-1).tolist()
+    return [item.item() if isinstance(item, np.generic) else item for item in items]
