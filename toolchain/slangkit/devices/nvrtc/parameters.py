@@ -96,11 +96,12 @@ class ParameterLayout:
             else (key_of_block(block), *self._room(block.name, 0, block.size))
             for block in interface.constants
         ]
+        #: They are written after the blocks, since they may lie in a gap within one.
+        self._specialized = []
         for constant in interface.specialization:
             value = specialize.get(constant.name, constant.default or 0)
             data = np.array(value).astype(dtypes.to_numpy(constant.dtype)).tobytes()
-            area, start = self._room(None, constant.offset, len(data))
-            area[start : start + len(data)] = data
+            self._specialized.append((data, *self._room(None, constant.offset, len(data))))
         self._bindings = [
             (
                 binding,
@@ -130,6 +131,8 @@ class ParameterLayout:
         """`upload` puts what is reached through a pointer into device memory."""
         for key, area, start in self._blocks:
             area[start : start + len(constants[key])] = constants[key]
+        for data, area, start in self._specialized:
+            area[start : start + len(data)] = data
         for binding, area, start in self._bindings:
             slots = bindings.get(binding.name, ())
             if binding.kind == "buffer" and slots and type(slots[0]) is DeviceMemory:
