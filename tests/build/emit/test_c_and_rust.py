@@ -230,6 +230,22 @@ def test_rust_serves_as_a_crate_and_by_include(root, edition, kernels, tmp_path,
     run("rustc", *flags, root, cwd=tmp_path)
 
 
+@pytest.mark.parametrize("compiler", [("gcc", "-std=c11"), ("g++", "-std=c++11")])
+def test_members_survive_the_macros_of_other_headers(compiler, tmp_path, need):
+    need(compiler[0])
+    words = ["near", "far", "far_", "WM_SIZE", "defined", "offsetof"]
+    fields = tuple(Field(word, "u32", 4 * i) for i, word in enumerate(words))
+    block = ConstantBlock("p", "push", 4 * len(fields), type_with(fields))
+    artifact = HostArtifact(b"", "", Interface("main", "compute", constants=(block,)))
+    kernel = HostKernel("k", "k", "d", "v", "f32", "stable", {}, {}, {"wgsl": artifact}, ())
+    check = "SLANGKIT_ASSERT(offsetof(slangkit_k_wgsl_p, {}) == {});\n".format
+    plain_host = '#include "kernels.h"\n' + check("near", 0) + check("far", 4) + check("far_", 8)
+    windows_host = '#define near\n#define far\n#define WM_SIZE 5\n#include "kernels.h"\n'
+    windows_host += check("near_", 0) + check("far__", 4) + "SLANGKIT_ASSERT(near WM_SIZE == 5);\n"
+    save(tmp_path, c.emit([kernel]), {"plain.c": plain_host, "windows.c": windows_host})
+    run(*compiler, *C_FLAGS, "-fsyntax-only", "plain.c", "windows.c", cwd=tmp_path)
+
+
 def test_no_kernels_still_compile(tmp_path, need):
     need("gcc", "rustc")
     save(tmp_path, c.emit([]), rust.emit([]))

@@ -42,6 +42,7 @@ _FILE_SYSTEM_UUIDS = (
 #: A `SlangGlobalSessionDesc`: its size, the API's version, the oldest language, and GLSL on.
 _WITH_GLSL = (c_uint32 * 20)(80, 0, 2025, 1)
 _CUDA_SOURCE = 17
+_STANDARD_OUTPUT = 1
 #: The `SlangPassThrough` numbers of what `slang-glslang` holds: the optimizer, then glslang, the
 #: disassembler and the linker.
 _OPTIMIZER = 11
@@ -53,6 +54,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "spCreateCompileRequest": (c_void_p, c_void_p),
     "spDestroyCompileRequest": (None, c_void_p),
     "spSetFileSystem": (None, c_void_p, c_void_p),
+    "spSetWriter": (None, c_void_p, c_uint32, c_void_p),
     "spProcessCommandLineArguments": (c_int32, c_void_p, POINTER(c_char_p), c_int32),
     "spAddCodeGenTarget": (c_int32, c_void_p, c_int32),
     "spCompile": (c_int32, c_void_p),
@@ -85,7 +87,53 @@ class Files(Protocol):
         """The one name that stands for every name of this file."""
 
 
-class _FileSystem:
+class _Object:
+    """A COM object of our own, which Slang calls. Python owns it, so no references are counted."""
+
+    def _implement(self, query_interface: Callable[..., int], *methods: Any) -> None:
+        self._methods = (
+            _callback(query_interface, c_void_p, POINTER(c_void_p)),
+            _callback(lambda: 1),  # addRef
+            _callback(lambda: 1),  # release
+            *methods,
+        )
+        self._table = (c_void_p * len(self._methods))(
+            *(ctypes.cast(entry, c_void_p) for entry in self._methods)
+        )
+        self._object = c_void_p(ctypes.addressof(self._table))
+        self.pointer = ctypes.addressof(self._object)
+
+
+def _callback(function: Callable[..., Any], *arguments: Any, result: Any = c_int32) -> Any:
+    return CFUNCTYPE(result, c_void_p, *arguments)(lambda this, *rest: function(*rest))
+
+
+class _Writer(_Object):
+    """An `ISlangWriter` that keeps what Slang would print."""
+
+    def __init__(self) -> None:
+        self.text = bytearray()
+
+        def lend_buffer(size: int) -> int:
+            self._buffer = ctypes.create_string_buffer(size + 1)
+            return ctypes.addressof(self._buffer)
+
+        def write(start: int, size: int) -> int:
+            self.text += ctypes.string_at(start, size)
+            return 0
+
+        self._implement(
+            lambda uuid, out: _NO_INTERFACE,
+            _callback(lend_buffer, c_size_t, result=c_void_p),  # beginAppendBuffer
+            _callback(write, c_void_p, c_size_t),  # endAppendBuffer
+            _callback(write, c_void_p, c_size_t),
+            _callback(lambda: 0),  # flush
+            _callback(lambda: 0),  # isConsole
+            _callback(lambda: 0),  # setMode
+        )
+
+
+class _FileSystem(_Object):
     """An `ISlangFileSystemExt` over `Files`.
 
     With the plain interface Slang would name files by a hash, in SPIR-V's line records too.
@@ -130,29 +178,19 @@ class _FileSystem:
         def simplified(kind: int, name: bytes, out: Any) -> int:
             return give(out, posixpath.normpath(name))
 
-        def method(function: Callable[..., Any], *arguments: Any, result: Any = c_int32) -> Any:
-            return CFUNCTYPE(result, c_void_p, *arguments)(lambda this, *rest: function(*rest))
-
         blob = POINTER(c_void_p)
-        self._methods = (
-            method(query_interface, c_void_p, blob),
-            method(lambda: 1),  # addRef
-            method(lambda: 1),  # release
-            method(cast_as, c_void_p, result=c_void_p),
-            method(lambda name, out: give(out, read(name)), c_char_p, blob),
-            method(identity, c_char_p, blob),
-            method(combine, c_int32, c_char_p, c_char_p, blob),
-            method(path_type, c_char_p, POINTER(c_uint32)),
-            method(simplified, c_int32, c_char_p, blob),
-            method(lambda: 0),  # clearCache
-            method(lambda: _NO_INTERFACE),  # enumeratePathContents
-            method(lambda: 0),  # getOSPathKind: these are not the system's paths
+        self._implement(
+            query_interface,
+            _callback(cast_as, c_void_p, result=c_void_p),
+            _callback(lambda name, out: give(out, read(name)), c_char_p, blob),
+            _callback(identity, c_char_p, blob),
+            _callback(combine, c_int32, c_char_p, c_char_p, blob),
+            _callback(path_type, c_char_p, POINTER(c_uint32)),
+            _callback(simplified, c_int32, c_char_p, blob),
+            _callback(lambda: 0),  # clearCache
+            _callback(lambda: _NO_INTERFACE),  # enumeratePathContents
+            _callback(lambda: 0),  # getOSPathKind: these are not the system's paths
         )
-        self._table = (c_void_p * len(self._methods))(
-            *(ctypes.cast(entry, c_void_p) for entry in self._methods)
-        )
-        self._object = c_void_p(ctypes.addressof(self._table))
-        self.pointer = ctypes.addressof(self._object)
 
 
 def _method(instance: c_void_p, index: int, result: Any, *arguments: Any) -> Any:
@@ -173,8 +211,10 @@ def take_blob(blob: c_void_p) -> bytes:
 class Invocation:
     """A finished call of the compiler. Its layouts are valid until it is closed."""
 
-    def __init__(self, api: ctypes.CDLL, handle: int, ok: bool) -> None:
+    def __init__(self, api: ctypes.CDLL, handle: int, ok: bool, printed: str) -> None:
         self._api, self._handle, self.ok = api, handle, ok
+        #: What `-E` gives.
+        self.printed = printed
         output = api.spGetDiagnosticOutput(handle) or b""
         self.diagnostics: str = output.decode(errors="replace")
 
@@ -276,12 +316,17 @@ class Library:
         handle = api.spCreateCompileRequest(session)
         try:
             api.spSetFileSystem(handle, file_system.pointer)
+            writer = _Writer() if "-E" in arguments else None
+            if writer:
+                api.spSetWriter(handle, _STANDARD_OUTPUT, writer.pointer)
             argv = (c_char_p * len(arguments))(*map(fsencode, arguments))
             accepted = api.spProcessCommandLineArguments(handle, argv, len(argv)) >= 0
             ok = accepted and api.spCompile(handle) >= 0
             if file_system.failure:
                 raise file_system.failure
-            yield Invocation(api, handle, ok)
+            yield Invocation(
+                api, handle, ok, writer.text.decode(errors="replace") if writer else ""
+            )
         finally:
             api.spDestroyCompileRequest(handle)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +24,6 @@ def printed_by(call: Callable[[], T], descriptor: int) -> tuple[T, str]:
         try:
             value = call()
         finally:
-            ctypes.CDLL(None if os.name == "posix" else "ucrtbase").fflush(None)
             os.dup2(saved, descriptor)
             os.close(saved)
         return value, printed.result().decode(errors="replace").replace("\r\n", "\n")

@@ -15,7 +15,6 @@ from slangkit.compiler.marks import STAGE_MARK
 from slangkit.compiler.products import Entry, Product
 from slangkit.compiler.request import Standalone
 from slangkit.compiler.translate import Chosen, Translation
-from slangkit.core.capture import printed_by
 from slangkit.core.disk import digest
 from slangkit.core.findings import SlangkitError, compile_error, errors
 from slangkit.core.stages import STAGE_NAMES, stage_in_name
@@ -83,14 +82,10 @@ def _scan(translation: Translation) -> Entry:
 
 
 def _preprocess(translation: Translation) -> Entry:
-    """Slang prints the tokens on standard output, all on one line."""
-
-    def preprocess() -> None:
-        with translation.call("-E") as invocation:
-            _hear(translation, invocation)
-
-    _, printed = printed_by(preprocess, 1)
-    return _text_entry("".join(_lines(printed)))
+    """Slang prints the tokens all on one line."""
+    with translation.call("-E") as invocation:
+        _hear(translation, invocation)
+        return _text_entry("".join(_lines(invocation.printed)))
 
 
 def _build(translation: Translation, options: Standalone) -> Entry:
