@@ -9,7 +9,8 @@ from __future__ import annotations
 import io
 import pickle
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
 
 from slangkit.core.disk import Disk, digest
 from slangkit.core.replay import Signature
@@ -60,9 +61,19 @@ class KeptEvidence:
         return {path: self._disk.seen[path] for path in paths}
 
 
+class _ByValue(pickle.Pickler):
+    """Equal values give equal bytes, whichever objects they share and whatever they have cached."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if is_dataclass(value) and not isinstance(value, type):
+            parts = [getattr(value, field.name) for field in fields(value)]
+            return tuple, ([type(value).__name__, *parts],)
+        return NotImplemented
+
+
 def _key_of(value: object) -> str:
     data = io.BytesIO()
-    pickler = pickle.Pickler(data, pickle.HIGHEST_PROTOCOL)
-    pickler.fast = True  # The bytes then go by values, and not by which objects are shared.
+    pickler = _ByValue(data, pickle.HIGHEST_PROTOCOL)
+    pickler.fast = True  # It then keeps no table of the objects that it has met.
     pickler.dump(value)
     return digest(data.getvalue())
