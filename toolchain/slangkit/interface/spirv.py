@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from slangkit.interface import stage_parameters
 from slangkit.interface.features import features_for
 from slangkit.interface.handles import view_of
 from slangkit.interface.images import descriptor_of, format_name
 from slangkit.interface.join import Variable, join
 from slangkit.interface.model import Binding, Interface
-from slangkit.interface.stage_variables import stage_variables
 from slangkit.interface.types import (
     Access,
     Array,
@@ -49,6 +49,7 @@ def read_spirv(module: Module, declared: Interface) -> Interface:
     variables = [_variable(module, summary, result) for result in summary.resources]
     joined = join(declared, variables)
     pointers = dict(zip(variables, summary.resources.values(), strict=True))
+    parameters = stage_parameters.read_spirv(module, declared.stage)
     return replace(
         joined,
         bindings=tuple(_with_views(binding, module, pointers) for binding in joined.bindings),
@@ -62,8 +63,8 @@ def read_spirv(module: Module, declared: Interface) -> Interface:
         features=features_for(module.capabilities),
         capabilities=tuple(sorted(module.capabilities)),
         extensions=tuple(sorted(module.extensions)),
-        inputs=stage_variables(module, summary.types, declared.stage, "Input"),
-        outputs=stage_variables(module, summary.types, declared.stage, "Output"),
+        inputs=stage_parameters.variables_of(parameters.inputs),
+        outputs=stage_parameters.variables_of(parameters.outputs),
     )
 
 

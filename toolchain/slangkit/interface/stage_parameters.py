@@ -1,14 +1,18 @@
-"""What a vertex or a fragment shader takes and gives at its locations, read from its code."""
+"""What a shader takes and gives at its locations, read from its code."""
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from slangkit.interface.model import StageVariable
+from slangkit.interface.names import Names
+from slangkit.interface.types import dotted
 from slangkit.interface.wgsl.signature import StageValue, read_signature
-from slangkit.spirv.module import Module
+from slangkit.spirv.module import Decorations, Module
 from slangkit.spirv.types import Type, read_types
 
 #: SPIR-V's decorations and WGSL's words, as Slang spells them.
@@ -17,6 +21,14 @@ _MODIFIERS = {
     **dict.fromkeys(("NoPerspective", "linear"), "noperspective"),
     **dict.fromkeys(("Centroid", "centroid"), "centroid"),
     **dict.fromkeys(("Sample", "sample"), "sample"),
+}
+#: The variables that are an array with one element for each vertex, by stage and storage class.
+_PER_VERTEX = {
+    ("hull", "Input"),
+    ("hull", "Output"),
+    ("domain", "Input"),
+    ("geometry", "Input"),
+    ("mesh", "Output"),
 }
 
 
@@ -38,6 +50,8 @@ class StageParameter:
     modifiers: tuple[str, ...] = ()
     #: Where it starts within its location.
     first_component: int = 0
+    #: 1 for the second colour of dual-source blending.
+    blend_source: int = 0
 
     @property
     def own_name(self) -> str:
@@ -50,7 +64,19 @@ class StageParameter:
 
     @property
     def locations(self) -> range:
-        return range(self.location, self.location + math.prod(self.shape) // self.components)
+        """Where each of its vectors starts. A long one of 64-bit numbers takes two."""
+        step = 2 if self.dtype.endswith("64") and self.components > 2 else 1
+        count = math.prod(self.shape) // self.components
+        return range(self.location, self.location + count * step, step)
+
+    @property
+    def vector_names(self) -> list[str]:
+        """One for each of its `locations`, such as `model[2]`."""
+        axes = list(self.shape)
+        if self.rank:
+            del axes[-1 - self.by_columns]
+        places = itertools.product(*map(range, axes))
+        return [self.name + "".join(f"[{index}]" for index in place) for place in places]
 
     def describe(self) -> str:
         """Such as `f32x3`, or `f32x4x4[2]`."""
@@ -72,28 +98,73 @@ def by_location(parameters: Iterable[StageParameter]) -> dict[int, StageParamete
     return {location: parameter for parameter in in_order for location in parameter.locations}
 
 
-def read_spirv(module: Module) -> StageParameters:
+def variables_of(parameters: Iterable[StageParameter]) -> tuple[StageVariable, ...]:
+    """Cut into locations, as an Interface lists them."""
+    found, names = [], Names()
+    for one in parameters:
+        facts = one.dtype, one.components, one.first_component, one.blend_source
+        for name, location in zip(one.vector_names, one.locations, strict=True):
+            found.append(StageVariable(names.claim(name), location, *facts))
+    return tuple(sorted(found, key=lambda one: (one.location, one.component, one.blend_source)))
+
+
+def read_spirv(module: Module, stage: str) -> StageParameters:
     types = read_types(module)
     found: dict[str, list[StageParameter]] = {"Input": [], "Output": []}
     for result in module.entry_points[0].interface:
         pointer, marks = types[module.globals[result].type], module.decorations.get(result, {})
-        if pointer.storage in found and pointer.element and "Location" in marks:
-            location = marks["Location"][0]
-            parameter = StageParameter(
-                module.names.get(result) or f"location{location}",
-                location,
-                *_form(pointer.element, module.names),
-                tuple(_MODIFIERS[mark] for mark in marks if mark in _MODIFIERS),
-                marks.get("Component", (0,))[0],
-            )
+        held = pointer.element
+        if pointer.storage not in found or held is None or "Location" not in marks:
+            continue
+        if held.kind == "Array" and held.element and _is_per_vertex(stage, pointer.storage, marks):
+            held = held.element
+        location = marks["Location"][0]
+        whole = _source_name(module.names.get(result, "")) or f"location{location}"
+        modifiers = tuple(_MODIFIERS[mark] for mark in marks if mark in _MODIFIERS)
+        component, blend_source = (marks.get(mark, (0,))[0] for mark in ("Component", "Index"))
+        for name, part in _parts(whole, held):
+            form = _form(part, module.names)
+            parameter = StageParameter(name, location, *form, modifiers, component, blend_source)
             found[pointer.storage].append(parameter)
+            location = parameter.locations.stop
     return StageParameters(_in_order(found["Input"]), _in_order(found["Output"]))
+
+
+def _is_per_vertex(stage: str, storage: str, marks: Decorations) -> bool:
+    return "PerVertexKHR" in marks or ((stage, storage) in _PER_VERTEX and "Patch" not in marks)
+
+
+def _source_name(name: str) -> str:
+    """Slang names a function's result after the entry point."""
+    if name.startswith("entryPointParam_"):
+        return name.partition(".")[2] or "return"
+    return name
+
+
+def _parts(name: str, of: Type) -> Iterator[tuple[str, Type]]:
+    """The type itself, or else the fields of the structs in it, each with its path."""
+    if not _has_fields(of):
+        yield name, of
+    elif of.element:
+        for index in range(of.count):
+            yield from _parts(f"{name}[{index}]", of.element)
+    else:
+        for member in of.members:
+            path = name if len(of.members) == 1 else dotted(name, member.name)
+            yield from _parts(path, member.type)
+
+
+def _has_fields(of: Type) -> bool:
+    """A struct of one member does not count, since Slang wraps a matrix in one."""
+    if of.kind == "Struct":
+        return len(of.members) != 1 or _has_fields(of.members[0].type)
+    return of.element is not None and _has_fields(of.element)
 
 
 def _form(of: Type, names: Mapping[int, str]) -> tuple[str, tuple[int, ...], int, bool]:
     """Its dtype, shape and rank, and whether it lies by columns."""
     if of.kind == "Struct":
-        # Slang splits the user's structs. One that is left wraps the vectors of a matrix.
+        # `_parts` has split every struct but those that wrap the vectors of a matrix.
         dtype, shape, rank, by_columns = _form(of.members[0].type, names)
         if rank == 1 and len(shape) == 2:
             name = names.get(of.id, "")

@@ -112,7 +112,7 @@ class Kernel:
             return stage_parameters.read_wgsl(text, self.entry)
         if self.module is None:
             return stage_parameters.StageParameters()
-        return stage_parameters.read_spirv(self.module)
+        return stage_parameters.read_spirv(self.module, self.stage)
 
     @property
     def targets(self) -> tuple[str, ...]:
