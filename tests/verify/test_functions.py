@@ -27,6 +27,7 @@ SOURCE = """
         return table[i];
     } }
     [shader("fragment")] float4 unrelated() : SV_Target { return 1; }
+    void late(float late, out float kept) { if (late > 0) kept = 0; }
 """
 REFERENCES = """
     import numpy as np
@@ -88,6 +89,11 @@ def test_findings_stand_at_the_functions_own_lines(tmp_path):
     stray, wrong = (r.findings[0] for r in run(project(tmp_path, stray, wrong), "sim"))
     assert (stray.kind, stray.location.line, stray.notes) == ("out-of-bounds", 17, ())
     assert (wrong.kind, wrong.location.line) == ("mismatch", 2) and "return[" in wrong.message
+
+
+def test_an_unset_parameter_goes_by_its_own_name(tmp_path):
+    (result,) = run(project(tmp_path, "late, reference: sim"), "sim")
+    assert result.findings[0].message.startswith("'kept' is read before anything sets it")
 
 
 @pytest.mark.parametrize(

@@ -24,14 +24,16 @@ def variable_of(argument: Argument) -> str:
 
 
 def caller_of(signature: Signature) -> str:
-    arguments = signature.arguments
-    passed = [_passed(one) for one in arguments if one.name not in (OBJECT, RESULT)]
-    callee = signature.callee
+    arguments, callee = signature.arguments, signature.callee
+    spelled = " ".join([callee, *(one.type for one in arguments)])
+    taken = {OBJECT, RESULT, "uint", *re.findall(r"\w+", spelled)}
+    names = {one.name: _passed(one, taken) for one in arguments}
+    passed = [names[one.name] for one in arguments if one.name not in (OBJECT, RESULT)]
     if callee.startswith("."):
-        callee = _passed(arguments[0]) + callee
+        callee = names[OBJECT] + callee
     call = f"{callee}({', '.join(passed)});"
     if any(argument.name == RESULT for argument in arguments):
-        call = f"{_passed(arguments[-1])} = {call}"
+        call = f"{names[RESULT]} = {call}"
     values = [argument for argument in arguments if not argument.is_resource]
     statements = [
         f"struct slangkit_Count {{ uint {COUNT}; }};",
@@ -41,9 +43,9 @@ def caller_of(signature: Signature) -> str:
         f'[shader("compute")] [numthreads({_THREADS}, 1, 1)]',
         f"void {CALLER}(uint3 slangkit_thread : SV_DispatchThreadID) {{",
         f"if (slangkit_thread.x >= {_ARGUMENTS}.slangkit_calls.{COUNT}) return;",
-        *map(_load, values),
+        *(_load(value, names[value.name]) for value in values),
         call,
-        *(_store(value) for value in values if value.direction != "in"),
+        *(_store(value, names[value.name]) for value in values if value.direction != "in"),
         "}",
     ]
     place = signature.location
@@ -63,24 +65,25 @@ def _member(argument: Argument) -> str:
     return f"{buffer}<{_stored_type(argument)} > {variable_of(argument)};"
 
 
-def _passed(argument: Argument) -> str:
+def _passed(argument: Argument, taken: set[str]) -> str:
+    """A local variable has the argument's name where that hides nothing, since findings show it."""
     if argument.is_resource:
         return f"{_ARGUMENTS}.{argument.name}"
-    return f"slangkit_value_{argument.name}"
+    return f"slangkit_value_{argument.name}" if argument.name in taken else argument.name
 
 
 def _element(argument: Argument) -> str:
     return f"{_ARGUMENTS}.{variable_of(argument)}[slangkit_thread.x]"
 
 
-def _load(argument: Argument) -> str:
-    declaration = f"{argument.type} {_passed(argument)}"
+def _load(argument: Argument, local: str) -> str:
+    declaration = f"{argument.type} {local}"
     if argument.direction == "out":
         return f"{declaration};"
     cast = f"({argument.type})" if argument.is_boolean else ""
     return f"{declaration} = {cast}{_element(argument)};"
 
 
-def _store(argument: Argument) -> str:
+def _store(argument: Argument, local: str) -> str:
     cast = f"({_stored_type(argument)})" if argument.is_boolean else ""
-    return f"{_element(argument)} = {cast}{_passed(argument)};"
+    return f"{_element(argument)} = {cast}{local};"
