@@ -6,12 +6,12 @@ first.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from slangkit.core.findings import SlangkitError, UsageError, unsupported, usage_error
 from slangkit.devices.protocol import Allocation, Sampling, Texture
-from slangkit.interface.model import Binding
+from slangkit.interface.model import Binding, Interface
 from slangkit.interface.types import Image
 
 CUBE_FACES = 6
@@ -95,6 +95,12 @@ def not_on_cuda(name: str) -> SlangkitError:
         f"slangkit binds no images or samplers on CUDA, and '{name}' is one",
         hint="test it on sim, vulkan, webgpu or slangpy",
     )
+
+
+def of_residency(interface: Interface) -> Iterator[str]:
+    """Every texel of a plain image is resident, and lavapipe may crash if it is asked."""
+    if "SparseResidency" in interface.capabilities:
+        yield "it asks which texels are resident, and slangkit makes no sparse images"
 
 
 def without_gaps(slots: Sequence[Allocation | None]) -> Sequence[Allocation]:

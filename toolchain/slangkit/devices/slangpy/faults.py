@@ -13,7 +13,7 @@ from typing import Any
 from slangkit.compiler.lexer import lex, location_at
 from slangkit.compiler.mends import precise
 from slangkit.core.findings import Location, SlangkitError, unsupported
-from slangkit.devices.images import not_on_cuda
+from slangkit.devices.images import not_on_cuda, of_residency
 from slangkit.devices.protocol import Program
 from slangkit.spirv.module import Module
 from slangkit.spirv.types import read_types
@@ -56,6 +56,7 @@ def refuse_known(program: Program, api: str, device: Any) -> None:
 
 
 def _of_resources(program: Program, api: str) -> Iterator[_Fault]:
+    yield from ((reason, None) for reason in of_residency(program.interface))
     for binding in program.interface.bindings:
         if not binding.used:
             continue

@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from slangkit.core.findings import unsupported
+from slangkit.devices.images import of_residency
 from slangkit.devices.vulkan.abilities import REQUIREMENTS, Abilities
 from slangkit.devices.vulkan.places import DescriptorPlace
 from slangkit.interface.model import Interface
@@ -66,6 +67,7 @@ def of_stage(interface: Interface, stage: str, flag: int, abilities: Abilities) 
 def of_declarations(code: bytes, interface: Interface, abilities: Abilities) -> Iterator[str]:
     if to_words(code[:20])[1] >= _SPIRV_1_6 and not abilities.has("VK_VERSION_1_3"):
         yield lacking("SPIR-V 1.6", ["VK_VERSION_1_3"])
+    yield from of_residency(interface)
     for kind, table, declared in (
         ("capability", "capabilities", interface.capabilities),
         ("extension", "spirv extensions", interface.extensions),
