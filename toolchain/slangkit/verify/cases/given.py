@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slangkit.core import dtypes
-from slangkit.core.findings import Location, suggest
+from slangkit.core.findings import Location, SlangkitError, suggest, usage_error
 from slangkit.interface.packing import field_of
 from slangkit.verify.cases.plans import BufferPlan, FieldPlan
-from slangkit.verify.cases.user_code import Unanswered, unanswered
+from slangkit.verify.cases.user_code import unanswered
 
 Array = NDArray[Any]
 
@@ -27,6 +27,8 @@ class Given:
     #: Words for where it comes from, such as `blur()`.
     what: str
     place: Location | None
+    #: Whether a value that does not fit is a `usage` error. Otherwise it is a `crash`.
+    is_usage: bool = False
 
     def whole(self, plan: BufferPlan) -> Array:
         """In the buffer's shape, with the dtypes that it was given in."""
@@ -101,5 +103,6 @@ class Given:
             raise self._error(f"gives shape {list(array.shape)}, but {needed}")
         return array.reshape(plan.shape)
 
-    def _error(self, why: str, hint: str = "") -> Unanswered:
-        return unanswered(f"{self.what} {why}", self.place, hint)
+    def _error(self, why: str, hint: str = "") -> SlangkitError:
+        error = usage_error if self.is_usage else unanswered
+        return error(f"{self.what} {why}", self.place, hint)

@@ -18,7 +18,6 @@ from slangkit.core.disk import shown
 from slangkit.core.findings import UsageError, usage_error
 from slangkit.manifest.model import Stored
 from slangkit.verify.cases.image_layout import ImageLayout
-from slangkit.verify.cases.user_code import unanswered
 
 Array = NDArray[Any]
 
@@ -76,7 +75,7 @@ def _read(stored: Stored, name: str, layout: ImageLayout) -> tuple[Array, list[s
         height = math.prod(layout.shape[:-1]) // width
         if (header.width, header.height) != (width, height):
             is_stack = len(layout.shape) > 3
-            raise unanswered(
+            raise usage_error(
                 f"{shown(stored.file)} is {header.width:,} x {header.height:,}, "
                 f"but '{name}' needs {width:,} x {height:,}",
                 stored.location,

@@ -13,12 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slangkit.core import dtypes
-from slangkit.core.findings import Location
+from slangkit.core.findings import Location, usage_error
 from slangkit.devices.protocol import Buffer
 from slangkit.interface import texels
 from slangkit.interface.formats import Format
 from slangkit.verify.cases.image_layout import NORMALISED, ImageLayout
-from slangkit.verify.cases.user_code import unanswered
 
 Array = NDArray[Any]
 
@@ -96,7 +95,7 @@ def require_in_range(values: Any, name: str, format: Format, place: Location) ->
         return
     first = np.unravel_index(np.argmax(beyond), beyond.shape)
     value, channel = np.broadcast_to(values, beyond.shape)[first], first[-1]
-    raise unanswered(
+    raise usage_error(
         f"'{name}' is given {value:g}, but {format.name} holds "
         f"{least[channel]:.10g} to {most[channel]:.10g}",
         place,

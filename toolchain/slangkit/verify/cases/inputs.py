@@ -136,7 +136,9 @@ def load(stored: Stored, plan: BufferPlan) -> Given:
     if plan.image and not stored.file.lower().endswith(".npy"):
         message = f"'{plan.spec.name}' is an image, so its file must end in .png, .exr or .npy"
         raise usage_error(message, stored.location, "save it as a PNG, which loses nothing")
-    return Given(user_code.load(stored), "the stored array", stored.location)
+    # A plain buffer's file of the wrong shape has been a `crash` since the first release.
+    is_usage = bool(plan.image or plan.packing)
+    return Given(user_code.load(stored), "the stored array", stored.location, is_usage)
 
 
 def _given_levels(plan: BufferPlan, arrays: Sequence[Any]) -> list[Array]:
@@ -235,7 +237,7 @@ def _own_values(one: FieldPlan, of: BufferPlan) -> BufferPlan:
     numbers, wanted = spec.fill.numbers, math.prod(of.shape) * sum(sizes)
     if len(numbers) != wanted:
         message = f"'{of.spec.name}' takes {wanted} numbers here, but {len(numbers)} are given"
-        raise user_code.unanswered(message, spec.location, "list each record's fields in order")
+        raise usage_error(message, spec.location, "list each record's fields in order")
     assert of.packing
     order = of.packing.declared_order({other.field.name for other in group})
     own = [
@@ -293,7 +295,7 @@ def _numbers(plan: BufferPlan, values: Values, rng: Any) -> Any:
             message = (
                 f"'{name}' has {math.prod(shape)} elements, but {len(numbers)} values are given"
             )
-            raise user_code.unanswered(message, place)
+            raise (usage_error if plan.image else user_code.unanswered)(message, place)
         checked = [fitted(number, plan.dtype, name, place) for number in numbers]
         given = np.array(checked, np.float64 if is_float else dtypes.to_numpy(plan.dtype))
         return given.reshape(shape) if fill.kind == "values" else given[0]

@@ -32,6 +32,8 @@ def check_targets(
         if name and location not in outputs:
             message = f"{fragment.id} has no output at location {location}, for the target '{name}'"
             hint = "`targets` go by SV_Target's number; write null for one that is not kept"
+            if not outputs:
+                hint = "it returns no colour, or it discards every fragment"
             raise usage_error(message, draw.location, hint)
         if name:
             _require_filled(plans[name], outputs[location])
