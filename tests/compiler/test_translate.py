@@ -162,7 +162,7 @@ def test_a_texture_heap_is_refused_at_its_declaration(tmp_path):
         program(write(tmp_path, {"k.slang": source}) / "k.slang", "wgsl")
     (finding,) = error.value.findings
     assert (finding.kind, finding.location.line) == ("unsupported", 2)
-    assert finding.message == "WebGPU has no arrays of textures"
+    assert finding.message == "WebGPU has no unbounded arrays of textures"
 
 
 def test_needs_beyond_a_baseline_are_named_as_the_target_names_them():

@@ -64,6 +64,16 @@ Sampler2D mask;
     return mask.SampleLevel(v.colour.xy + (knobs.gain - 1) / 64, 0);
 }
 
+[shader("fragment")] float4 seam(Varyings v) : SV_Target {
+    return v.position.x == v.position.y ? knobs.gain : 1;
+}
+[shader("vertex")] Varyings deep(float3 position) {
+    return {float4(position.xy, knobs.gain / 2, 1), position};
+}
+[shader("fragment")] float4 gamma(Varyings v) : SV_Target {
+    return pow(mask.Sample(0.7 + v.colour.xy / 10).r, 2.2) + knobs.gain;
+}
+
 RWStructuredBuffer<float> corners;
 [shader("compute")] [numthreads(9, 1, 1)] void make_corners(uint i : SV_DispatchThreadID) {
     float made[9] = {-1, -1, 0.5, 3, -1, 0.5, -1, 3, 0.5};
@@ -117,6 +127,13 @@ def copy(mask):
 
 def white(w, h):
     return np.ones((h, w, 4))
+
+def halfway(w, h):
+    return {"image": white(w, h), "z": np.full((h, w, 1), 0.5)}
+
+def halves(w, h):
+    y, x = np.indices((h, w, 4))[:2]
+    return np.where(x + y < w - 1, white(w, h), [0, 0, 0, 1])
 """
 
 #: A wide triangle whose long edge passes through centres, and one far thinner than a pixel.
@@ -127,6 +144,12 @@ KNOBS = "constants: {shift: [2 * dx / w, 0]}"
 IMAGE = "image: {size: [w, h], format: rgba32float}"
 POSITION = f"position: {{shape: [n, 3], fill: {{values: [{WIDE}, {THIN}]}}}}"
 COLOUR = "colour: {shape: [n, 3], fill: {uniform: [0.2, 1]}}"
+
+#: Two triangles that fill the view, and share the edge through the centres where x is y.
+QUAD = (
+    "position: {shape: [6, 3], fill: {values: "
+    "[-1, 1, 0, 1, 1, 0, 1, -1, 0, -1, 1, 0, -1, -1, 0, 1, -1, 0]}}"
+)
 
 
 def plain(
@@ -188,6 +211,21 @@ RIGHT = {
         images=f"{IMAGE}, mask: {{size: [4, 4], format: r32float, fill: {{constant: 0}}, "
         "mips: [{constant: 0.5}, {constant: 1}]}",
         more="samplers: {mask: {filter: linear}}, reference: r.py:loose",
+    ),
+    "seam": plain("seam", buffers=f"{QUAD}, {COLOUR}", more="reference: r.py:white"),
+    "two_colours": plain(
+        buffers="position: {shape: [6, 3], fill: {values: [-1, -1, 0, 1, 1, 0, -1, 1, 0, "
+        "-1, -1, 0, 1, -1, 0, 1, 1, 0]}}, colour: {shape: [6, 3], fill: {values: "
+        f"{[1] * 9 + [0] * 9}}}}}",
+        more="reference: r.py:halves",
+    ),
+    "in_the_dark": plain(
+        "gamma",
+        "vertex: deep, targets: [image], depth: z",
+        QUAD,
+        f"{IMAGE}, z: {{size: [w, h], format: depth32float, role: out}}, "
+        "mask: {size: [4, 4], format: r16float, fill: {values: [1" + ", 0" * 15 + "]}}",
+        "samplers: {mask: {filter: linear}}, reference: r.py:halfway",
     ),
     "after_compute": f"""
         kernel: shade, {CASE}, {KNOBS}, images: {{{IMAGE}}}, bindings: {{position: corners}},
@@ -260,8 +298,8 @@ OTHERS = {
     "stray": plain("look_up", buffers=f"{POSITION}, {COLOUR}, palette: {{shape: [8, 4]}}"),
     "crossed": plain(draw="vertex: two, targets: image", buffers=POSITION, more="reference: sim"),
     "one_pixel": plain(
-        buffers="position: {shape: [6, 3], fill: {values: [-1, -1, 0, 1, -1, 0, -1, 1, 0, "
-        f"1, 1, 0, -1, 1, 0, 1, -1, 0]}}}}, {COLOUR}",
+        buffers="position: {shape: [3, 3], fill: {values: [-1, -1, 0, 1, -1, 0, -1, 1, 0]}}, "
+        + COLOUR.replace("n, 3", "3, 3"),
         more="reference: r.py:white",
     ),
 }
@@ -299,6 +337,16 @@ def test_right_shaders_pass(rig, name, device):
     assert result.compared
 
 
+def test_a_seam_between_two_triangles_hides_nothing(rig, device):
+    (found,) = rig.faults("seam", device, gain=0.98)
+    assert found.startswith("mismatch: 32 of 1,024 texels")
+
+
+def test_a_filter_excuses_no_wrong_depth_and_no_wrong_black(rig, device):
+    assert "of 'z' are wrong" in rig.faults("in_the_dark", device, gain=1.002)[-1]
+    assert "of 'image' are wrong" in rig.faults("in_the_dark", device, gain=1.1)[0]
+
+
 def test_only_the_centres_on_an_edge_are_open(rig, device):
     arrays = arrays_of(rig, "plain", device)
     assert np.argwhere(arrays["image.open"][4:]).tolist() == [[n, n + 4] for n in range(24)]
@@ -316,7 +364,8 @@ def test_wrong_colours_shifted_triangles_and_a_missing_thin_one_fail(rig, name, 
 
 
 def test_a_filters_error_may_tip_a_discard_and_a_wrong_threshold_may_not(rig, device):
-    assert rig.faults("cut_out", device, gain=1.01) == []
+    # The simulator's own filter has no such error.
+    assert bool(rig.faults("cut_out", device, gain=1.01)) == (device == "sim")
     assert rig.faults("cut_out", device, gain=1.06)[0].startswith("mismatch: ")
 
 

@@ -303,13 +303,19 @@ def test_the_tolerance_for_a_filter_lets_no_wrong_lookup_pass(rig, name, device)
     ("name", "gain"),
     [
         *[("clamped", 1.01), ("halves", 1.003), ("exact", 1.005), ("one_step", 1.01)],
-        *[("srgb", 1.02), ("filtered", 1.06), ("combined", 1.06), ("png", 1.01), ("exr", 1.003)],
-        *[("npy", 1.001), ("steps", 1.01), ("count", 2), ("tiny", 2)],
+        *[("srgb", 1.02), ("filtered", 1.005), ("combined", 1.005), ("png", 1.01)],
+        *[("exr", 1.003), ("npy", 1.001), ("steps", 1.01), ("count", 2), ("tiny", 2)],
     ],
 )
 def test_the_tolerance_is_no_wider_than_the_formats_ask(rig, name, gain):
     (fault,) = rig.faults(name, gain=gain)
     assert fault.startswith("mismatch")
+
+
+@pytest.mark.parametrize("name", ["filtered", "combined"])
+def test_a_real_devices_filter_gets_more_room_but_not_much(rig, name, need):
+    need("vulkan")
+    assert rig.faults(name, "vulkan", gain=1.06)[0].startswith("mismatch")
 
 
 def test_a_wrong_texel_is_named_and_pictured(rig):
@@ -347,7 +353,7 @@ def test_stray_writes_and_writes_to_an_input_are_found(rig):
 @pytest.mark.parametrize("words", BAD)
 def test_bad_input_gets_a_located_error(rig, words):
     (fault,) = rig.faults(words)
-    assert words in fault
+    assert words in fault and fault.startswith("usage: ")
 
 
 def test_explored_cases_vary_the_size_and_pass(rig):

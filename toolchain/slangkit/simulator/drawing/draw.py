@@ -38,8 +38,7 @@ def run(call: DrawCall, observers: Sequence[Observer], clock: Clock, apart: bool
     with np.errstate(all="ignore"):
         vertices = VertexStage(call.vertex, call.geometry, observers, clock).run(apart)
         if len(vertices.triangles):
-            raster = Raster(
-                clipping.clip(vertices), *framebuffer.size(), framebuffer.cull, call.choices.shift
-            )
+            pieces = clipping.clip(vertices)
+            raster = Raster(pieces, *framebuffer.size(), framebuffer.cull, call.choices)
             stage = FragmentStage(call.fragment, vertices, raster, framebuffer, clock)
             stage.run(observers, apart, call.choices)

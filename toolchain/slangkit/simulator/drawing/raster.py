@@ -2,15 +2,19 @@
 
 Corners are rounded to 8 bits below a pixel, and coverage is then exact, in integers. A centre on
 an edge belongs to the triangle that has it as a top or a left edge.
+
+A *seam* is an edge that two triangles share from opposite sides. Every device gives a centre there
+to one of the two, so it can be left out of the open pixels, for one who tries both.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from slangkit.core.findings import Finding, SlangkitError
+from slangkit.simulator.drawing.choices import DrawChoices
 from slangkit.simulator.drawing.clipping import Pieces
 from slangkit.simulator.machine import Clock
 from slangkit.simulator.values import Value
@@ -39,6 +43,8 @@ class Quads:
     #: an edge that another device may decide otherwise.
     covered: Value
     doubtful: Value
+    #: Whether the one edge that it is so near is a seam.
+    on_seam: Value
 
     def select(self, chosen: Value) -> Quads:
         return Quads(*(field[chosen] for field in vars(self).values()))
@@ -64,7 +70,7 @@ class Raster:
     """The pieces that face the right way, on the pixels of an image."""
 
     def __init__(
-        self, pieces: Pieces, width: int, height: int, cull: str, shift: tuple[int, int]
+        self, pieces: Pieces, width: int, height: int, cull: str, choices: DrawChoices
     ) -> None:
         self._width, self._height = width, height
         x, y, _, w = np.moveaxis(pieces.positions, -1, 0)
@@ -73,14 +79,17 @@ class Raster:
         area = _doubled_area(x, y)
         kept = {"none": area != 0, "front": area > 0, "back": area < 0}[cull]
         self.pieces, self.is_front = pieces.select(kept), area[kept] < 0
-        self._x = np.rint(x[kept]).astype(np.int64) + shift[0]
-        self._y = np.rint(y[kept]).astype(np.int64) + shift[1]
+        self._x = np.rint(x[kept]).astype(np.int64) + choices.shift[0]
+        self._y = np.rint(y[kept]).astype(np.int64) + choices.shift[1]
         sign = np.where(self.is_front, -1, 1)
         #: It is not positive for a sliver that rounding has flattened or turned over.
         self._area = _doubled_area(self._x, self._y) * sign
         #: By piece and edge: how a point's distance inside the edge grows with its x and its y.
         self._by_x = (self._y - np.roll(self._y, -1, axis=1)) * sign[:, None]
         self._by_y = (np.roll(self._x, -1, axis=1) - self._x) * sign[:, None]
+        self._is_seam = np.zeros(self._x.shape, bool)
+        if choices.closes_seams:
+            self._is_seam = _seams(self.pieces.positions, self.is_front)
 
     def quads(self, clock: Clock) -> Quads:
         """Every quad with a pixel that is covered or doubtful."""
@@ -97,7 +106,16 @@ class Raster:
             row, column = np.divmod(numbers - starts[piece], columns[piece])
             tried = self._test(piece, 2 * (left[piece] + column), 2 * (top[piece] + row))
             found.append(vars(tried.select((tried.covered | tried.doubtful).any(axis=1))).values())
-        return Quads(*map(np.concatenate, zip(*found, strict=True)))
+        return self._with_seams_closed(Quads(*map(np.concatenate, zip(*found, strict=True))))
+
+    def _with_seams_closed(self, quads: Quads) -> Quads:
+        """A pixel stays in doubt for every piece if it is near a corner or a free edge of any."""
+        if not quads.on_seam.any():
+            return quads
+        x, y = quads.pixels()
+        pixels = y * self._width + x
+        stays = np.isin(pixels, pixels[quads.doubtful & ~quads.on_seam])
+        return replace(quads, doubtful=quads.doubtful & stays)
 
     def _inside(self, piece: Value, x: Value, y: Value, edge: int) -> Value:
         """How far pixels' centres are inside an edge, times the edge's length."""
@@ -108,6 +126,7 @@ class Raster:
     def _test(self, piece: Value, left: Value, top: Value) -> Quads:
         x, y = left[:, None] + _ACROSS, top[:, None] + _DOWN
         covered = possible = certain = (x < self._width) & (y < self._height)
+        near_edges, near_seam = np.zeros(x.shape, np.int8), np.zeros(x.shape, bool)
         for edge in range(3):
             by_x, by_y = self._by_x[piece, edge, None], self._by_y[piece, edge, None]
             inside = self._inside(piece, x, y, edge)
@@ -118,7 +137,9 @@ class Raster:
             covered = covered & passes
             possible = possible & (passes | is_near)
             certain = certain & passes & ~is_near
-        return Quads(piece, left, top, covered, possible & ~certain)
+            near_edges += is_near
+            near_seam |= is_near & self._is_seam[piece, edge, None]
+        return Quads(piece, left, top, covered, possible & ~certain, near_seam & (near_edges == 1))
 
     def interpolate(self, quads: Quads) -> Interpolation:
         """Also at the pixels that are not covered, where helper invocations run."""
@@ -141,6 +162,15 @@ class Raster:
         perspective = (over_w / inverse_w[..., None]) @ self.pieces.weights[piece]
         depth = depths[:, :1] + second * rise + third * other_rise
         return Interpolation(depth, slack, inverse_w, perspective)
+
+
+def _seams(positions: Value, is_front: Value) -> Value:
+    """By piece and edge. With all pieces wound alike, a seam is an edge that runs both ways."""
+    points, numbers = np.unique(positions.reshape(-1, 4) + 0.0, axis=0, return_inverse=True)
+    here = numbers.reshape(-1, 3).astype(np.int64)
+    there = np.roll(here, -1, axis=1)
+    start, end = np.where(is_front[:, None], (here, there), (there, here))
+    return np.isin(start * len(points) + end, end * len(points) + start)
 
 
 def _doubled_area(x: Value, y: Value) -> Value:

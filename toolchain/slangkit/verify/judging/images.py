@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -28,8 +29,8 @@ class ImageOutput(Output):
 
     #: The step of the PNG that the expected values come from.
     file_step: float = 0.0
-    #: How many axes of filtering lie behind a value.
-    axes: int = 0
+    #: How far the weights of the filters behind a value may be out.
+    weight_error: float = 0.0
     #: For each value of a drawn image: how far the rasteriser's freedom can move it.
     leeway: Array | None = None
 
@@ -81,9 +82,9 @@ class ImageOutput(Output):
 
     def _allowance(self, part: slice | Array) -> Array:
         """What the default allows each value, beside its rtol and atol."""
-        if not self.axes:
+        if not self.weight_error:
             return self._steps(part)
-        allowance: Array = self._steps(part) + self.axes * precision.FRACTION * self._slopes[part]
+        allowance: Array = self._steps(part) + self.weight_error * self._slopes[part]
         return allowance
 
     def excess(self, part: slice | Array, slack: Array | None = None) -> Array:
@@ -121,7 +122,9 @@ class ImageOutput(Output):
         return beyond
 
 
-def as_image_output(output: Output, file_step: float, axes: int) -> Output:
+def as_image_output(
+    output: Output, file_step: float, sources: Sequence[precision.Imprecision]
+) -> Output:
     """A device clamps what it stores to the format's range, so the expected values are too."""
     if not isinstance(output.buffer, ImageBuffer):
         return output
@@ -130,7 +133,8 @@ def as_image_output(output: Output, file_step: float, axes: int) -> Output:
         least, most = range_of(format)
         expected = np.clip(output.expected.reshape(-1, format.channels), least, most)
         output = replace(output, expected=expected.reshape(-1))
-    return ImageOutput(**vars(output), file_step=file_step, axes=axes)
+    weight_error = max((source.weight_error for source in sources), default=0.0)
+    return ImageOutput(**vars(output), file_step=file_step, weight_error=weight_error)
 
 
 def texel_name(image: ImageBuffer, flat_index: int) -> str:

@@ -3,6 +3,8 @@
 A device may keep only 8 bits of a filter's weights, may filter in the image's own format, and
 decodes sRGB to half a step. Each gives an error in the units of that image. Where an output's
 values are larger than the image's, the error is taken to grow with them.
+
+The simulator's filters are exact. Against a reference that is computed too, they get far less.
 """
 
 from __future__ import annotations
@@ -18,6 +20,8 @@ from slangkit.core import dtypes
 from slangkit.devices.protocol import Buffer
 from slangkit.interface.formats import Format
 from slangkit.manifest.model import Tolerance
+from slangkit.spirv import names
+from slangkit.spirv.module import MAGIC, Module
 from slangkit.verify.cases.image_files import from_srgb, to_srgb
 from slangkit.verify.cases.images import ImageBuffer
 from slangkit.verify.cases.launch import Launch
@@ -25,8 +29,10 @@ from slangkit.verify.judging import compare
 
 Array = NDArray[Any]
 
-#: The step of a filter's weights, and of a vertex's place within a pixel.
-FRACTION = 2.0**-8
+#: The step of a device's filter weights.
+_FRACTION = 2.0**-8
+#: An exact filter still gets its coordinates as f32, and its result may be kept as f16.
+_EXACT_FRACTION, _COORDINATE_ROUNDING = 2.0**-11, 2.0**-22
 #: However imprecise the images, this share of an output's typical value is the most allowed.
 _MOST = 0.1
 _LEAST_EXPONENT = -14
@@ -39,8 +45,8 @@ class Imprecision:
     error: float
     #: The size of its typical values.
     scale: float
-    #: How many axes it is filtered along.
-    axes: int
+    #: How far a filter's weights may be out, summed over its axes. 0 if it is not filtered.
+    weight_error: float
     image: str = ""
 
 
@@ -78,7 +84,9 @@ def typical(values: Array) -> float:
     return float(np.quantile(sizes, 0.9)) if sizes.size else 0.0
 
 
-def imprecisions(buffers: Mapping[str, Buffer], launches: Sequence[Launch]) -> list[Imprecision]:
+def imprecisions(
+    buffers: Mapping[str, Buffer], launches: Sequence[Launch], filters_exactly: bool
+) -> list[Imprecision]:
     """One for each image of floats that some step reads inexactly."""
     found: dict[str, Imprecision] = {}
     written: set[str] = set()
@@ -93,26 +101,67 @@ def imprecisions(buffers: Mapping[str, Buffer], launches: Sequence[Launch]) -> l
                     image = buffers[name]
                     if not (isinstance(image, ImageBuffer) and image.dtype == "f32"):
                         continue
-                    one = _imprecision(image, bool(linear), name in written)
+                    one = _imprecision(image, bool(linear), name in written, filters_exactly)
                     if image.layout.format.is_depth and any(s.compare for s in linear):
-                        one = Imprecision(one.axes * FRACTION, 1.0, one.axes)
+                        one = Imprecision(one.weight_error, 1.0, one.weight_error)
                     if one.error and (name not in found or one.error > found[name].error):
                         found[name] = replace(one, image=name)
         written |= launch.written
     return list(found.values())
 
 
-def _imprecision(image: ImageBuffer, is_filtered: bool, was_written: bool) -> Imprecision:
+def _imprecision(
+    image: ImageBuffer, is_filtered: bool, was_written: bool, filters_exactly: bool
+) -> Imprecision:
     layout, format = image.layout, image.layout.format
     scale = typical(image.levels[0])
     step = float(steps(format, np.array([scale]), np.array([0]))[0])
     axes = len(layout.size) + (layout.mips > 1) if is_filtered else 0
-    error = axes * (FRACTION * scale + step)
+    if filters_exactly:
+        rounding = max(_EXACT_FRACTION, _COORDINATE_ROUNDING * max(layout.size))
+        weight_error = axes * min(rounding, _FRACTION)
+        error = weight_error * scale
+    else:
+        weight_error = axes * _FRACTION
+        error = weight_error * scale + axes * step
     if was_written:
         error += step
     if format.encoding == "srgb":
         error += step / 2
-    return Imprecision(error, scale, axes)
+    return Imprecision(error, scale, weight_error)
+
+
+def reaching(
+    output: str, sources: Sequence[Imprecision], launches: Sequence[Launch]
+) -> Sequence[Imprecision]:
+    """The sources that may reach an output: all, or none for a depth that the rasteriser gives."""
+    for number, launch in enumerate(launches):
+        if output in launch.written and not _is_plain_depth(output, launch, launches[:number]):
+            return sources
+    is_depth = any(launch.draw and launch.draw.depth == output for launch in launches)
+    return () if is_depth else sources
+
+
+def _is_plain_depth(image: str, launch: Launch, earlier: Sequence[Launch]) -> bool:
+    """Whether the launch draws into it depths that no image has had a part in."""
+    if not launch.draw or launch.draw.depth != image:
+        return False
+    vertex = launch.draw.vertex
+    if any(one.used and one.image for one in vertex.program.interface.bindings):
+        return False
+    read = {name for some in vertex.bindings.values() for name in some}
+    read.update(name for name, _ in launch.draw.inputs.values())
+    if any(read & before.written for before in earlier):
+        return False
+    return not _sets_depth(launch.program.code)
+
+
+def _sets_depth(code: bytes) -> bool:
+    """Of a fragment shader's SPIR-V or WGSL."""
+    if not code.startswith(MAGIC.to_bytes(4, "little")):
+        return b"frag_depth" in code
+    depth = (names.numbers("BuiltIn")["FragDepth"],)
+    return any(marks.get("BuiltIn") == depth for marks in Module(code).decorations.values())
 
 
 def default_for(dtype: str, expected: Array, sources: Sequence[Imprecision]) -> Tolerance | None:
@@ -123,5 +172,5 @@ def default_for(dtype: str, expected: Array, sources: Sequence[Imprecision]) -> 
     if not scale:
         return usual
     error = max(one.error * max(1.0, scale / (one.scale or scale)) for one in sources)
-    rtol = usual.rtol + FRACTION * max(one.axes for one in sources)
+    rtol = usual.rtol + max(one.weight_error for one in sources)
     return Tolerance(float(f"{rtol:.2g}"), float(f"{min(usual.atol + error, _MOST * scale):.2g}"))

@@ -19,11 +19,12 @@ from slangkit.core.findings import Finding, errors
 from slangkit.core.workers import announce
 from slangkit.devices.catalog import SIMULATOR, TRAITS, open_device
 from slangkit.devices.protocol import Buffer
+from slangkit.manifest.model import Function
 from slangkit.simulator.observations import ObservationRequest, Observations
 from slangkit.simulator.traces import Cell, Stores
 from slangkit.verify.cases import inputs, records
 from slangkit.verify.cases.reserved import subgroup_size_of
-from slangkit.verify.judging import judge
+from slangkit.verify.judging import judge, precision
 from slangkit.verify.judging.slots import slots_of
 from slangkit.verify.running.job import Job, Outcome, run
 from slangkit.verify.running.second_look import run_with_exact_calls
@@ -58,6 +59,16 @@ class DeviceRun:
     def arrays(self) -> dict[str, Array]:
         """The elements of the buffers in `after` that a kernel may write."""
         return {name: inputs.elements(b) for name, b in self.after.items() if b.role != "in"}
+
+    @cached_property
+    def imprecisions(self) -> list[precision.Imprecision]:
+        """Of the images that the kernels read. A stored reference may come from any device."""
+        trial = self.trial
+        is_computed = isinstance(trial.test.reference, Function) and not any(
+            plan.spec.reference for plan in trial.bound.outputs
+        )
+        filters_exactly = is_computed and TRAITS[trial.device].is_simulated
+        return precision.imprecisions(self.buffers, trial.bound.launches, filters_exactly)
 
     def fresh_buffers(self, flipped_bits: int = 0) -> dict[str, Buffer]:
         """The buffers as they started, for another run."""

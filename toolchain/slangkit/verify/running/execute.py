@@ -176,8 +176,6 @@ def _judge(
     trial, circumstances = run.trial, _circumstances(run)
     findings: list[Finding] = []
     maps, is_blank = [], trial.test.reference == SIMULATOR
-    sources = precision.imprecisions(run.buffers, trial.bound.launches)
-    axes = max((source.axes for source in sources), default=0)
     for plan in trial.bound.buffers:
         name = plan.spec.name
         if name not in expected.arrays:
@@ -188,10 +186,11 @@ def _judge(
             findings.append(judge.wrong_length(after, counted, len(wanted), trial.location))
             continue
         ask = reference.ask_again if name in expected.from_floats else None
+        sources = precision.reaching(name, run.imprecisions, trial.bound.launches)
         for output in _outputs(plan, after, wanted, trial.bound.launches, ask):
             default = precision.default_for(output.dtype, output.expected, sources)
             output = replace(output, default=default)
-            output = as_image_output(output, expected.file_steps.get(name, 0.0), axes)
+            output = as_image_output(output, expected.file_steps.get(name, 0.0), sources)
             if isinstance(output, ImageOutput) and trial.test.has_draws:
                 found, wrong = drawn.judge_drawn(output, circumstances, leeway.widening(name))
                 is_blank = is_blank and not drawn.drawn_pixels(output, circumstances).any()

@@ -86,6 +86,7 @@ class Leeway:
                 distance = _distance(self._images_with(nudge)[image], base)
                 if kind is _SHIFTS:
                     is_unsure = is_unsure | (distance > jump).any(axis=-1)
+                is_unsure = is_unsure | np.isinf(distance).any(axis=-1)
                 if kind is _FILTERS:
                     # The default tolerance has room for a filter's error that is just passed on.
                     distance[distance <= max(self._filter_errors.values())] = 0
@@ -107,10 +108,9 @@ class Leeway:
 
     @cached_property
     def _filter_errors(self) -> dict[str, float]:
-        buffers = self._run.buffers
-        sources = precision.imprecisions(buffers, self._run.trial.bound.launches)
-        filtered = (one for one in sources if one.axes and buffers[one.image].role == "in")
-        return {one.image: one.error for one in filtered}
+        run = self._run
+        filtered = (one for one in run.imprecisions if one.weight_error)
+        return {one.image: one.error for one in filtered if run.buffers[one.image].role == "in"}
 
     def _images_with(self, nudge: _Nudge) -> Mapping[str, Array]:
         """Empty if the simulator cannot draw them, or not in time."""
@@ -125,9 +125,8 @@ class Leeway:
         buffers = dict(self._run.buffers)
         for name, error in self._filter_errors.items() if nudge.brightness else ():
             buffers[name] = _brighter(buffers[name], nudge.brightness * error)
-        request = ObservationRequest(
-            open_pixels=nudge == _NONE, choices=nudge.choices, exact_calls=False
-        )
+        choices = nudge.choices._replace(closes_seams=nudge == _NONE)
+        request = ObservationRequest(open_pixels=nudge == _NONE, choices=choices, exact_calls=False)
         trial = replace(trial, timeout=left, observe=request)
         try:
             again = run_on_simulator(replace(self._run, buffers=buffers), trial)
@@ -138,8 +137,11 @@ class Leeway:
 
 
 def _brighter(image: Buffer, by: float) -> ImageBuffer:
+    """A filter gives no negative value where the image has none, so neither does this."""
     assert isinstance(image, ImageBuffer)
-    first, *smaller = (level + np.float32(by) for level in image.levels)
+    is_signed = any((level < 0).any() for level in image.levels)
+    least = np.float32(-np.inf if is_signed else 0)
+    first, *smaller = (np.maximum(level + np.float32(by), least) for level in image.levels)
     return replace(image, data=first.reshape(-1).view(np.uint8), smaller=tuple(smaller))
 
 

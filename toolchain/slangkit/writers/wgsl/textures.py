@@ -88,8 +88,11 @@ class Textures:
         binding = next((b for b in there if out.symbols.name(root).endswith(b.name)), there[0])
         if binding.count == 0 or (binding.count or 1) > MOST_ELEMENTS:
             out.location = self._places.arrays.get(binding.name, out.location)
+            message = f"WebGPU has no unbounded arrays of {binding.kind}s"
+            if binding.count:
+                message = f"an array of {binding.count:,} {binding.kind}s is too long for WebGPU"
             raise out.refuse(
-                f"WebGPU has no arrays of {binding.kind}s",
+                message,
                 f"each element becomes a binding, so give '{binding.name}' a fixed length of at "
                 f"most {MOST_ELEMENTS}; or {WAY_OUT}",
             )
