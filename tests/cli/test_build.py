@@ -110,14 +110,16 @@ def test_a_build_goes_on_past_failures_and_groups_them(built):
     heap = kernel_source(head="Texture2D images[];", body="result[0] = images[id.x][id.xy].x;")
     write(built, {"shaders/b.slang": heap, "shaders/c.slang": heap, "shaders/d.slang": "nonsense"})
     done = build(built, code=1)
-    assert "    2  wgsl: WebGPU has no arrays of textures\n" in done.stdout
-    assert "shaders/c.slang:2: unsupported: WebGPU has no arrays of textures" in done.stderr
+    assert "    2  wgsl: WebGPU has no unbounded arrays of textures\n" in done.stdout
+    assert (
+        "shaders/c.slang:2: unsupported: WebGPU has no unbounded arrays of textures" in done.stderr
+    )
     assert f"wgsl/{B}.wgsl" not in outputs(built)
     assert list(registry(built)[B]["failures"]) == ["wgsl"]
     table = slangkit("list", "--portability", "--name", "b", *QUICK, cwd=built).stdout
     assert table.splitlines()[1].split() == [B, "valid", "[1]", "failed", "[2]", "unchecked"]
     assert "[1] needs descriptor-indexing" in table
-    assert "[2] shaders/b.slang:2: WebGPU has no arrays of textures" in table
+    assert "[2] shaders/b.slang:2: WebGPU has no unbounded arrays of textures" in table
 
 
 def test_strict_refuses_what_no_validator_saw(built):

@@ -55,6 +55,7 @@ BODIES = {
     "spill": "dst[p] = 1;",
     "scribble": "dst[p] = 1; tally[p] = p.x == 1 ? 9 : 0;",
     "back": "dst[p] = gain * src[p];",
+    "resident": "uint status; dst[p] = src.SampleLevel(smooth, uv, 0, int2(0), status);",
 }
 PARAMETERS = {
     "pick": ", uniform uint index",
@@ -164,6 +165,7 @@ RIGHT_ON_VULKAN = {
     ),
 }
 WRONG = {
+    "resident": case("resident", [SRC, DST], SHIFT),
     "spot": case("spot", [image("src", more="fill: {constant: 0.2}"), BYTES], SAME),
     "lazy": case("lazy", [BYTES], "reference: r.py:grey"),
     "lazy_checked": case("lazy", [BYTES], "check: r.py:accepts"),
@@ -316,6 +318,13 @@ def test_the_tolerance_is_no_wider_than_the_formats_ask(rig, name, gain):
 def test_a_real_devices_filter_gets_more_room_but_not_much(rig, name, need):
     need("vulkan")
     assert rig.faults(name, "vulkan", gain=1.06)[0].startswith("mismatch")
+
+
+@pytest.mark.parametrize("name", ["vulkan", "slangpy"])
+def test_a_question_of_residency_is_a_skip(rig, name, need):
+    need(name)
+    result = rig.run("resident", name)
+    assert result.verdict == "skip" and "no sparse images" in result.reason
 
 
 def test_a_wrong_texel_is_named_and_pictured(rig):

@@ -135,3 +135,11 @@ def test_slang_still_needs_the_mend_of_layers(tmp_path, monkeypatch):
     source = f'{LAYERED} [shader("geometry")] {LAYERED_STAGES["geometry"]}'
     (objection,) = spirv_tools.validate(built(tmp_path, source, flags=("-profile", "spirv_1_4")))
     assert "requires SPIR-V version 1.5" in objection.message
+
+
+def test_a_scalar_cull_distance_is_refused_with_a_way_out(tmp_path):
+    source = """[shader("vertex")] float4 main(out float cull%s : SV_CullDistance) : SV_Position
+        { cull = {1}; return 0; }"""
+    (objection,) = spirv_tools.validate(built(tmp_path, source % ""))
+    assert "float cull[1] : SV_CullDistance" in objection.hint
+    assert spirv_tools.validate(built(tmp_path, source % "[1]")) == ()

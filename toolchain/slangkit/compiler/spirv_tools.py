@@ -11,6 +11,14 @@ from slangkit.core.capture import printed_by
 from slangkit.core.findings import Finding, Location, compile_error
 from slangkit.spirv.module import Module
 
+#: Rules of Vulkan that Slang breaks for a right source, with the cause and a way out.
+_EXPLAINED = {
+    "VUID-CullDistance-CullDistance-04200": (
+        "Slang writes invalid SPIR-V for an SV_CullDistance that is not an array",
+        "keep all the distances in one array, such as `float cull[1] : SV_CullDistance`",
+    ),
+}
+
 
 @cache
 def _tools() -> ctypes.CDLL | None:
@@ -36,6 +44,9 @@ def objection(said: str, with_lines: Module | None) -> Finding:
     """What spirv-val printed, as a finding."""
     reason = " ".join(said.split())
     place = _place(reason, with_lines) if with_lines else None
+    for rule, (message, hint) in _EXPLAINED.items():
+        if rule in reason:
+            return Finding("compile", message, place, hint)
     return Finding("compile", f"invalid SPIR-V: {reason.split(': ', 2)[-1][:600]}", place)
 
 
