@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +24,9 @@ IMAGE = "image"
 _AXES = {"buffer": 1, "1d": 1, "2d": 2, "3d": 3}
 
 
-class Resident(NamedTuple):
-    """One array, as a call binds it."""
+@dataclass(frozen=True, eq=False)
+class Resident:
+    """One array, as a call binds it. The same object stands for it in every call."""
 
     allocation: Any
     #: A dtype, how its records lie, or `IMAGE`.

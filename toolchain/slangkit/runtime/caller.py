@@ -22,6 +22,7 @@ Size = int | Sequence[int] | None
 
 #: A buffer's start is aligned to this many bytes, so that vectors can be loaded whole.
 _ALIGNMENT = 16
+_LISTS = (list, tuple)
 
 
 class Caller:
@@ -33,6 +34,7 @@ class Caller:
         interface = kernel.program.interface
         self._group_size = interface.workgroup_size
         self._most_groups = session.device.info.limits.groups
+        self._conditions = kernel.needs.conditions
         self._signatures: dict[tuple[Any, ...], Signature] = {}
         self._pointers = {
             word
@@ -68,40 +70,44 @@ class Caller:
     ) -> None:
         session = self.session
         session.require_open()
-        handle = self._stream(stream, arrays, constants) if session.streams or stream else None
-        given: dict[str, list[Resident]] = {}
-        key: list[object] = [*constants]
-        for name, value in arrays.items():
-            listed = value if type(value) in (list, tuple) else (value,)
-            given[name] = own = [self._resident(name, one, handle) for one in listed]
-            key.append((name, *[(one.kind, one.row == 3) for one in own]))
-        signature = self._signatures.get(shape := tuple(key))
-        if signature is None:
-            signature = self._signatures[shape] = signature_of(self.kernel, given, constants)
-        for name, stride in signature.strides.items():
-            for one in given[name]:
-                if one.size % stride:
-                    message = f"'{name}' has {one.size:,} bytes, and each element takes {stride}"
-                    raise usage_error(message, self.kernel.location)
+        streams, handle = session.streams, None
+        if streams or stream is not None:
+            handle = self._stream(stream, arrays, constants)
+        residents = [self._resident(name, value, handle) for name, value in arrays.items()]
+        key = (self, *arrays, *residents, *constants)
+        signature, bindings = session.remembered.get(key) or session.remember(
+            key, self._bind(dict(zip(arrays, residents, strict=True)), constants)
+        )
         counts = self._groups(threads, groups)
-        if self.kernel.needs.conditions:
+        if self._conditions:
             self._check_conditions(constants)
         if self._pointers or signature.slots:
             constants = {**signature.slots, **constants, **self._addresses(constants, handle)}
-        dispatch = Dispatch(
-            self._pipeline,
-            counts,
-            {
-                variable: [one.allocation for name in names for one in given[name]]
-                for variable, names in signature.variables.items()
-            },
-            {block.key: block.pack(constants) for block in signature.blocks},
-            self._samplings(samplers) if samplers or self._sampled else samplers,
-        )
+        blocks = {block.key: block.pack(constants) for block in signature.blocks}
+        if samplers or self._sampled:
+            samplers = self._samplings(samplers)
         if 0 not in counts:
-            if session.streams:
-                session.streams.use_stream(handle)
-            session.device.dispatch(dispatch)
+            if streams:
+                streams.use_stream(handle)
+            session.device.dispatch(Dispatch(self._pipeline, counts, bindings, blocks, samplers))
+
+    def _bind(
+        self, residents: Mapping[str, Any], constants: Mapping[str, Any]
+    ) -> tuple[Signature, dict[str, list[Any]]]:
+        """The allocations for each variable, once the arrays are seen to fit."""
+        given = {name: of if type(of) is tuple else (of,) for name, of in residents.items()}
+        kinds = ((name, *[(one.kind, one.row == 3) for one in of]) for name, of in given.items())
+        signature = self._signatures.get(key := (*kinds, *constants))
+        if signature is None:
+            signature = self._signatures[key] = signature_of(self.kernel, given, constants)
+        for name, stride in signature.strides.items():
+            for one in (one for one in given[name] if one.size % stride):
+                message = f"'{name}' has {one.size:,} bytes, and each element takes {stride}"
+                raise usage_error(message, self.kernel.location)
+        return signature, {
+            variable: [one.allocation for name in names for one in given[name]]
+            for variable, names in signature.variables.items()
+        }
 
     def _stream(
         self, stream: Any, arrays: Mapping[str, Any], constants: Mapping[str, Any]
@@ -112,31 +118,42 @@ class Caller:
         if stream is not None:
             return dlpack.handle_of(stream)
         for value in (*arrays.values(), *constants.values()) if self._pointers else arrays.values():
-            first = value[0] if type(value) in (list, tuple) and value else value
-            if library := dlpack.LIBRARIES[type(first)]:
-                return dlpack.current_stream(library)
+            for one in value if type(value) in _LISTS else (value,):
+                if library := dlpack.LIBRARIES[type(one)]:
+                    return dlpack.current_stream(library)
         return None
 
-    def _resident(self, name: str, value: Any, stream: int | None) -> Resident:
-        session = self.session
-        if session.streams and dlpack.LIBRARIES[type(value)] == "torch":
-            tensor = dlpack.describe_torch(name, value)
-        elif isinstance(stored := getattr(value, "_stored", None), Stored):
+    def _resident(self, name: str, value: Any, stream: int | None) -> Any:
+        """A `Resident`, or a tuple of them for a list."""
+        session, library = self.session, dlpack.LIBRARIES[type(value)]
+        if library == "torch" and session.streams:
+            key = value.data_ptr(), value.dtype, value.shape, value.is_contiguous()
+            return session.remembered.get(key) or session.remember(
+                key, self._borrowed(name, dlpack.describe_torch(name, value))
+            )
+        if isinstance(stored := getattr(value, "_stored", None), Stored):
             if stored.session is not session:
                 raise usage_error(f"'{name}' belongs to another opened device")
             return stored.resident
-        elif session.streams and hasattr(value, "__dlpack__"):
-            # The device's own stream waits for the default one.
-            tensor, capsule = dlpack.describe(name, value, stream or 0)
-            if not dlpack.LIBRARIES[type(value)]:
-                session.keep_borrowed(capsule)
-        else:
+        if type(value) in _LISTS and not any(type(one) in _LISTS for one in value):
+            return tuple([self._resident(name, one, stream) for one in value])
+        if not (session.streams and hasattr(value, "__dlpack__")):
             message = f"'{name}' is a {type(value).__name__}, and not an array on {session.name}"
             raise usage_error(message, hint="copy it there with `device.array`")
+        # The device's own stream waits for the default one.
+        tensor, capsule = dlpack.describe(name, value, stream or 0)
+        if not library:
+            session.keep_borrowed(capsule)
+        return session.remembered.get(tensor) or session.remember(
+            tensor, self._borrowed(name, tensor)
+        )
+
+    def _borrowed(self, name: str, tensor: dlpack.Tensor) -> Resident:
+        assert self.session.streams
         if tensor.address % _ALIGNMENT:
             message = f"'{name}' does not start at a multiple of {_ALIGNMENT} bytes"
             raise usage_error(message, hint="it is a slice of another tensor; pass a copy")
-        allocation = session.streams.borrow(tensor.address, tensor.size)
+        allocation = self.session.streams.borrow(tensor.address, tensor.size)
         return Resident(allocation, tensor.dtype, tensor.size, tensor.row)
 
     def _groups(self, threads: Size, groups: Size) -> tuple[int, int, int]:
@@ -168,7 +185,7 @@ class Caller:
         """Those of `requires` that the constants can answer."""
         values = {**self._known, **constants}
         values |= {name: of.item() for name, of in constants.items() if isinstance(of, np.generic)}
-        for condition in self.kernel.needs.conditions:
+        for condition in self._conditions:
             if condition.names <= values.keys() and not condition.evaluate(values):
                 message = f"{self.kernel.id} requires {condition.text}"
                 raise usage_error(message, self.kernel.location)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,9 @@ from slangkit.verify.running import fit
 
 #: Arrays that nothing reaches are freed at the next wait. This many bytes of them force one.
 _MOST_DROPPED_BYTES = 256 << 20
-_MOST_BORROWED = 1024
+_MOST_BORROWED, _MOST_REMEMBERED = 1024, 4096
+
+T = TypeVar("T")
 
 
 class Stored:
@@ -53,7 +55,9 @@ class DeviceSession:
         self.streams = self.device if isinstance(self.device, StreamDevice) else None
         #: What keeps other libraries' memory alive until the queued calls are done with it.
         self._borrowed: list[object] = []
-        self._live: dict[int, Resident] = {}
+        #: What calls have worked out about their arrays, for later calls with the same ones.
+        self.remembered: dict[object, Any] = {}
+        self._live: set[Resident] = set()
         self._dropped: list[Resident] = []
         self._pipelines: list[Pipeline] = []
 
@@ -75,13 +79,20 @@ class DeviceSession:
                 self.device.allocate(about), about.packing or about.dtype, about.size, row
             )
         stored = Stored(self, replace(about, data=np.empty(0, np.uint8)), shape, held)
-        self._live[id(held)] = held
+        self._live.add(held)
         weakref.finalize(stored, self._drop, held).atexit = False
         return stored
 
     def _drop(self, held: Resident) -> None:
-        if self._live.pop(id(held), None):
+        if held in self._live:
+            self._live.remove(held)
             self._dropped.append(held)
+
+    def remember(self, key: object, value: T) -> T:
+        if len(self.remembered) >= _MOST_REMEMBERED:
+            self.remembered.clear()
+        self.remembered[key] = value
+        return value
 
     def keep_borrowed(self, capsule: object) -> None:
         if len(self._borrowed) >= _MOST_BORROWED:
@@ -129,6 +140,7 @@ class DeviceSession:
         finally:
             self._borrowed.clear()
             while self._dropped:
+                self.remembered.clear()
                 self.device.free(self._dropped.pop().allocation)
         if findings:
             raise SlangkitError(*findings)
@@ -136,7 +148,7 @@ class DeviceSession:
     def close(self) -> None:
         if not self.is_open:
             return
-        self._dropped += self._live.values()
+        self._dropped += self._live
         self._live.clear()
         try:
             self.wait()

@@ -26,6 +26,7 @@ class ComputePipeline(StagedPipeline):
         size = summary.workgroup_size
         shortfalls.refuse_any(shortfalls.of_workgroup(size, summary.shared_bytes, abilities))
         self._subgroups = subgroups.request_for(program.interface, size, abilities)
+        self._checked_groups: Sequence[int] = ()
         super().__init__(context, [stage], vk.VK_PIPELINE_BIND_POINT_COMPUTE)
 
     def _create_pipeline(self, layout: Handle, until: ExitStack) -> Handle:
@@ -41,6 +42,8 @@ class ComputePipeline(StagedPipeline):
         return self._created("vkCreateComputePipelines", description)
 
     def record(self, groups: Sequence[int], arguments: Arguments) -> None:
-        shortfalls.refuse_any(shortfalls.of_groups(groups, self._context.abilities))
+        if groups != self._checked_groups:
+            shortfalls.refuse_any(shortfalls.of_groups(groups, self._context.abilities))
+            self._checked_groups = groups
         vk.lib.vkCmdDispatch(self._bind(arguments), *groups)
         self._context.queue.barrier()

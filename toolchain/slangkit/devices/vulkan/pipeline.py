@@ -109,9 +109,11 @@ class StagedPipeline(ABC):
         if not self._places:
             return None
         key = tuple(
-            (name, tuple(slots))
-            for stage in arguments
-            for name, slots in (*stage.bindings.items(), ("", ()), *stage.samplers.items())
+            [
+                (name, *slots)
+                for stage in arguments
+                for name, slots in (*stage.bindings.items(), ("", ()), *stage.samplers.items())
+            ]
         )
         return self._compiled.layout.kept_sets(key) or self._new_sets(key, arguments)
 
