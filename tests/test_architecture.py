@@ -12,8 +12,9 @@ import slangkit
 
 ROOT = Path(slangkit.__file__).parent
 LAYERS = [
-    *("__main__", "pytest_plugin", "cli", "__init__", "api", "report", "runtime", "tuning"),
+    *("__main__", "pytest_plugin", "cli", "cluster", "__init__", "api", "report", "runtime"),
     *(
+        "tuning",
         "scanning",
         "verify",
         "devices",
@@ -68,7 +69,7 @@ def test_an_upward_import_would_be_seen():
     [
         ("cli.entry", {"click", "dataclasses", "json"}),
         ("cli.listing", {"yaml", "subprocess", "numpy"}),
-        ("cli.build", {"numpy", "rich", "slangpy", "wgpu"}),
+        ("cli.build", {"fsspec", "numpy", "ray", "rich", "slangpy", "wgpu"}),
     ],
 )
 def test_heavy_libraries_are_imported_late(module, unwanted):

@@ -16,6 +16,7 @@ from slangkit.build.layouts import layout_warnings
 from slangkit.build.publish import Published, Scope, publish
 from slangkit.build.settled import Settled, Unsettled
 from slangkit.cli import entry
+from slangkit.cli.cluster import ray_option
 from slangkit.cli.options import Request, reads_sources, targets_option, together
 from slangkit.compiler.store import is_worth_keeping
 from slangkit.core.disk import Disk, shown, write_if_changed
@@ -84,6 +85,7 @@ class Built:
 
 @click.command("build")
 @reads_sources
+@ray_option
 @build_options
 @click.option("--explain", is_flag=True, help="Say why each kernel was due.")
 @click.option(

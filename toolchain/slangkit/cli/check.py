@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from slangkit.cli import build, test
+from slangkit.cli.cluster import ray_option
 from slangkit.cli.lock import lock_option, missing
 from slangkit.cli.options import Request, reads_sources
 from slangkit.core.disk import shown
@@ -26,6 +27,7 @@ Failures = list[tuple[str, Finding]]
 
 @click.command("check")
 @reads_sources
+@ray_option
 @lock_option
 @build.build_options
 @test.test_options

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from slangkit.cli.cases import read_case, replay_command
+from slangkit.cli.cluster import ray_option
 from slangkit.cli.coverage import CoverageSettings, coverage_options, report_coverage
 from slangkit.cli.options import Request, html_option, reads_sources, write_report
 from slangkit.cli.test import (
@@ -65,6 +66,7 @@ class Settings(CoverageSettings):
 
 @click.command("scan")
 @reads_sources
+@ray_option
 @click.option(
     "-d",
     "--device",
@@ -144,9 +146,9 @@ def _scan(
     scans: list[Scanned] = []
     if not kernels:
         return scans, refused
-    printer = ScanPrinter(console, settings.verbose)
     with Runner(project, settings.options(request.jobs)) as runner:
         runner.open([SIMULATOR, *settings.devices])
+        printer = ScanPrinter(console, settings.verbose, runner.mixed_devices)
         own = [subject for subject in subjects if subject.kernel in kernels]
         for scanned in scan(runner, kernels, own, case, bool(settings.write_tests)):
             results = [_with_replay(request, runner, result) for result in scanned.results]

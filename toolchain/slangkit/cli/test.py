@@ -12,6 +12,7 @@ import click
 
 from slangkit.build.artifacts import Artifact
 from slangkit.cli.cases import Cases
+from slangkit.cli.cluster import ray_option
 from slangkit.cli.coverage import CoverageSettings, coverage_options, report_coverage
 from slangkit.cli.options import (
     Request,
@@ -166,6 +167,7 @@ class Tested:
 
 @click.command("test")
 @reads_sources
+@ray_option
 @test_options
 @click.option("--strict", is_flag=True, help="Fail on a warning that a test proves too little.")
 @click.option(
@@ -272,7 +274,7 @@ def run(
             for refusal in refusals
             for device in runner.devices
         ]
-        printer = reports.ResultPrinter(console, settings.verbose)
+        printer = reports.ResultPrinter(console, settings.verbose, runner.mixed_devices)
         cases = Cases(request, runner, printer, settings.shard)
         results += cases.run(subjects, settings.case)
         results += cases.explore(subjects, settings.explore) if settings.explore else []

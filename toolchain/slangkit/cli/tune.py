@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from slangkit.cli.bench import seconds_option, timing_options
+from slangkit.cli.cluster import ray_option
 from slangkit.cli.options import Request, reads_sources
 from slangkit.core.disk import shown
 from slangkit.core.findings import Finding
@@ -43,6 +44,7 @@ class Settings:
 
 @click.command("tune")
 @reads_sources
+@ray_option
 @timing_options
 @seconds_option("--budget", 300, "When to stop trying candidates, over all operations.")
 @click.option("--fresh", is_flag=True, help="Forget what earlier runs measured.")
@@ -68,8 +70,9 @@ def command(request: Request, seconds: float, warm_up: float, **given: Any) -> i
             if found:
                 open_devices(runner, settings.devices)
             searches = [
-                Search(one, Judge(runner, device, one.case, settings.pace, settings.fresh), earlier)
+                Search(one, Judge(view, device, one.case, settings.pace, settings.fresh), earlier)
                 for device in runner.devices
+                for view in runner.on_each_adapter(device)
                 for one in found
             ]
             held = _run(request, [search for search in searches if search.candidates], settings)
@@ -106,7 +109,10 @@ def _run(request: Request, searches: Sequence[Search], settings: Settings) -> li
 def _view(search: Search, winner: Candidate | None, verbose: bool, style: Style) -> Iterator[str]:
     tried, judge = search.tried, search.judge
     case = timings.case_text(judge.case)
-    yield style("bold", printable(f"{search.contest.operation} on {judge.device}: {case}"))
+    place = judge.device
+    if not judge.runner.project.executor.is_local:
+        place += f" ({judge.runner.devices[judge.device].adapter})"
+    yield style("bold", printable(f"{search.contest.operation} on {place}: {case}"))
     ordered = sorted(tried, key=lambda one: one is not winner)
     rows = [
         _row(one, winner)

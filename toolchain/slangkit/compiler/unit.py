@@ -20,6 +20,8 @@ SHIPPED = "slangkit-modules"
 SHIPPED_FOLDER = os.path.join(PACKAGE_FOLDER, "modules")
 #: And for the folder of `slangpy.slang`, in slangpy's wheel.
 SLANGPY = "slangkit-modules-of-slangpy"
+#: Slang names its own modules by whole paths, in a folder beside its library that begins so.
+_STANDARD = "/slang-standard-module-"
 #: The entry point that calls a function under test.
 CALLER = "slangkit_call"
 _LEVEL = re.compile(r"-[Og]\d?")
@@ -92,4 +94,11 @@ class Unit:
             from slangkit.compiler.installation import slangpy_modules
 
             return os.path.normpath(slangpy_modules() + name[len(SLANGPY) :])
+        if _STANDARD in name and os.path.isabs(name):
+            from slangkit.compiler.installation import find
+
+            # The compile may have run on a machine where the same Slang lies elsewhere.
+            here = os.path.dirname(find().compiler) + name[name.rindex(_STANDARD) :]
+            if os.path.exists(here):
+                return os.path.normpath(here)
         return os.path.normpath(os.path.join(self.folder, name))

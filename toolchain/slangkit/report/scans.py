@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from slangkit.core.text import counted
@@ -18,9 +18,9 @@ _CASES_SHOWN = 3
 
 
 class ScanPrinter:
-    def __init__(self, console: Console, verbose: bool) -> None:
+    def __init__(self, console: Console, verbose: bool, mixed: Collection[str] = ()) -> None:
         self._console, self._verbose = console, verbose
-        self._results = ResultPrinter(console, verbose)
+        self._results = ResultPrinter(console, verbose, mixed)
         self._preconditions: list[Result] = []
 
     def add(self, results: Sequence[Result]) -> None:
