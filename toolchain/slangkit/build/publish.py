@@ -19,7 +19,7 @@ from slangkit.build.artifacts import Artifact
 from slangkit.build.catalogue import Record
 from slangkit.build.outputs import File, OutputFolder, locked, read_json, sound, write_ahead
 from slangkit.build.settled import Settled, Unsettled
-from slangkit.core.disk import Disk
+from slangkit.core.disk import Disk, relative
 from slangkit.core.findings import Finding, Note, UsageError
 from slangkit.core.replay import Signature, signature
 from slangkit.manifest.paths import OUTPUT_RECORD
@@ -193,7 +193,7 @@ def _take_notes(
     for kernel, made in own.items():
         origin = kernel.recipe.manifest.path or kernel.source
         if origin not in origins:
-            origins[origin] = os.path.relpath(origin, output.path)
+            origins[origin] = relative(origin, output.path)
         note, record = output.notes.get(kernel.id, {}), records[kernel.id]
         before = sound(note, "parts", str)
         parts = explain.parts_of(project, kernel, made, before)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import gc
-import io
 import os
 import sys
 
+from slangkit.cli import streams
 from slangkit.core.replay import Replay
 
 TYPE_CHECKING = False
@@ -20,6 +20,7 @@ head_start: WarmExecutor | None = None
 
 def main() -> None:
     arguments = sys.argv[1:]
+    streams.prepare()
     try:
         if arguments and arguments[0] in _REPEATABLE:
             _repeat(arguments)
@@ -33,8 +34,12 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:  # the reader, `head` say, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+    except OSError as error:
+        if os.environ.get("SLANGKIT_DEBUG"):
+            raise
+        print(f"error: {streams.complaint(error)}", file=sys.stderr)
+        sys.exit(2)
 
 
 def _repeat(arguments: list[str]) -> None:
@@ -59,8 +64,6 @@ def _list_quickly(arguments: list[str]) -> None:
 
 def _end_with(stdout: str, stderr: str, code: int) -> None:
     for stream, text in ((sys.stderr, stderr), (sys.stdout, stdout)):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
         stream.write(text)
         stream.flush()
     sys.exit(code)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import io
 import sys
 from collections.abc import Sequence
 
@@ -74,9 +73,6 @@ def slangkit() -> None:
 
 def run(arguments: Sequence[str]) -> None:
     """Exit 0 if all held, 1 if a kernel failed or nothing ran, and 2 on bad usage."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
     console = Console()
     try:
         code = slangkit.main(list(arguments), "slangkit", standalone_mode=False, obj=console)

@@ -77,7 +77,9 @@ class Request:
         from slangkit.registry.project import Project
         from slangkit.tuning.winners import adopt
 
-        validators = Validators(naga(self.disk), {*self.skipped, *skip}, self.disk, self.tint)
+        validators = Validators(
+            naga(self.disk), {*self.skipped, *skip}, self.disk, self.tint, self.warn
+        )
         project = Project(
             self.paths,
             self.extra,

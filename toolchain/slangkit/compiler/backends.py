@@ -15,7 +15,7 @@ from slangkit.compiler.products import Compiled, Entry, Product
 from slangkit.compiler.sources import Sources
 from slangkit.compiler.unit import Unit
 from slangkit.core.disk import digest
-from slangkit.core.findings import Finding, SlangkitError, compile_error
+from slangkit.core.findings import Finding, SlangkitError, UsageError, compile_error
 from slangkit.core.records import to_data
 from slangkit.interface.features import FEATURES
 from slangkit.interface.limits import beyond_baseline
@@ -70,6 +70,8 @@ def finish(
                 products[target] = _wgsl(module, spirv.interface, entry, sources)
             else:
                 products[target] = products["spirv"]
+        except UsageError:  # The machine is at fault, and no cache may keep that.
+            raise
         except SlangkitError as error:
             products[target] = Product(findings=error.findings)
         except Exception as error:

@@ -23,7 +23,14 @@ from slangkit.compiler.products import Compiled, Entry, Product
 from slangkit.compiler.sources import files_in
 from slangkit.compiler.unit import Unit
 from slangkit.core.disk import Disk
-from slangkit.core.findings import Finding, Location, SlangkitError
+from slangkit.core.findings import (
+    Finding,
+    Location,
+    SlangkitError,
+    UsageError,
+    Warn,
+    warn_in_python,
+)
 from slangkit.core.targets import FROM_PATH, VALIDATOR_PROGRAMS
 from slangkit.core.workers import Worker, WorkerLost
 
@@ -61,12 +68,14 @@ class Validators:
         skip: Collection[str] = (),
         disk: Disk | None = None,
         tint: Tint | None = None,
+        warn: Warn = warn_in_python,
     ) -> None:
         """A `tint` that is given stays the caller's, and is left running."""
         self._disk = disk or Disk()
         self._naga, self._skip = (None if "naga" in skip else naga), skip
         self._tint, self._owns_tint = tint, tint is None
         self._programs: dict[str, Program | None] = {}
+        self._warn, self._has_warned = warn, False
         self._lock = threading.Lock()
 
     @cached_property
@@ -166,10 +175,23 @@ class Validators:
         if judge.startswith("nvrtc"):
             # Our writer's code has no user's PTX, whose operands only the optimizer may settle.
             options = _UNOPTIMIZED if product.origin.get("writer") == "slangkit" else ()
-            return worker.call(_check_cuda, text, entry.attributes, options, timeout=_TIME_LIMIT)
+            try:
+                return worker.call(
+                    _check_cuda, text, entry.attributes, options, timeout=_TIME_LIMIT
+                )
+            except UsageError as error:
+                self._do_without_nvrtc(error.findings[0])
+                return None
         if judge.startswith("tint") and self._tint:
             return self._tint.check(text, product.interface)
         return self._naga.check(worker, text) if self._naga else None
+
+    def _do_without_nvrtc(self, cause: Finding) -> None:
+        with self._lock:
+            if not self._has_warned:
+                self._has_warned = True
+                message = f"CUDA is left unchecked, as {cause.message}"
+                self._warn(replace(cause, message=message, severity="warning"))
 
     def close(self) -> None:
         if self._tint and self._owns_tint:
@@ -182,6 +204,8 @@ def _check_cuda(text: str, attributes: dict[str, Any], options: Sequence[str]) -
 
     try:
         nvrtc.compile_cuda(text, nvrtc.architecture_for(attributes), options)
+    except nvrtc.Unloadable:
+        raise
     except SlangkitError as error:
         return error.findings
     return ()

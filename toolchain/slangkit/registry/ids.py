@@ -21,10 +21,13 @@ _DIGEST_LENGTH = 8
 def root_of(given: Sequence[str]) -> str:
     """The deepest folder that is, or holds, each of the paths on a command line."""
     paths = map(os.path.abspath, given)
-    folders = [path if os.path.isdir(path) else os.path.dirname(path) for path in paths]
+    return common_folder(path if os.path.isdir(path) else os.path.dirname(path) for path in paths)
+
+
+def common_folder(folders: Iterable[str]) -> str:
     try:
-        return os.path.commonpath(folders)
-    except ValueError:  # several drives
+        return os.path.commonpath(list(folders))
+    except ValueError:  # There are none, or they lie on several drives.
         return os.getcwd()
 
 

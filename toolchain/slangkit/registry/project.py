@@ -93,7 +93,7 @@ class Project:
         )
         folders = {os.path.dirname(p) for p in (*sources, *(m.path for m in self.manifests)) if p}
         #: The deepest folder that holds it all. Stored paths count from here.
-        self.root = os.path.commonpath(list(folders)) if folders else os.getcwd()
+        self.root = ids.common_folder(folders)
         self.kernels: list[Kernel] = []
         #: The kernels that call tested functions, once the tests have been surveyed.
         self.callers: list[Kernel] = []

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from slangkit.core.disk import write_if_changed
+from slangkit.core.disk import relative, write_if_changed
 from slangkit.core.findings import Location, usage_error
 from slangkit.manifest.read import VERSION
 from slangkit.registry.project import Project
@@ -65,7 +65,7 @@ def stands_alone(project: Project) -> bool:
 
 def _head(folder: str, project: Project, paths: Sequence[str]) -> Data:
     def pattern(path: str) -> str:
-        return glob.escape(os.path.relpath(path, folder).replace(os.sep, "/"))
+        return glob.escape(relative(path, folder))
 
     if not stands_alone(project):
         return {"version": VERSION}

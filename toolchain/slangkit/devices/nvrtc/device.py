@@ -70,8 +70,10 @@ def prepare(program: Program, info: DeviceInfo) -> bytes:
 class Nvrtc:
     def __init__(self) -> None:
         native.cuda_driver()
-        if nvrtc.version() is None:
-            raise unsupported("NVRTC is not installed", hint=nvrtc.INSTALL_HINT)
+        try:
+            nvrtc.load()
+        except nvrtc.Unloadable as error:
+            raise unsupported(error.findings[0].message, hint=error.findings[0].hint) from None
         from cuda.bindings import driver
 
         self._driver = driver
