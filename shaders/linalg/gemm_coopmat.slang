@@ -62,6 +62,14 @@ struct Operand<let EXTENT : uint, let ALONG_K : bool>
 
     Pack packs[COPIES];
 
+    /// Where eight neighbours copy several short rows, those are spaced to lie in different banks.
+    static uint first_row(uint thread)
+    {
+        let row = thread / WIDTH;
+        let together = max(8 / WIDTH, 1);
+        return WIDTH < 8 ? row / 8 * 8 + row % together * WIDTH + row % 8 / together : row;
+    }
+
     /// A slice that is aligned and whole along k. The operand is `size` x `k`, and the slice starts
     /// at (`start`, `depth`). Past `size` it repeats the edge, for totals that are never written.
     [mutating]
@@ -73,7 +81,7 @@ struct Operand<let EXTENT : uint, let ALONG_K : bool>
         [ForceUnroll]
         for (uint i = 0; i < COPIES; i++)
         {
-            let row = thread / WIDTH + i * (THREADS / WIDTH);
+            let row = first_row(thread) + i * (THREADS / WIDTH);
             let column = thread % WIDTH * 8;
             let first = ALONG_K
                 ? (matrix * size + min(start + row, size - 1)) * k + column + depth
@@ -94,7 +102,7 @@ struct Operand<let EXTENT : uint, let ALONG_K : bool>
         [unroll]
         for (uint i = 0; i < COPIES; i++)
         {
-            let row = corner.x + thread / WIDTH + i * (THREADS / WIDTH);
+            let row = corner.x + first_row(thread) + i * (THREADS / WIDTH);
             let line = (matrix * shape.x + row) * shape.y;
             let end = row < shape.x ? line + shape.y : 0;
             packs[i] = read_half_words(buffer, line + corner.y + thread % WIDTH * 8, end);
@@ -104,7 +112,7 @@ struct Operand<let EXTENT : uint, let ALONG_K : bool>
     [ForceInline]
     void share(uint base, uint thread)
     {
-        let first = base + thread / WIDTH * PITCH + thread % WIDTH;
+        let first = base + first_row(thread) * PITCH + thread % WIDTH;
         [ForceUnroll]
         for (uint i = 0; i < COPIES; i++)
             slices[first + i * (THREADS / WIDTH * PITCH)] = packs[i];
