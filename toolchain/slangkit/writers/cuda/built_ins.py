@@ -56,7 +56,7 @@ def _lanes(out: Draft, name: str) -> list[Value]:
         return [named(f"{_AXES[name]}.{axis}", scalar("u32")) for axis in "xyz"]
     if name == "GlobalInvocationId":
         return [
-            _word(f"blockIdx.{axis}" + (f" * {size}u + threadIdx.{axis}" if size > 1 else ""))
+            _word(f"blockIdx.{axis}" + (f" * blockDim.{axis} + threadIdx.{axis}" * (size > 1)))
             for axis, size in zip("xyz", out.size, strict=True)
         ]
     if name in _MASKS:
