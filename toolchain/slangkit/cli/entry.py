@@ -21,13 +21,13 @@ head_start: WarmExecutor | None = None
 def main() -> None:
     arguments = sys.argv[1:]
     streams.prepare()
+    # Imports and a large registry make many objects and no garbage, so collect seldom.
+    gc.set_threshold(200_000)
     try:
         if arguments and arguments[0] in _REPEATABLE:
             _repeat(arguments)
         elif arguments[:1] == ["list"]:
             _list_quickly(arguments[1:])
-        # Reading a large registry makes many objects and no garbage, so collect seldom.
-        gc.set_threshold(200_000)
         from slangkit.cli.main import run
 
         run(arguments)
@@ -40,6 +40,8 @@ def main() -> None:
             raise
         print(f"error: {streams.complaint(error)}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # Python's last collection would walk every object, to no end.
 
 
 def _repeat(arguments: list[str]) -> None:

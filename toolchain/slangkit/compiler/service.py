@@ -71,6 +71,8 @@ class Compiler:
             else:
                 self.validators.prepare(targets)
                 pending[self._pool.run(partial(self._complete, unit, targets, known))] = unit
+        if pending:
+            self.validators.load_ahead()
         for future in as_completed(pending):
             unit = pending[future]
             self.known[unit] = future.result()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import threading
 
@@ -13,7 +14,14 @@ WORKER = "compiler"
 #: hand, which saves a tenth of a compile. Other C libraries ignore the variable.
 _TUNABLES = {"tcache_count": 4096, "trim_threshold": 1 << 28, "top_pad": 1 << 24, "hugetlb": 1}
 ALLOCATOR = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{k}={v}" for k, v in _TUNABLES.items())}
-_MODULES = ("compiler.driver", "writers.wgsl.lower", "interface.wgsl.ours")
+#: What a compile for the default targets imports.
+_MODULES = (
+    "compiler.driver",
+    "compiler.wgsl_rules",
+    "interface.wgsl.ours",
+    "writers.wgsl.lower",
+    "writers.cuda.lower",
+)
 
 
 def with_compiler_started() -> WarmExecutor:
@@ -32,9 +40,12 @@ def _load() -> None:
         for name in _MODULES:
             importlib.import_module(f"slangkit.{name}")
 
+    gc.disable()  # Imports make many objects and no garbage.
     imports = threading.Thread(target=import_all)
     imports.start()
     try:
         library()
     finally:
         imports.join()
+        gc.freeze()
+        gc.enable()

@@ -10,6 +10,7 @@ A verdict is kept under its validator's version, so a new version checks again a
 
 from __future__ import annotations
 
+import importlib
 import os
 import shutil
 import threading
@@ -151,6 +152,11 @@ class Validators:
                 from slangkit.compiler.tint import Tint
 
                 self._tint = Tint()
+
+    def load_ahead(self) -> None:
+        """Import what a check by Tint needs, while the caller would only wait for Slang."""
+        if self._tint:
+            importlib.import_module("slangkit.compiler.dawn_pipelines")
 
     def check(self, unit: Unit, compiled: Compiled, targets: Sequence[str], worker: Worker) -> None:
         for entry, target, judge in self.pending(compiled, targets):

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from typing import TYPE_CHECKING
 
 from slangkit.core.workers import Executor, Pool, T, Worker
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 
 class WarmExecutor(Executor):

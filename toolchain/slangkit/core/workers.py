@@ -10,17 +10,19 @@ import contextlib
 import os
 import pickle
 import signal
-import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import IO, Any, Literal, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Literal, TypeVar
 
 from slangkit.core.findings import Finding, SlangkitError
 from slangkit.core.package import PACKAGE_FOLDER
+
+# A worker starts by importing this module, so what only its parent needs is imported late.
+if TYPE_CHECKING:
+    import subprocess
+    from concurrent.futures import Future
 
 T = TypeVar("T")
 
@@ -137,6 +139,9 @@ class Worker:
         return self.call(function, *arguments, timeout=timeout)
 
     def _start(self) -> None:
+        import subprocess
+        import tempfile
+
         self.close()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the process)
         self._process = subprocess.Popen(
@@ -150,6 +155,8 @@ class Worker:
     def _lost(
         self, process: subprocess.Popen[bytes], stage: str, limit: float | None
     ) -> WorkerLost:
+        import subprocess
+
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(5)
         kind: Literal["timeout", "crash"] = "crash" if limit is None else "timeout"
@@ -205,6 +212,8 @@ class Pool:
         started: Worker | None = None,
     ) -> None:
         """A worker that is `started` already becomes the first."""
+        from concurrent.futures import ThreadPoolExecutor
+
         self._new_worker = partial(Worker, name, environment)
         self._threads = ThreadPoolExecutor(size)
         self._local = threading.local()

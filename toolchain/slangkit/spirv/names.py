@@ -7,12 +7,13 @@ operands, and `operands.py` reads those.
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-GRAMMAR: dict[str, Any] = json.loads(Path(__file__).with_name("grammar.json").read_bytes())
+with open(os.path.join(os.path.dirname(__file__), "grammar.json"), "rb") as _file:
+    GRAMMAR: dict[str, Any] = json.load(_file)
 
 
 @cache
