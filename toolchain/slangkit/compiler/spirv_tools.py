@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import re
+import sys
 from functools import cache
 
 from slangkit.compiler.installation import find
-from slangkit.core.capture import printed_by
 from slangkit.core.findings import Finding, Location, compile_error
 from slangkit.spirv.module import Module
 
@@ -18,6 +18,10 @@ _EXPLAINED = {
         "keep all the distances in one array, such as `float cull[1] : SV_CullDistance`",
     ),
 }
+_VALIDATE_INPUT = (
+    "import ctypes, sys; code = sys.stdin.buffer.read();"
+    "ctypes.CDLL(sys.argv[1]).glslang_validateSPIRV(code, len(code) // 4)"
+)
 
 
 @cache
@@ -35,9 +39,18 @@ def validate(code: bytes, with_lines: Module | None = None) -> tuple[Finding, ..
         return None
     check = tools.glslang_validateSPIRV
     check.restype, check.argtypes = ctypes.c_bool, (ctypes.c_char_p, ctypes.c_uint32)
-    # It gives its reasons only on standard error.
-    valid, said = printed_by(lambda: check(code, len(code) // 4), 2)
-    return () if valid else (objection(said, with_lines),)
+    return () if check(code, len(code) // 4) else (objection(_reasons(code), with_lines),)
+
+
+def _reasons(code: bytes) -> str:
+    """The validator gives them only on standard error, so a new process validates once more.
+
+    On Windows its library holds on to the stream that it found when it was loaded.
+    """
+    import subprocess
+
+    command = [sys.executable, "-I", "-S", "-c", _VALIDATE_INPUT, find().spirv_tools or ""]
+    return subprocess.run(command, input=code, capture_output=True).stderr.decode(errors="replace")
 
 
 def objection(said: str, with_lines: Module | None) -> Finding:
