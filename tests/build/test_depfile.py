@@ -76,7 +76,7 @@ def test_a_target_may_have_what_a_makefile_can_name(tmp_path, need):
 
 
 def test_what_all_tools_read_alike_is_spelt_out():
-    assert rule("a b", ["x:y/$#.h"], ["x:y"]) == "a\\ b: x\\:y/$$\\#.h\nx\\:y:\n"
+    assert rule("a:b", ["x y/$#.h"], ["x y"]) == "a\\:b: x\\ y/$$\\#.h\nx\\ y:\n"
 
 
 def test_without_a_link_make_still_reads_the_path(tmp_path, monkeypatch, need):
@@ -84,7 +84,7 @@ def test_without_a_link_make_still_reads_the_path(tmp_path, monkeypatch, need):
     (tmp_path / "a file").touch()
     monkeypatch.setenv("SLANGKIT_CACHE_DIR", str(tmp_path / "a file"))
     touch(tmp_path / "k", BUILT)
-    for name in ("a|b*", "a=b", "a;b", "a%b", "a[b]"):
+    for name in ("a:b", "a|b*", "a=b", "a;b", "a%b", "a[b]"):
         touch(tmp_path / name, LONG_AGO)
         (tmp_path / "Makefile").write_text("k:\n\t@echo due\n" + rule("k", [name], [name]))
         assert "due" not in run("make", cwd=tmp_path), name

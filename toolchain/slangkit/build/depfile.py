@@ -1,7 +1,7 @@
 """Make-style dependency files, as Ninja, Make and CMake read them.
 
-They agree on how to escape a space, `#`, `$` and `:`. For other special characters no spelling
-suits them all: Make needs `\\|` where Ninja keeps the backslash, and Ninja ends a name at `*`.
+They agree on how to escape a space, `#` and `$`. For other special characters no spelling suits
+them all: Make needs a backslash before `:`, which CMake 3.25 keeps, and Ninja ends a name at `*`.
 Such a dependency is named through a link with a plain name, since they all follow links.
 """
 
@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 
 #: Validators are looked for in these, all the way up from the working folder.
 _TOOL_FOLDERS = {"node_modules", "icd.d"}
-_DISPUTED = frozenset("%=;|*?[\\\"'&<>^`\x7f" + "".join(map(chr, range(32))))
+_DISPUTED = frozenset(":%=;|*?[\\\"'&<>^`\x7f" + "".join(map(chr, range(32))))
 #: Make's spellings. An `=` can be hidden from it only inside a function call, and it
 #: looks for a `;` twice, taking backslashes away each time.
-_ESCAPES = {ord(character): "\\" + character for character in " \t#:*?["}
+_ESCAPES = {ord(character): "\\" + character for character in " \t#:"}
 _ESCAPES |= {ord("$"): "$$", ord("="): "$(strip =)", ord(";"): r"\\\;"}
 
 
@@ -35,8 +35,7 @@ def _escaped(path: str, also: str) -> str:
 
 def _is_disputed(path: str) -> bool:
     """To Make, a `~` in front is a home folder, and a `)` at the end closes an archive's member."""
-    path = path.replace(os.sep, "/")
-    has_odd_end = path.removeprefix("./").startswith("~") or path.endswith((")", ":", " "))
+    has_odd_end = path.removeprefix("./").startswith("~") or path.endswith((")", " "))
     return has_odd_end or not _DISPUTED.isdisjoint(path)
 
 
@@ -44,8 +43,9 @@ def _undisputed(path: str) -> str:
     """The path, or a link to it in the cache. A link that is lost only costs a rebuild.
 
     Where no link can be made, Make still reads the path, and Ninja at worst always rebuilds.
+    Ninja on Windows would take a link's own time, so none is made there.
     """
-    if not _is_disputed(path):
+    if os.name == "nt" or not _is_disputed(path):
         return path
     from slangkit.core.disk import digest
 
