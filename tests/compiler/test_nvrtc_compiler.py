@@ -2,7 +2,7 @@ import pytest
 
 from slangkit.compiler import nvrtc
 from slangkit.core.findings import Location, SlangkitError
-from support import program, write
+from support import kernel_source, program, slangkit, write
 
 
 def cuda_of(folder, body, element="float"):
@@ -58,3 +58,11 @@ def test_an_instruction_too_new_says_what_to_require(tmp_path, need):
         nvrtc.compile_cuda(source, "sm_75")
     assert "requires" in raised.value.findings[0].hint
     assert nvrtc.compile_cuda(source, "sm_80")
+
+
+def test_a_row_names_the_architecture_of_its_ptx(tmp_path, need):
+    need("nvrtc-compiler")
+    rows = "version: 1\ntargets: [ptx]\nkernels: [{source: k.slang, requires: [sm_90a]}]"
+    write(tmp_path, {"k.slang": kernel_source(), "m.yaml": rows})
+    assert slangkit("build", "m.yaml", "-o", "out", "-j1", cwd=tmp_path).returncode == 0
+    assert ".target sm_90a" in (tmp_path / "out/ptx/default.k.generic.f32.ptx").read_text()

@@ -150,3 +150,11 @@ def test_a_build_records_the_writer_and_refuses_a_wrong_choice(tmp_path):
         "slangkit",
         False,
     )
+
+
+def test_printf_is_kept_and_its_text_stays_text(need):
+    need("nvrtc-compiler")
+    source = kernel("", r'printf("a \"%u\" \\ %f\n", i, half(lane));')
+    text = program(source, "cuda").code.decode()
+    assert r'printf("a \042%u\042 \134 %f\012", ' in text
+    assert b"vprintf" in nvrtc.compile_cuda(text)

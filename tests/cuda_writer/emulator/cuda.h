@@ -56,6 +56,8 @@ inline double rsqrt(double x) { return 1 / sqrt(x); }
     inline double __d##name##_rn(double a, double b) { return a sign b; }
 ROUNDED(add, +) ROUNDED(sub, -) ROUNDED(mul, *)
 
+extern "C" int printf(const char*, ...);
+
 template<typename T> T min(T a, T b) { return b < a ? b : a; }
 template<typename T> T max(T a, T b) { return a < b ? b : a; }
 inline int __popc(unsigned x) { return __builtin_popcount(x); }

@@ -61,7 +61,7 @@ def finish(
                 spirv = products[target] = _spirv(*raw[target], module, sources.unit)
             elif target == "cuda":
                 written = cuda.write(ways, module, spirv, entry, sources)
-                products[target] = _cuda(written, _interface_of(spirv), entry)
+                products[target] = _cuda(written, _interface_of(spirv), entry, sources.unit)
             elif target in raw:
                 products[target] = _text(target, *raw[target], _interface_of(spirv))
             elif target == "ptx":
@@ -134,9 +134,10 @@ def _text(target: str, code: bytes, reflected: Interface, known: Interface | Non
     return _product(target, code, replace(interface, measured=known.measured if known else ()))
 
 
-def _cuda(written: cuda.Written, spirv: Interface | None, entry: Entry) -> Product:
+def _cuda(written: cuda.Written, spirv: Interface | None, entry: Entry, unit: Unit) -> Product:
     interface = _informed(written.interface, spirv) if spirv else written.interface
     interface = with_launch(interface, entry.attributes, entry.location())
+    interface = replace(interface, architecture=unit.architecture or interface.architecture)
     product = _product("cuda", written.text.encode(), interface)
     product.origin = {"writer": cuda.SLANGS if written.reason else cuda.OURS}
     if written.reason:

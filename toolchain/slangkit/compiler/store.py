@@ -89,6 +89,7 @@ class Store:
             "conformances": unit.conformances,
             "function": unit.function + unit.caller,
             "mark": unit.mark,
+            "architecture": unit.architecture,
         }
 
     def _answer(self, unit: Unit, questions: list[str]) -> Inputs:

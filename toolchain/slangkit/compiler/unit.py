@@ -60,6 +60,8 @@ class Unit:
     caller: str = ""
     #: A function that has no `[shader]` attribute and is to be an entry point, and its stage.
     mark: tuple[str, str] | None = None
+    #: CUDA's virtual architecture, if a manifest's row names one in place of the source's.
+    architecture: str = ""
 
     @property
     def folder(self) -> str:

@@ -17,7 +17,7 @@ import threading
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from slangkit.compiler.installation import validator_program
 from slangkit.compiler.products import Compiled, Entry, Product
@@ -48,7 +48,7 @@ HOW_TO_GET = {
     "metal": "build on macOS, with Xcode's Metal toolchain",
 }
 _TIME_LIMIT = 300.0
-_UNOPTIMIZED = ("--Ofast-compile=max",)
+UNOPTIMIZED = ("--Ofast-compile=max",)
 _NATIVE_ONLY = {"f64", "i64"}
 #: Follows Tint's name where its adapter is too small to make the pipeline.
 NO_PIPELINE = "(limits counted, no pipeline made)"
@@ -165,7 +165,7 @@ class Validators:
                 if program := self._programs.get(target):
                     found = _among(program.check(product, entry), compiled, entry)
                 else:
-                    found = self._run(judge, product, entry, worker)
+                    found = self._run(judge, product, worker)
             except WorkerLost as lost:
                 product.findings += tuple(
                     replace(f, location=entry.location()) for f in lost.findings
@@ -174,17 +174,14 @@ class Validators:
             if found is not None:
                 product.checks[judge] = tuple(_located(f, unit, entry, product) for f in found)
 
-    def _run(
-        self, judge: str, product: Product, entry: Entry, worker: Worker
-    ) -> Sequence[Finding] | None:
+    def _run(self, judge: str, product: Product, worker: Worker) -> Sequence[Finding] | None:
         text = product.code.decode()
         if judge.startswith("nvrtc"):
+            architecture = product.interface.architecture
             # Our writer's code has no user's PTX, whose operands only the optimizer may settle.
-            options = _UNOPTIMIZED if product.origin.get("writer") == "slangkit" else ()
+            options = UNOPTIMIZED if product.origin.get("writer") == "slangkit" else ()
             try:
-                return worker.call(
-                    _check_cuda, text, entry.attributes, options, timeout=_TIME_LIMIT
-                )
+                return worker.call(_check_cuda, text, architecture, options, timeout=_TIME_LIMIT)
             except UsageError as error:
                 self._do_without_nvrtc(error.findings[0])
                 return None
@@ -205,11 +202,11 @@ class Validators:
             self._tint = None
 
 
-def _check_cuda(text: str, attributes: dict[str, Any], options: Sequence[str]) -> Sequence[Finding]:
+def _check_cuda(text: str, architecture: str | None, options: Sequence[str]) -> Sequence[Finding]:
     from slangkit.compiler import nvrtc
 
     try:
-        nvrtc.compile_cuda(text, nvrtc.architecture_for(attributes), options)
+        nvrtc.compile_cuda(text, architecture or nvrtc.BASELINE, options)
     except nvrtc.Unloadable:
         raise
     except SlangkitError as error:

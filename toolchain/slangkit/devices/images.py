@@ -92,8 +92,8 @@ def require_fit(binding: Binding, texture: Texture) -> None:
 
 def not_on_cuda(name: str) -> SlangkitError:
     return unsupported(
-        f"slangkit binds no images or samplers on CUDA, and '{name}' is one",
-        hint="test it on sim, vulkan, webgpu or slangpy",
+        f"slangpy's CUDA device is given no images or samplers, and '{name}' is one",
+        hint="test it on nvrtc, which runs the shipped CUDA",
     )
 
 

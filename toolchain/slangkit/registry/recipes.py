@@ -14,6 +14,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
+from slangkit.compiler import nvrtc
 from slangkit.compiler.unit import Conformance, Unit
 from slangkit.core import dtypes
 from slangkit.core.disk import Disk
@@ -82,6 +83,12 @@ class Recipe:
         return path_parts(self.base.source, os.path.dirname(self.manifest.path) or os.sep)
 
     def unit(self) -> Unit:
+        unit = self._permuted_unit()
+        if "sm_" not in self.row.attributes.get("requires", ""):
+            return unit
+        return replace(unit, architecture=nvrtc.architecture_for(self.attributes()))
+
+    def _permuted_unit(self) -> Unit:
         if not (self.dtype or self.parameters or self.row.replace):
             return self.base
         defines = dict(self.base.defines) | self.macros

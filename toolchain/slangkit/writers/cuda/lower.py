@@ -9,7 +9,6 @@ The passes of `writers.structured` make one function of it. Then:
 
 from __future__ import annotations
 
-import re
 import struct
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,12 +21,11 @@ from slangkit.writers.cuda import helpers, masks
 from slangkit.writers.cuda.draft import INDENT, Draft
 from slangkit.writers.cuda.images import UNCOUNTED
 from slangkit.writers.cuda.parameters import GLOBALS, Parameters, as_passed
+from slangkit.writers.cuda.values import quoted
 from slangkit.writers.cuda.writer import Writer
 from slangkit.writers.structured import jumps
 from slangkit.writers.structured.structure import deep_stack, structure
 from slangkit.writers.structured.tree import Symbols
-
-_UNPRINTABLE = re.compile(r'[\x00-\x1f"\\?]')
 
 
 class Lowered(NamedTuple):
@@ -43,7 +41,7 @@ def lower(module: Module, spirv: Interface, cuda: Interface) -> Lowered:
     """`cuda` is what reflection declares for CUDA. What the writer lacks is `unsupported`."""
     # C++ keeps the name `main` for itself.
     entry = "main_0" if cuda.entry == "main" else cuda.entry
-    out = Draft(Symbols(module, "the CUDA writer"), entry, spirv.workgroup_size)
+    out = Draft(Symbols(module, "the CUDA writer", prints=True), entry, spirv.workgroup_size)
     try:
         with deep_stack():
             parameters, declared = _write(out, spirv, replace(as_passed(cuda), entry=entry))
@@ -86,8 +84,8 @@ def _with_places(lines: list[tuple[str, Location | None]]) -> list[str]:
     for text, place in lines:
         follows_on = text.lstrip().startswith("}") or (result and "#pragma" in result[-1])
         if place and place.line and not follows_on and (place.file, place.line) != (file, number):
-            escaped = _UNPRINTABLE.sub(lambda found: f"\\{ord(found[0]):03o}", place.file)
-            result.append(f"#line {place.line}" + (f' "{escaped}"' if place.file != file else ""))
+            name = f" {quoted(place.file)}" if place.file != file else ""
+            result.append(f"#line {place.line}{name}")
             file, number = place.file, place.line
         result.append(text)
     return result

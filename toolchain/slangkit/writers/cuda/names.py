@@ -15,7 +15,7 @@ _TAKEN = frozenset(
     static_assert static_cast struct switch template this thread_local throw true try typedef typeid
     typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq
     assert errno linux unix stdin stdout stderr offsetof main size_t int8_t dim3 std
-    threadIdx blockIdx blockDim gridDim warpSize min max
+    threadIdx blockIdx blockDim gridDim warpSize min max printf
     EOF NAN NULL INFINITY BUFSIZ Array FixedArray GlobalParams SamplerState SamplerComparisonState
     """.split()  # noqa: SIM905
 )

@@ -7,6 +7,7 @@ built therefore keeps its parts, and one that has none is a plain name.
 from __future__ import annotations
 
 import math
+import re
 import struct
 from collections.abc import Sequence
 from functools import cache
@@ -33,6 +34,7 @@ SCALARS = {
 #: The floats that are kept as bits, and computed with as `float`.
 NARROW_FLOATS = ("f16", "bf16")
 LANES = "xyzw"
+_UNPRINTABLE = re.compile(r'[\x00-\x1f"\\?]')
 _SUFFIXES = {"i32": "", "u32": "u", "i64": "ll", "u64": "ull"}
 
 
@@ -80,6 +82,11 @@ def bits_of(dtype: str) -> int:
 def spell(dtype: str, count: int = 1) -> str:
     name, stem = SCALARS[dtype]
     return name if count == 1 else f"{stem}{count}"
+
+
+def quoted(text: str) -> str:
+    """A string literal."""
+    return '"' + _UNPRINTABLE.sub(lambda found: f"\\{ord(found[0]):03o}", text) + '"'
 
 
 def named(text: str, of: Type) -> Value:

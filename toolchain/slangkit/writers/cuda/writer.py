@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import reduce
 
 from slangkit.interface.model import Interface
-from slangkit.writers.cuda import atomics, built_ins, masks, matrices, operations, subgroups
+from slangkit.writers.cuda import atomics, built_ins, floats, masks, matrices, operations, subgroups
 from slangkit.writers.cuda.constants import Constants
 from slangkit.writers.cuda.draft import Draft, is_composite
 from slangkit.writers.cuda.images import UNCOUNTED, Images
@@ -25,19 +25,32 @@ from slangkit.writers.cuda.values import (
     convert,
     integer,
     named,
+    quoted,
+    scalar,
     signed,
     unary,
 )
 from slangkit.writers.structured import tables
 from slangkit.writers.structured.pointers import Pointee
-from slangkit.writers.structured.tree import BARRIERS, Body, Construct, If, Jump, Loop, Op, Switch
+from slangkit.writers.structured.tree import (
+    BARRIERS,
+    ID_LIMIT,
+    PRINTF_SET,
+    Body,
+    Construct,
+    If,
+    Jump,
+    Loop,
+    Op,
+    Switch,
+)
 from slangkit.writers.structured.usage import MEMORY, Usage, variable_of
 
 _LONGEST_FOLD = 80
 #: Operations whose results depend on where they stand.
 _PINNED = (
     *("Atomic", "ImageRead", masks.PREFIX, masks.BALLOT),
-    *("CooperativeMatrixLoad", "CooperativeMatrixMul"),
+    *("CooperativeMatrixLoad", "CooperativeMatrixMul", PRINTF_SET),
 )
 #: The memory operands that ask for what other workgroups see: volatile, available and visible.
 _COHERENT = 0x1 | 0x8 | 0x10
@@ -178,6 +191,8 @@ class Writer:
         out, name = self._out, op.name
         if places := [place for place, _ in self._pointers.accesses(op)]:
             return self._access(op, places)
+        if name.startswith(PRINTF_SET):
+            return self._print(op)
         if name.startswith("Image"):
             return self.images.evaluate(op)
         operands = [self._value(operand) for operand in op.args]
@@ -201,6 +216,17 @@ class Writer:
             moved = f"({spelling}*){operands[0].operand} + {signed(operands[1]).operand}"
             return Value(f"sk_address({moved})", op.type)
         return operations.compute(out, op, operands)
+
+    def _print(self, op: Op) -> Value:
+        arguments = []
+        for operand in op.args:
+            if (text := self._symbols.module.strings.get(operand % ID_LIMIT)) is not None:
+                arguments.append(quoted(text))
+            elif is_composite((value := self._value(operand)).type):
+                raise self._out.refuse("a way to print vectors")
+            else:
+                arguments.append(floats.wide(value).text)
+        return Value(f"printf({', '.join(arguments)})", scalar("i32"))
 
     def _access(self, op: Op, places: list[Pointee]) -> Value | None:
         out, name = self._out, op.name

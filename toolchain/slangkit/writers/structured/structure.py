@@ -19,6 +19,7 @@ from slangkit.spirv.types import Type
 from slangkit.writers.structured import jumps
 from slangkit.writers.structured.tree import (
     DISCARD,
+    PRINTF_SET,
     RETURN,
     VOID,
     Body,
@@ -96,8 +97,13 @@ class _InlinedCall:
         self.result = 0
         self.phis: dict[int, int] = {}
         self.blocks = function.blocks
-        # Debug records and printf do nothing here, and may stand anywhere.
-        if silent := {i for i, name in symbols.module.imports.items() if "NonSemantic." in name}:
+        # Debug records do nothing here, and may stand anywhere.
+        silent = {
+            library
+            for library, name in symbols.module.imports.items()
+            if "NonSemantic." in name and not (symbols.prints and name == PRINTF_SET)
+        }
+        if silent:
             self.blocks = {
                 label: [i for i in block if "ExtInst" not in i.op or i.args[0] not in silent]
                 for label, block in function.blocks.items()

@@ -21,6 +21,7 @@ VOID = Type(-1, "Void")
 BOOL = Type(-2, "Bool", "bool")
 U32 = Type(-3, "Int", "u32")
 BARRIERS = ("ControlBarrier", "MemoryBarrier")
+PRINTF_SET = "NonSemantic.DebugPrintf"
 DISCARD = "DemoteToHelperInvocation"
 
 
@@ -148,6 +149,8 @@ class Symbols:
     module: Module
     #: The name of the language that is being written, for messages.
     language: str
+    #: Whether it has `printf`.
+    prints: bool = False
     types: dict[int, Type] = field(init=False)
     #: What each variable of the function holds.
     variables: dict[int, Type] = field(default_factory=dict)
