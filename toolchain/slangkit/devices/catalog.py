@@ -8,7 +8,7 @@ import importlib
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from concurrent.futures import wait
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -126,11 +126,13 @@ def _prepare(name: str, program: Program, info: DeviceInfo) -> None:
     _member(name, TRAITS[name].prepare)(program, info)
 
 
-def prepare_ahead(name: str, programs: Iterable[Program], info: DeviceInfo, jobs: int) -> None:
-    """Fill a device's cache in parallel, if it has one. `load` reports the failures."""
-    if TRAITS[name].prepare:
-        with Pool(f"{name} compiler", jobs) as pool:
-            wait([pool.submit(_prepare, name, p, info, timeout=OPEN_TIME_LIMIT) for p in programs])
+def prepare_ahead(
+    name: str, programs: Iterable[Program], info: DeviceInfo, pool: Pool
+) -> list[Future[None]]:
+    """Start to fill a device's cache, if it has one. `load` reports the failures."""
+    if not TRAITS[name].prepare:
+        return []
+    return [pool.submit(_prepare, name, one, info, timeout=OPEN_TIME_LIMIT) for one in programs]
 
 
 def _check_with_naga(text: str) -> Sequence[Finding] | None:

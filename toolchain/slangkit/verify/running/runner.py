@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, as_completed
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,7 +13,7 @@ from functools import partial
 from slangkit.build.artifacts import Artifact, build_pairs
 from slangkit.core.findings import Finding, Location, UsageError, errors, suggest, usage_error
 from slangkit.core.targets import DEVICE_TARGETS, DEVICES
-from slangkit.core.workers import Pool, Worker, WorkerLost, cores
+from slangkit.core.workers import Pool, Worker, WorkerLost
 from slangkit.devices import catalog
 from slangkit.devices.protocol import DeviceInfo
 from slangkit.manifest.model import Values
@@ -157,7 +157,15 @@ class Runner:
         self._artifacts |= {(artifact.kernel, artifact.target): artifact for artifact in built}
         for device, info in adapters if self.project.executor.is_local else ():
             own = (one for one in built if one.target == DEVICE_TARGETS[device] and one.ok)
-            catalog.prepare_ahead(device, map(program_of, own), info, self.options.jobs or cores())
+            self._prepare_ahead(device, info, own)
+
+    def _prepare_ahead(self, device: str, info: DeviceInfo, artifacts: Iterable[Artifact]) -> None:
+        executor, what = self.project.executor, f"compiling for {device}"
+        with executor.pool(f"{device} compiler", executor.width(self.options.jobs)) as pool:
+            futures = catalog.prepare_ahead(device, map(program_of, artifacts), info, pool)
+            self.project.progress(what, 0, len(futures))
+            for done, _ in enumerate(as_completed(futures), 1):
+                self.project.progress(what, done, len(futures))
 
     @property
     def artifacts(self) -> list[Artifact]:
