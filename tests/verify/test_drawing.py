@@ -74,6 +74,10 @@ Sampler2D mask;
     return pow(mask.Sample(0.7 + v.colour.xy / 10).r, 2.2) + knobs.gain;
 }
 
+[shader("fragment")] float4 facets(Varyings v) : SV_Target {
+    return float4(ddx(v.colour.xy), ddy(v.colour.xy)) * knobs.gain;
+}
+
 RWStructuredBuffer<float> corners;
 [shader("compute")] [numthreads(9, 1, 1)] void make_corners(uint i : SV_DispatchThreadID) {
     float made[9] = {-1, -1, 0.5, 3, -1, 0.5, -1, 3, 0.5};
@@ -130,6 +134,14 @@ def white(w, h):
 
 def halfway(w, h):
     return {"image": white(w, h), "z": np.full((h, w, 1), 0.5)}
+
+def facets(position, colour, w, h):
+    corners, values = position.reshape(-1, 3, 3).copy(), colour.reshape(-1, 3, 3)[..., :2]
+    corners[..., 2] = 1
+    slopes = np.linalg.solve(corners, values)[:, :2] * [[2 / w], [-2 / h]]
+    numbers = np.repeat(np.arange(len(position)) // 3, 3)
+    image = picture(position + [1e-6, 0, 0], numbers, w, h)[0]
+    return slopes.reshape(-1, 4)[np.rint(image[..., 0]).astype(int)] * image[..., 3:]
 
 def halves(w, h):
     y, x = np.indices((h, w, 4))[:2]
@@ -218,6 +230,13 @@ RIGHT = {
         "-1, -1, 0, 1, -1, 0, 1, 1, 0]}}, colour: {shape: [6, 3], fill: {values: "
         f"{[1] * 9 + [0] * 9}}}}}",
         more="reference: r.py:halves",
+    ),
+    # Its corners lie between 256ths of a pixel, and its seam passes through centres.
+    "facets": plain(
+        "facets",
+        buffers="position: {shape: [6, 3], fill: {values: [-0.3, -0.3, 0, 0.4, 0.4, 0, -0.3, 0.4, "
+        f"0, -0.3, -0.3, 0, 0.4, -0.3, 0, 0.4, 0.4, 0]}}}}, {COLOUR}",
+        more="reference: r.py:facets",
     ),
     "in_the_dark": plain(
         "gamma",
@@ -371,6 +390,10 @@ def test_a_filters_error_may_tip_a_discard_and_a_wrong_threshold_may_not(rig, de
 
 def test_derivatives_and_levels_may_differ_only_as_vulkan_allows(rig, device):
     assert rig.faults("loose", device, gain=1.2)[0].startswith("mismatch: ")
+
+
+def test_rounded_corners_excuse_no_wrong_derivative(rig, device):
+    assert rig.faults("facets", device, gain=1.01)[0].startswith("mismatch: ")
 
 
 def test_a_shift_that_covers_the_same_pixels_shows_in_the_varyings(rig):

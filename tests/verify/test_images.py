@@ -83,6 +83,7 @@ def texel_buffer(row, h): return np.stack([row] * h)
 def count(counts): return counts + 1
 def second(b): return b
 def handles(a, b): return a + b[0]
+def halves(w, h): return np.full((h, w, 1), 0.5)
 def waves(w, h):
     y, x, channel = np.ogrid[:h, :w, :4]
     return 0.5 + 0.1 * np.sin(2 * np.pi * (x / w + y / h) + channel)
@@ -207,6 +208,9 @@ BAD = {
     "needs `compare`": case("shadow", [DEPTHS, DST], SHADOW % ""),
     "is given 255, but rgba8unorm holds 0 to 1": case(
         "back", [image("src", "rgba8unorm", "fill: {constant: 255}"), DST], SAME
+    ),
+    "but r8uint holds whole numbers": case(
+        "count", [image("counts", "r8uint", "fill: {python: r.py:halves}"), TALLY], SAME
     ),
     "the limit is 16 GiB": case("back", [image("src", size="1 << 20, 1 << 20"), DST], SAME),
     "is 20,000 x 20,000, but 'src' needs 6 x 4": case(

@@ -12,5 +12,7 @@ class DrawChoices(NamedTuple):
     quad_lines: tuple[int, int] = (0, 0)
     #: It is added to a level of detail that comes from gradients.
     level_bias: float = 0.0
+    #: Whether varyings are interpolated between the corners as they were before rounding.
+    exact_corners: bool = False
     #: Whether a pixel on a seam is left out of the open ones. Either triangle may still get it.
     closes_seams: bool = False

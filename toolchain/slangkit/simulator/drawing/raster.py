@@ -87,6 +87,7 @@ class Raster:
         #: By piece and edge: how a point's distance inside the edge grows with its x and its y.
         self._by_x = (self._y - np.roll(self._y, -1, axis=1)) * sign[:, None]
         self._by_y = (np.roll(self._x, -1, axis=1) - self._x) * sign[:, None]
+        self._exact_corners = (x[kept], y[kept]) if choices.exact_corners else None
         self._is_seam = np.zeros(self._x.shape, bool)
         if choices.closes_seams:
             self._is_seam = _seams(self.pieces.positions, self.is_front)
@@ -147,6 +148,9 @@ class Raster:
         area = np.where(self._area[piece] > 0, self._area[piece], np.inf)[:, None]
         # A corner's share is the distance from the edge opposite.
         second, third = (self._inside(piece, x, y, edge) / area for edge in (2, 0))
+        if self._exact_corners:
+            across, down = (corners[piece] / _STEPS for corners in self._exact_corners)
+            second, third = _shares(across, down, x + 0.5, y + 0.5)
         shares = np.stack((1 - second - third, second, third), axis=-1)
         _, _, z, w = np.moveaxis(self.pieces.positions[piece], -1, 0)
         depths = z / w
@@ -162,6 +166,14 @@ class Raster:
         perspective = (over_w / inverse_w[..., None]) @ self.pieces.weights[piece]
         depth = depths[:, :1] + second * rise + third * other_rise
         return Interpolation(depth, slack, inverse_w, perspective)
+
+
+def _shares(across: Value, down: Value, x: Value, y: Value) -> tuple[Value, Value]:
+    """The shares that each piece's second and third corners have of some points."""
+    area = _doubled_area(across, down)[:, None]
+    (x1, x2), (y1, y2) = ((one[:, 1:] - one[:, :1]).T[..., None] for one in (across, down))
+    x, y = x - across[:, :1], y - down[:, :1]
+    return (x * y2 - x2 * y) / area, (x1 * y - x * y1) / area
 
 
 def _seams(positions: Value, is_front: Value) -> Value:

@@ -91,12 +91,15 @@ def require_in_range(values: Any, name: str, format: Format, place: Location) ->
     least, most = range_of(format)
     beyond = (values < least - _OVERSHOOT) | (values > most + _OVERSHOOT)
     beyond |= np.isnan(values) & np.isfinite(most)
+    if format.dtype != "f32":
+        beyond |= values % 1 != 0
     if not beyond.any():
         return
     first = np.unravel_index(np.argmax(beyond), beyond.shape)
     value, channel = np.broadcast_to(values, beyond.shape)[first], first[-1]
+    kind = "" if format.dtype == "f32" else "whole numbers from "
     raise usage_error(
-        f"'{name}' is given {value:g}, but {format.name} holds "
+        f"'{name}' is given {value:g}, but {format.name} holds {kind}"
         f"{least[channel]:.10g} to {most[channel]:.10g}",
         place,
         "give the values that the shader is to see, or choose a wider format",

@@ -17,6 +17,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from slangkit.core.findings import SlangkitError
@@ -42,12 +43,14 @@ class _Nudge(NamedTuple):
 
 #: No smooth value changes by this share of an image's typical one when triangles are shifted.
 _JUMP = 1 / 16
-_NONE = _Nudge()
+_NONE = _Nudge(DrawChoices(closes_seams=True))
+_OPEN_SEAMS = _Nudge()
 _SHIFTS = [
     _Nudge(DrawChoices(shift=(x * SLACK, y * SLACK)))
     for x, y in ((1, 1), (-1, -1), (1, -1), (-1, 1))
 ]
 _DERIVATIVES = [_Nudge(DrawChoices(quad_lines=lines)) for lines in ((1, 1), (1, 0), (0, 1))]
+_CORNERS = [_Nudge(DrawChoices(exact_corners=True))]
 _LEVELS = [_Nudge(DrawChoices(level_bias=bias)) for bias in (0.5, -0.5)]
 _FILTERS = [_Nudge(brightness=1), _Nudge(brightness=-1)]
 
@@ -60,15 +63,15 @@ class Leeway:
         #: The images that may have any.
         self.images = [plan.spec.name for plan in outputs if plan.image]
         self._drawn: dict[_Nudge, Mapping[str, Array]] = {}
-        self._open: Mapping[str, bytes] = {}
+        self._open: dict[_Nudge, Mapping[str, bytes]] = {}
 
-    def open_pixels(self, image: str) -> Array:
+    def open_pixels(self, image: str, nudge: _Nudge = _NONE) -> Array:
         """By y and x. None are open in an image that nothing draws into."""
-        self._images_with(_NONE)
+        self._images_with(nudge)
         shape = self._run.buffers[image].shape[:-1]
-        if image not in self._open:
+        if image not in self._open.get(nudge, {}):
             return np.zeros(shape, bool)
-        return np.frombuffer(self._open[image], bool).reshape(shape)
+        return np.frombuffer(self._open[nudge][image], bool).reshape(shape)
 
     def widening(self, image: str) -> Iterator[Allowance]:
         """Each is at least as wide as the one before."""
@@ -90,6 +93,11 @@ class Leeway:
                 if kind is _FILTERS:
                     # The default tolerance has room for a filter's error that is just passed on.
                     distance[distance <= max(self._filter_errors.values())] = 0
+                if kind is not _SHIFTS and _SHIFTS in kinds:
+                    # A seam's pixel may go to the other triangle, which its neighbours show.
+                    seams = self.open_pixels(image, _OPEN_SEAMS)
+                    if seams.any():
+                        distance[seams] = _most_nearby(distance)[seams]
                 allowed = np.maximum(allowed, earlier + distance)
                 yield Allowance(allowed.reshape(-1), is_unsure.reshape(-1))
 
@@ -105,6 +113,8 @@ class Leeway:
             yield _LEVELS
         if any(one.draw and takes_derivatives(Module(one.program.code)) for one in bound.launches):
             yield _DERIVATIVES
+            if self._run.trial.test.has_triangles:
+                yield _CORNERS
 
     @cached_property
     def _filter_errors(self) -> dict[str, float]:
@@ -125,14 +135,15 @@ class Leeway:
         buffers = dict(self._run.buffers)
         for name, error in self._filter_errors.items() if nudge.brightness else ():
             buffers[name] = _brighter(buffers[name], nudge.brightness * error)
-        choices = nudge.choices._replace(closes_seams=nudge == _NONE)
-        request = ObservationRequest(open_pixels=nudge == _NONE, choices=choices, exact_calls=False)
+        request = ObservationRequest(
+            open_pixels=nudge in (_NONE, _OPEN_SEAMS), choices=nudge.choices, exact_calls=False
+        )
         trial = replace(trial, timeout=left, observe=request)
         try:
             again = run_on_simulator(replace(self._run, buffers=buffers), trial)
         except SlangkitError:
             return {}
-        self._open = again.observations.open_pixels or self._open
+        self._open[nudge] = again.observations.open_pixels
         return {name: again.arrays[name] for name in self.images if again.after}
 
 
@@ -143,6 +154,13 @@ def _brighter(image: Buffer, by: float) -> ImageBuffer:
     least = np.float32(-np.inf if is_signed else 0)
     first, *smaller = (np.maximum(level + np.float32(by), least) for level in image.levels)
     return replace(image, data=first.reshape(-1).view(np.uint8), smaller=tuple(smaller))
+
+
+def _most_nearby(values: Array) -> Array:
+    """For each pixel and channel, the greatest among the 3 x 3 pixels around it."""
+    padded = np.pad(values, ((1, 1), (1, 1), (0, 0)))
+    most: Array = sliding_window_view(padded, (3, 3), axis=(0, 1)).max(axis=(-2, -1))
+    return most
 
 
 def _distance(moved: Array, base: Array) -> Array:
