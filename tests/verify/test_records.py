@@ -6,6 +6,7 @@ Each scene is a kernel's body and a test. One project serves them all.
 # ruff: noqa: E501
 
 import os
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -27,6 +28,7 @@ from slangkit.verify.running.execute import execute
 from slangkit.verify.running.explore import explore
 from slangkit.verify.running.runner import Options, Runner
 from support import write
+from verify.trial_rig import TrialRig
 
 TYPES = """
 struct Light { float3 colour; int power; };
@@ -357,3 +359,15 @@ def test_a_byte_is_named_by_the_path_to_it():
     packing = Packing(Record(members), 64)
     paths = [packing.path(offset) for offset in (4, 16, 24, 52, 60)]
     assert paths == [".m[1][0]", ".m[0][2]", "", ".list[1].v[1]", ""]
+
+
+def test_a_files_number_must_fit_its_field(tmp_path):
+    source = "struct R { uint n; }; RWStructuredBuffer<R> x;"
+    source += '[shader("compute")] [numthreads(1, 1, 1)] void main() { x[0].n += 1; }'
+    buffer = "x: {shape: [1], dtype: record, role: inout, fill: {file: x.npy}}"
+    test = f"kernel: k, threads: 1, buffers: {{{buffer}}}, reference: sim"
+    with closing(TrialRig(tmp_path, {"k.slang": source}, {"k": test})) as rig:
+        for number in (1e12, 0.5, -1.0):
+            np.save(tmp_path / "x.npy", np.array([(number,)], [("n", "f8")]))
+            why = f"the stored array gives {number} for 'x.n', which is of type u32"
+            assert rig.faults("k") == [f"usage: {why}"]

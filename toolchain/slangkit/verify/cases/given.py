@@ -28,6 +28,7 @@ class Given:
     what: str
     place: Location | None
     #: Whether a value that does not fit is a `usage` error. Otherwise it is a `crash`.
+    #: If so, a record's field must also hold the very number that it is given.
     is_usage: bool = False
 
     def whole(self, plan: BufferPlan) -> Array:
@@ -61,7 +62,19 @@ class Given:
         if is_pointer and array.dtype.kind == "f" and array.any():
             hint = "keep addresses in int64, since a float cannot hold one"
             raise self._error(f"gives floats for the pointers '{one.plan.spec.name}'", hint)
+        if self.is_usage and not (is_pointer or one.field.boolean):
+            self._require_held(array, one.plan)
         return array
+
+    def _require_held(self, array: Array, plan: BufferPlan) -> None:
+        """Refuse a number that a field of integers would wrap, or cut to a whole one."""
+        if dtypes.is_float(plan.dtype):
+            return
+        with np.errstate(all="ignore"):
+            is_lost = array.astype(dtypes.to_numpy(plan.dtype)) != array
+        if is_lost.any():
+            holder = f"'{plan.spec.name}', which is of type {plan.dtype}"
+            raise self._error(f"gives {array[is_lost][0]} for {holder}")
 
     def _member(self, one: FieldPlan, within: str) -> Any:
         value, path = self.value, one.field.name.removeprefix(within).strip(".")
