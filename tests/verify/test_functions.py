@@ -28,6 +28,7 @@ SOURCE = """
     } }
     [shader("fragment")] float4 unrelated() : SV_Target { return 1; }
     void late(float late, out float kept) { if (late > 0) kept = 0; }
+    float slope(float x) { return ddx(x); }
 """
 REFERENCES = """
     import numpy as np
@@ -89,6 +90,12 @@ def test_findings_stand_at_the_functions_own_lines(tmp_path):
     stray, wrong = (r.findings[0] for r in run(project(tmp_path, stray, wrong), "sim"))
     assert (stray.kind, stray.location.line, stray.notes) == ("out-of-bounds", 17, ())
     assert (wrong.kind, wrong.location.line) == ("mismatch", 2) and "return[" in wrong.message
+
+
+def test_a_derivative_is_refused_in_the_users_file_with_a_way_out(tmp_path):
+    (result,) = run(project(tmp_path, "slope, reference: sim"), "sim")
+    (finding,) = result.findings
+    assert finding.location.file.endswith("shapes.slang") and "fragment shader" in finding.hint
 
 
 def test_an_unset_parameter_goes_by_its_own_name(tmp_path):

@@ -101,6 +101,14 @@ def _explained(finding: Finding, code: int, ambiguous: Mapping[str, list[str]]) 
         return replace(finding, hint="add its folder to `include` in the manifest, or pass -I")
     if finding.message == "undefined identifier 'assert'":
         return replace(finding, hint="Slang has none; add `import assertions;` for slangkit's")
+    if finding.message == "derivative group quad thread count error":
+        # Slang's place for it is a line of its own library.
+        return Finding(
+            "compile",
+            "it takes a derivative, as `ddx` and `Sample` do, but its threads form no 2 x 2 quads",
+            hint="give a kernel even `numthreads` in x and y; "
+            "test a function through a fragment shader that calls it",
+        )
     if code == _UNKNOWN_ATTRIBUTE:
         # Reflection drops it, so the kernel would quietly get another id.
         if name in _OUR_ATTRIBUTES:
