@@ -1,4 +1,4 @@
-"""No buffer's pointer is loaded from a local variable, which NVIDIA's driver gets wrong."""
+"""No buffer's pointer is kept in a variable or a phi, which NVIDIA's driver gets wrong."""
 
 import numpy as np
 import pytest
@@ -23,24 +23,34 @@ CHOICES = {
         "{ let was = chosen; chosen = next; next = last; last = was; }",
         "abca",
     ),
+    "array": ("RWStructuredBuffer<uint> all[3] = {c, a, b}; let chosen = all[group % 3];", "cabc"),
+    "struct": (
+        "Pair pair = {a, b}; for (uint k = 0; k < group; k++) pair.swap(); let chosen = pair.from;",
+        "abab",
+    ),
 }
+PAIR = """struct Pair {
+    RWStructuredBuffer<uint> from, to;
+    [mutating] void swap() { let was = from; from = to; to = was; }
+};"""
 
 
 def source_of(choice):
     body = CHOICES[choice][0] + "output[i] = chosen[lane];"
-    return kernel("RWStructuredBuffer<uint> a, b, c, output;", body)
+    return kernel(f"{PAIR} RWStructuredBuffer<uint> a, b, c, output;", body)
 
 
 def loaded_pointers(code):
     module = Module(code)
     types = read_types(module)
-    return [i for i in module.instructions() if i.op == "Load" and types[i.type].kind == "Pointer"]
+    fetches = [one for one in module.instructions() if one.op in ("Load", "Phi")]
+    return [one for one in fetches if types[one.type].kind == "Pointer"]
 
 
 @pytest.mark.parametrize("flags", [(), ("-O0",)])
 @pytest.mark.parametrize("choice", CHOICES)
 @pytest.mark.parametrize("name", ["sim", "vulkan", "webgpu"])
-def test_the_choice_is_a_phi_and_reaches_the_right_buffer(need, name, choice, flags):
+def test_the_choice_is_a_selection_and_reaches_the_right_buffer(need, name, choice, flags):
     need(name)
     built = compiled(source_of(choice), "spirv", flags)
     assert loaded_pointers(built.code) == [] and spirv_tools.validate(built.code) == ()
@@ -49,6 +59,29 @@ def test_the_choice_is_a_phi_and_reaches_the_right_buffer(need, name, choice, fl
     buffers = {**inputs, "output": zeros("u32", 256)}
     after = Device(name).run(source_of(choice), buffers, flags, groups=4)
     assert_array_equal(after["output"], np.concatenate([inputs[n] for n in CHOICES[choice][1]]))
+
+
+@pytest.mark.parametrize("flags", [(), ("-O3",)])
+@pytest.mark.parametrize("name", ["sim", "vulkan", "webgpu"])
+def test_slots_of_a_heap_take_turns_round_a_loop(need, name, flags):
+    need(name)
+    source = kernel(
+        "RWByteAddressBuffer heap[];",
+        """
+        var from = heap[group]; var to = heap[2];
+        for (uint k = 0; k < 3 + group; k++) {
+            to.Store(i * 4, from.Load(i * 4) * 2 + k);
+            let was = from; from = to; to = was;
+        }
+        """,
+    )
+    assert loaded_pointers(compiled(source, "spirv", flags).code) == []
+    x = random("u32", 128)
+    buffers = {"first": x, "second": x, "shared": zeros("u32", 128)}
+    after = Device(name).run(source, buffers, flags, groups=2)
+    assert_array_equal(after["shared"], x * 8 + 4)
+    assert_array_equal(after["first"][:64], x[:64] * 4 + 1)
+    assert_array_equal(after["second"][64:], x[64:] * 16 + 11)
 
 
 def test_slang_still_needs_this_mend(tmp_path, monkeypatch):

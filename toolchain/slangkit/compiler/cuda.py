@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from slangkit.compiler import cuda_repairs
 from slangkit.compiler.lexer import closing, lex, location_at
+from slangkit.compiler.mends.backward_steps import as_steps
 from slangkit.compiler.products import Entry, Product
 from slangkit.compiler.sources import Sources, files_in
 from slangkit.core.findings import Location, SlangkitError, compile_error, errors
@@ -112,7 +113,7 @@ def _first_own_token(text: str) -> int | None:
 def _ours(module: Module, spirv: Interface, declared: Interface) -> Written:
     from slangkit.writers.cuda.lower import lower
 
-    prelude, own, declared = lower(module, spirv, declared)
+    prelude, own, declared = lower(as_steps(module), spirv, declared)
     return Written(prelude + own, read_cuda(own, declared))
 
 

@@ -8,6 +8,7 @@ mended is refused at the user's line, and never ships.
 from __future__ import annotations
 
 from slangkit.compiler.mends import (
+    backward_steps,
     byte_addresses,
     chosen_buffers,
     composites,
@@ -33,10 +34,10 @@ def mend(code: bytes, provenance: Provenance) -> bytes:
     code = composites.mend(code, declared)
     code = sampled_formats.mend(code, declared)
     code = layers.mend(code, declared)
-    # This comes first because the next mend follows a chosen buffer through phis, not variables.
+    # This comes first because the next mend follows a chosen buffer only through selections.
     code = chosen_buffers.mend(code, declared)
     code = byte_addresses.mend(code, declared, provenance)
     code = render_targets.mend(code, declared, provenance)
     if any("Location" in marks for marks in declared.decorations.values()):
         code = varyings.mend(code, declared)
-    return code
+    return backward_steps.mend(code, declared)

@@ -36,6 +36,7 @@ class Editor:
         self._opcodes = dict(names.numbers("instructions"))
         self._decorations = names.numbers("Decoration")
         self._annotations: list[Statement] = []
+        self._declared: dict[tuple[str, int, tuple[int, ...]], Statement] = {}
         self.statements: list[Statement] = []
         for opcode, start, end in spans(words):
             op, has_type, has_id = names.OPCODES.get(opcode) or (str(opcode), False, False)
@@ -50,6 +51,33 @@ class Editor:
         result = self._header[_BOUND]
         self._header[_BOUND] += 1
         return Statement(op, result_type, result, args)
+
+    def add(self, out: list[Statement], op: str, result_type: int, *args: int) -> int:
+        """Make an instruction at the end of `out`, and give its id."""
+        out.append(self.make(op, result_type, *args))
+        return out[-1].id
+
+    def declare(self, op: str, result_type: int, *args: int) -> int:
+        """The id of a type or a constant, which is added if the module lacks it."""
+        key = op, result_type, args
+        if key not in self._declared:
+            end = next(i for i, one in enumerate(self.statements) if one.op == "Function")
+            same = (one for one in self.statements[:end] if (one.op, one.type, one.args) == key)
+            # A struct that is there already may have a layout, or be a block.
+            found = None if op == "TypeStruct" else next(same, None)
+            if found is None:
+                found = self.make(op, result_type, *args)
+                self.statements.insert(end, found)
+            self._declared[key] = found
+        return self._declared[key].id
+
+    def move_first(self, *types: int) -> None:
+        """Put these declared types before all others, so that any of those can be made of them."""
+        moved = [next(one for one in self.statements if one.id == wanted) for wanted in types]
+        position = next(i for i, one in enumerate(self.statements) if one.op.startswith("Type"))
+        self.statements[position:] = moved + [
+            one for one in self.statements[position:] if one not in moved
+        ]
 
     def decorate(self, target: int, decoration: str, *values: int) -> None:
         args = (target, self._decorations[decoration], *values)

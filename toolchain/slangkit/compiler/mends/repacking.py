@@ -102,9 +102,7 @@ def _sources(op: str, args: Sequence[int]) -> Sequence[int]:
     """The operands that an instruction's result may point into, if it is a pointer."""
     if op in ("AccessChain", "CopyObject"):
         return args[:1]
-    if op == "Select":
-        return args[1:]
-    return args[::2] if op == "Phi" else ()
+    return args[1:] if op == "Select" else ()
 
 
 class _ViewPointer(NamedTuple):
@@ -157,21 +155,15 @@ class _Repacker:
         return editor.encode()
 
     def _follow_pointers(self, body: Sequence[Statement]) -> None:
-        """Retype every pointer that is made from a view. A loop's phi may need a second pass."""
-        undefined = {one.id: one for one in body if one.op == "Undef"}
-        known = 0
-        while known != len(self._pointers):
-            known = len(self._pointers)
-            for statement in body:
-                sources = _sources(statement.op, statement.args)
-                pointer = next(filter(None, map(self._pointers.get, sources)), None)
-                if pointer is None or statement.id in self._pointers:
-                    continue
-                for unset in undefined.keys() & sources:
-                    self._point(undefined[unset], pointer)
-                for index in statement.args[1:] if statement.op == "AccessChain" else ():
-                    pointer = self._step(pointer, index)
-                self._point(statement, pointer)
+        """Retype every pointer that is made from a view."""
+        for statement in body:
+            sources = _sources(statement.op, statement.args)
+            pointer = next(filter(None, map(self._pointers.get, sources)), None)
+            if pointer is None:
+                continue
+            for index in statement.args[1:] if statement.op == "AccessChain" else ():
+                pointer = self._step(pointer, index)
+            self._point(statement, pointer)
 
     def _refuse_other_uses(self) -> None:
         """A pointer that is passed on, measured, or mixed with others would keep the old layout."""

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from slangkit.compiler.mends.backward_steps import as_steps
 from slangkit.interface.model import Binding, Interface
 from slangkit.scanning.code.locals import without_locals
 from slangkit.scanning.code.names import Constants, Namer, Resource
@@ -63,7 +64,7 @@ def as_bounds(sources: Iterable[Source]) -> Sources:
 
 class Flow:
     def __init__(self, code: bytes, interface: Interface, namer: Namer) -> None:
-        self.module = module = Module(code)
+        self.module = module = as_steps(Module(code))
         self.interface, self.types = interface, read_types(module)
         self.constants, self.resources = Constants(interface, namer), Resources(interface, namer)
         self._bodies = {
