@@ -109,6 +109,20 @@ def test_a_combined_sampler_filters_and_wraps(device, sampling, expected):
     assert_allclose(device.run(source, resources, samplers={"image": sampling})["y"], expected)
 
 
+def test_images_and_samplers_that_a_kernel_never_touches_need_not_be_given(device):
+    declarations = """
+        struct Material { Sampler2D albedo; Texture2D bumps; };
+        RWStructuredBuffer<float> y; Sampler2D<float4> both, twin; SamplerCube skies[2];
+        SamplerState plain; SamplerComparisonState nearer; Texture2DMS<float4> smooth;
+        Texture3D<uint> volume; RWTexture2D<float4> target; Buffer<float4> row; RWBuffer<uint> sums;
+        ParameterBlock<Material> material; Material loose; Texture2D heap[];
+        float4 look(Sampler2D twin) { return twin.SampleLevel(0, 0) + both.SampleLevel(0, 0); }
+        float4 elsewhere() { return look(both) + look(loose.albedo); }
+    """
+    after = device.run(kernel(declarations, "y[i] = i + 1;", 2), {"y": zeros("f32", 2)})
+    assert after["y"].tolist() == [1, 2]
+
+
 @pytest.mark.parametrize("format", ["depth16unorm", "depth32float"])
 def test_a_depth_image_is_compared(device, format):
     source = kernel(

@@ -6,6 +6,7 @@ point at the user's own text.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -20,6 +21,7 @@ _SPECIALIZATION |= {"vk::specialization_constant", "vk_specialization_constant"}
 _MODIFIERS = {"uniform", "const", "public", "internal", "private", "extern", "export"}
 _STRUCTURED = {"StructuredBuffer", "RWStructuredBuffer"}
 _BLOCK_TYPES = {"cbuffer", "ConstantBuffer", "ParameterBlock"}
+_COMBINED_SAMPLER = re.compile(r"[iu]?[Ss]ampler(?:[123]D|Cube)\w*")
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,16 @@ class Overlay:
     std430: bool = False
     #: Make plain functions of the entry points of other stages.
     compute_only: bool = False
+    #: Combined samplers to declare as descriptor handles, which take no descriptor of their own.
+    handles: tuple[str, ...] = ()
 
     def __call__(self, text: str) -> str:
         tokens = lex(text)
         pieces, position = [], 0
         edits = [*self._edits(tokens, text), *(_std430(tokens) if self.std430 else ())]
+        declared = combined_samplers(tokens) if self.handles else ()
+        for start, end in {(start, end) for name, start, end in declared if name in self.handles}:
+            edits += [(start, start, "DescriptorHandle<"), (end, end, " >")]
         for start, end, new in sorted(edits, key=lambda edit: edit[:2]):
             if start >= position:
                 pieces += [text[position:start], new, "\n" * text.count("\n", start, end)]
@@ -97,6 +104,18 @@ class Overlay:
             self.compute_only and _is_other_stage(tokens[first:body])
         ):
             yield *blank, ""
+
+
+def combined_samplers(tokens: Sequence[Token]) -> Iterator[tuple[str, int, int]]:
+    """Each name that is declared as a combined sampler, and where its type starts and ends."""
+    for index, token in enumerate(tokens[:-1]):
+        if _COMBINED_SAMPLER.fullmatch(token.text):
+            last = closing(tokens, index + 1) if tokens[index + 1].text == "<" else index
+            for at in range(last + 1, len(tokens), 2):
+                yield tokens[at].text, token.start, tokens[last].end
+                # In `Sampler2D a, b;` the names share their type.
+                if [one.text for one in tokens[at + 1 : at + 2]] != [","]:
+                    break
 
 
 def _is_other_stage(attributes: Sequence[Token]) -> bool:

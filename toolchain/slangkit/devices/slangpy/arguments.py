@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from slangkit.compiler.overlay import Overlay
 from slangkit.core import dtypes
+from slangkit.core.findings import SlangkitError
 from slangkit.devices.protocol import Dispatch, key_of_block
 from slangkit.devices.slangpy.faults import refusal
 from slangkit.interface.model import Binding, Field
@@ -51,6 +52,14 @@ class Arguments:
             place = place.member(name)
         return place
 
+    def _can_find(self, *path: str) -> bool:
+        """A stand-in is no reason to refuse a kernel, such as one with an array of structs."""
+        try:
+            self._find(*path)
+        except (SlangkitError, StopIteration, IndexError, RuntimeError):
+            return False
+        return True
+
     def _bind(self, cursor: Any, resource: Any, binding: Binding) -> None:
         cursor.write(resource)
         if self._is_cuda and binding.stride:
@@ -66,7 +75,10 @@ class Arguments:
         for binding in interface.bindings:
             if not (given := resources.get(binding.name)):
                 continue
-            cursor, layout = self._find(*binding.name.split("."))
+            path = binding.name.split(".")
+            if not binding.used and not self._can_find(*path):
+                continue
+            cursor, layout = self._find(*path)
             # Slang's code follows a layout that is spelt out, but its reflection does not.
             if binding.stride and not self._is_cuda and not overlay.std430:
                 _check_stride(binding, layout.unwrap_array().element_type_layout.stride)

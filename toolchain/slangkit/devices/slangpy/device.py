@@ -50,6 +50,14 @@ _FEATURES = {
     "cooperative_matrix": ("cooperative-matrix",),
     "pointer": ("pointers",),
 }
+#: slangpy writes a descriptor for each of these that is declared, even if the kernel never uses it.
+_STOOD_IN_FOR = (
+    "sampler",
+    "sampled-image",
+    "storage-image",
+    "uniform-texel-buffer",
+    "storage-texel-buffer",
+)
 _PLATFORM_APIS = {"win32": "d3d12", "darwin": "metal"}
 #: slangpy does not tell these of Direct3D and Metal, and both promise this much.
 _LEAST_SHARED_BYTES, _LEAST_BUFFER_BYTES = 32 << 10, 1 << 31
@@ -190,6 +198,9 @@ class _ThroughSlangpy:
                 use.plain_samplings(binding.name, samplings)
                 given = self._images.views(binding, given, use)
             resources[binding.name] = given
+        for binding in dispatch.pipeline.program.interface.bindings:
+            if self._api == "vulkan" and not binding.used and binding.descriptor in _STOOD_IN_FOR:
+                resources[binding.name] = [self._images.stand_in(binding)]
         return resources
 
     def _record(

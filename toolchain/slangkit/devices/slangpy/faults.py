@@ -12,9 +12,11 @@ from typing import Any
 
 from slangkit.compiler.lexer import lex, location_at
 from slangkit.compiler.mends import precise
+from slangkit.compiler.overlay import combined_samplers
 from slangkit.core.findings import Location, SlangkitError, unsupported
 from slangkit.devices.images import not_on_cuda, of_residency
 from slangkit.devices.protocol import Program
+from slangkit.interface.model import Interface
 from slangkit.spirv.module import Module
 from slangkit.spirv.types import read_types
 
@@ -92,6 +94,27 @@ def _on_graphics_apis(program: Program, api: str, device: Any) -> Iterator[_Faul
     chooses_buffers = "VariablePointers" in program.interface.capabilities
     if api == "vulkan" and chooses_buffers and "NVIDIA" in device.info.adapter_name:
         yield _CHOSEN_BUFFER, None
+    if api == "vulkan" and "NVIDIA" in device.info.adapter_name:
+        for name in _null_samplers(program):
+            yield f"slangpy leaves the combined sampler '{name}' null, and NVIDIA crashes", None
+
+
+def unused_combined_samplers(interface: Interface) -> Iterator[str]:
+    """The names that they are declared by in a source for SPIR-V."""
+    for binding in interface.bindings:
+        is_combined = binding.descriptor == "combined-image-sampler" and binding.set is not None
+        if is_combined and not binding.used:
+            yield binding.name.rpartition(".")[2]
+
+
+def _null_samplers(program: Program) -> list[str]:
+    """The overlay takes unused combined samplers away, unless an alias hides their type."""
+    hidden = set(unused_combined_samplers(program.interface))
+    for file, contents in program.source.contents.items():
+        if hidden and not file.endswith(".slang-module"):
+            tokens = lex(program.source.unit.text_of(file, contents))
+            hidden -= {name for name, _, _ in combined_samplers(tokens)}
+    return sorted(hidden)
 
 
 def _find(words: tuple[str, ...], name: str, text: str) -> Location | None:

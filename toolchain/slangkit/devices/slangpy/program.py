@@ -3,8 +3,9 @@
 slangpy compiles from source, and cannot take these kernels as written: a push constant aborts
 it on Vulkan, an unbounded heap gives no result, CUDA has no entry named `main`, it has no way to
 set a specialization constant, and it checks the file's other stages too. It also packs structured
-buffers tightly on Vulkan, where the shipped SPIR-V has std430's padding. So it gets rewritten
-copies of the build's snapshot, in a scratch folder.
+buffers tightly on Vulkan, where the shipped SPIR-V has std430's padding. It cannot bind a
+combined sampler, and the null one that it writes for an unused one crashes NVIDIA's driver. So it
+gets rewritten copies of the build's snapshot, in a scratch folder.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ from slangkit.core import dtypes
 from slangkit.core.text import decode
 from slangkit.devices.protocol import Program
 from slangkit.devices.slangpy import flags
-from slangkit.devices.slangpy.faults import refusal
+from slangkit.devices.slangpy.faults import refusal, unused_combined_samplers
 from slangkit.interface.model import Binding, Specialization
 
 _MAIN = "slangkit_main"
@@ -55,7 +56,8 @@ def overlay_for(
     renames = {"main": _MAIN} if source.entry == "main" else {}
     is_default = not any(map(flags.LAYOUT.fullmatch, source.unit.flags))
     std430 = is_default and any(b.set is not None and _is_padded(b) for b in interface.bindings)
-    return Overlay(True, lengths, frozen, renames, std430, compute_only=True)
+    handles = tuple(unused_combined_samplers(interface))
+    return Overlay(True, lengths, frozen, renames, std430, compute_only=True, handles=handles)
 
 
 def _is_padded(binding: Binding) -> bool:

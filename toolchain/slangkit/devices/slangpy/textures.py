@@ -45,6 +45,7 @@ class ImageMaker:
     def __init__(self, device: Any) -> None:
         self._device = device
         self._samplers: dict[Sampling, Any] = {}
+        self._stand_ins: dict[str | None, Any] = {}
 
     def create(self, texture: Texture) -> SlangpyImage:
         for reason in self._shortfalls(texture):
@@ -83,6 +84,22 @@ class ImageMaker:
             self._check(binding, image, use)
             self._shape_for(binding, image)
         return [self._view(binding, image) for image in given]
+
+    def stand_in(self, binding: Binding) -> Any:
+        """What to bind in place of a null descriptor. Nothing touches it, so any shape will do."""
+        if binding.descriptor not in self._stand_ins:
+            self._stand_ins[binding.descriptor] = self._make_stand_in(binding)
+        return self._stand_ins[binding.descriptor]
+
+    def _make_stand_in(self, binding: Binding) -> Any:
+        format = slangpy.Format.r32_float
+        if binding.image is None:
+            return self.sampler(Sampling())
+        if binding.image.dimension == "buffer":
+            return self._device.create_buffer(4, format=format, usage=BUFFER_USAGE)
+        usage = slangpy.TextureUsage.shader_resource | slangpy.TextureUsage.unordered_access
+        texture = self._device.create_texture(format=format, width=1, height=1, usage=usage)
+        return texture.create_view()
 
     def _check(self, binding: Binding, image: SlangpyImage, use: ImageUse) -> None:
         texture, format = image.texture, image.texture.format
