@@ -128,6 +128,20 @@ def test_run_returns_the_outputs(scale, device):
     np.testing.assert_array_equal(outputs["y"], 1 - 2 * X, strict=True)
 
 
+def test_run_prints_what_the_kernel_prints_even_if_it_fails(tmp_path, capsys):
+    source = """
+        RWStructuredBuffer<uint> y;
+        [shader("compute")] [numthreads(1, 1, 1)] void main() { printf("is %u", 7); y[1] = 1; }
+    """
+    write(tmp_path, {"k.slang": source})
+    with slangkit.load(tmp_path) as registry:
+        (kernel,) = registry
+        kernel.run({"y": InOut(np.zeros(2, "u4"))}, groups=1, device="sim")
+        with pytest.raises(slangkit.Error):
+            kernel.run({"y": InOut(np.zeros(1, "u4"))}, groups=1, device="sim")
+    assert capsys.readouterr().out.count("thread 0 of workgroup 0: is 7\n") == 2
+
+
 def test_arrays_of_any_layout_are_read_in_row_order_and_left_alone(scale):
     start = np.full(21, 7, np.float32)
     y = scale({"x": X.astype(">f4").T, "y": InOut(start)}, threads=None, groups=[np.int64(3)])["y"]

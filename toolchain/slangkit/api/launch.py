@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from slangkit.api.images import describe_image, describe_sampler
 from slangkit.api.records import Image, In, InOut, Out, Sampler
 from slangkit.core import addresses, dtypes
-from slangkit.core.findings import Location, SlangkitError, errors, suggest, usage_error
+from slangkit.core.findings import Finding, Location, SlangkitError, errors, suggest, usage_error
 from slangkit.core.workers import Worker
 from slangkit.devices import catalog
 from slangkit.manifest.expressions import Expression
 from slangkit.manifest.model import ADDRESS, RECORD, BufferSpec, Fill, Order, Role, Step, Test
 from slangkit.registry.kernel import Kernel
+from slangkit.report.findings import printable
 from slangkit.verify.cases import inputs
 from slangkit.verify.cases.binding import check_names
 from slangkit.verify.cases.subjects import Subject
@@ -36,6 +37,14 @@ class Call:
     subject: Subject
     #: The contents of the buffers that have any. An image's are a list of its levels.
     arrays: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Answer:
+    #: The kernel's `printf` text, which is shown even if the run fails.
+    printed: str
+    findings: tuple[Finding, ...]
+    arrays: Arrays
 
 
 def describe(
@@ -172,14 +181,19 @@ def run(runner: Runner, call: Call, device: str, timeout: float) -> Arrays:
         raise SlangkitError(*prepared.result.findings)
     trial = replace(prepared.trial, timeout=timeout)
 
-    def job(worker: Worker) -> Arrays:
+    def job(worker: Worker) -> _Answer:
         catalog.probe(device, worker)  # a worker that replaces a lost one opens it untimed
         return worker.call(_dispatch, trial, call.arrays, timeout=time_limit(trial))
 
-    return runner.pools[device].run(job).result()
+    answer = runner.pools[device].run(job).result()
+    if answer.printed:
+        print(printable(answer.printed).rstrip("\n"))
+    if answer.findings:
+        raise SlangkitError(*answer.findings)
+    return answer.arrays
 
 
-def _dispatch(trial: Trial, arrays: Mapping[str, Any]) -> Arrays:
+def _dispatch(trial: Trial, arrays: Mapping[str, Any]) -> _Answer:
     """The worker's task."""
     memory.require_room(trial)
     try:
@@ -187,11 +201,11 @@ def _dispatch(trial: Trial, arrays: Mapping[str, Any]) -> Arrays:
     except Unanswered as error:
         raise SlangkitError(*(replace(f, kind="usage") for f in error.findings)) from None
     finished = run_on_device(trial, buffers)
-    findings = errors(finished.findings)
+    findings, printed = errors(finished.findings), finished.observations.printed
     outputs = [plan.spec.name for plan in trial.bound.outputs if finished.after]
     for name in outputs:
         findings += finished.unwritten_findings(name)
     if findings:
-        raise SlangkitError(*explain_strides(findings, trial.bound))
+        return _Answer(printed, tuple(explain_strides(findings, trial.bound)), {})
     outputs += (plan.counter for plan in trial.bound.buffers if plan.counter)
-    return {name: np.array(finished.arrays[name]) for name in outputs}
+    return _Answer(printed, (), {name: np.array(finished.arrays[name]) for name in outputs})
