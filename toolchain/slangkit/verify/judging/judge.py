@@ -119,7 +119,9 @@ def judge_output(
     wrong_map = _wrong_map(output, mismatched | unwritten) if findings else None
     if not circumstances.is_drawn and _passes_zeros(output):
         findings.append(_loose_tolerance(output, place))
-    if not circumstances.is_drawn and _expects_only_nan(output, circumstances):
+    # When the simulator is the reference, what the kernel leaves unwritten is expected as NaN.
+    is_explained = circumstances.is_drawn or unwritten.all()
+    if not is_explained and _expects_only_nan(output, circumstances):
         findings.append(_only_nan(output, place))
     return findings, wrong_map
 
