@@ -67,6 +67,10 @@ def test_structs_and_vectors_in_a_byte_address_buffer(device):
     items = random("u32", 64, 4).view(layout).ravel()
     items["weight"] = random("f32", 64)
     buffers = {"in": items.view("u4"), "out": zeros("u32", 256), "floats": zeros("f32", 64, 4)}
+    if device.name == "cuda":
+        with pytest.raises(SlangkitError, match="slangpy stores narrow arithmetic"):
+            device.run(source, buffers)
+        return
     after = device.run(source, buffers)
     assert_array_equal(after["floats"].T, [items[f] for f in ("weight", "tag", "low", "high")])
     items["tag"] += 1

@@ -250,7 +250,7 @@ def test_comparisons_agree(real, format, compare):
 
 
 @pytest.mark.parametrize("kind", [KINDS[0], FLAT, KINDS[4], CUBE], ids=lambda kind: kind.type)
-def test_gradients_choose_a_level_that_vulkan_allows(real, kind):
+def test_gradients_choose_a_level_that_vulkan_allows(real, kind, request):
     """Each level holds its own number. For a gradient along one axis, half a level is open."""
     axes = kind.coordinate
     declarations = f"""
@@ -274,7 +274,15 @@ def test_gradients_choose_a_level_that_vulkan_allows(real, kind):
     got = real.run(source, resources, groups=LANES // 64, samplers=samplers)["output"]
     # Vulkan also lets a logarithm be approximate; one that is linear between powers is 0.09 low.
     slack = precision(real, "mipmapPrecisionBits") + 0.09
-    assert np.all((exact - slack <= got) & (got <= exact + 0.5 + slack))
+    if kind.is_cube and "NVIDIA" in real.info.adapter:
+        reason = "NVIDIA's level for a cube's gradients is outside Vulkan's bounds"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+    beyond = np.maximum(exact - slack - got, got - exact - 0.5 - slack)
+    worst = [
+        f"lane {lane}, axis {lane % kind.axes}: level {got[lane]:.3f} for {exact[lane]:.3f}"
+        for lane in np.argsort(-beyond)[:8]
+    ]
+    assert np.all(beyond <= 0), "\n".join([f"{np.sum(beyond > 0)} lanes are outside", *worst])
 
 
 STORED = [
