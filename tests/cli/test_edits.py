@@ -160,3 +160,19 @@ def test_progress_goes_on_while_one_step_takes_long(monkeypatch, capsys):
     wait_for(lambda: lines.extend(capsys.readouterr().err.splitlines()) or len(lines) > 1)
     console.progress("building", 7, 7)
     assert set(lines) == {"building: 3 of 7"}
+
+
+def test_wins_follow_tuning_in_records_that_a_build_leaves_alone(tmp_path):
+    contest = {"device": "vulkan", "adapter": "A", "case": {"n": 4}}
+    write(tmp_path, {**FILES, "src/c.slang": storing(1), "src/lib/header.slang": ""})
+
+    def wins_after(kernel, *flags):
+        winner = {"operation": "fill", **contest, "kernel": kernel, "seconds": 1.0}
+        text = json.dumps({"version": 1, "winners": [winner]})
+        write(tmp_path, {"manifests/all.tuned.json": text})
+        assert slangkit("build", *flags, cwd=tmp_path).returncode == 0
+        kernels = json.loads((tmp_path / "build/registry.json").read_text())["kernels"]
+        return {record["name"]: record["wins"] for record in kernels if "wins" in record}
+
+    assert wins_after("default.a.generic.f32") == {"a": [{"family": "fill", **contest}]}
+    assert list(wins_after("default.b.generic.f32", "--name", "c")) == ["b"]
