@@ -73,7 +73,9 @@ class Guesses:
         facts = self.facts
         guards = [guard for guard in facts.guards if guard.axis == axis and self._is_known(guard)]
         if guards:
-            first = min(guards, key=lambda guard: guard.step is not None)
+            first = min(guards, key=lambda guard: (guard.is_implied, guard.step is not None))
+            if first.is_implied:
+                return Axis(first.groups)
             if first.step and first.span and first.step >= first.span:
                 return Axis(str(first.step // first.span))
             alike = (g for g in guards if (g.span, g.step) == (first.span, first.step))
@@ -83,6 +85,9 @@ class Guesses:
             return Axis(first.groups, first)
         if axis not in facts.axes or any(axis in guard.folded for guard in facts.guards):
             return Axis("1")
+        for (resource, along), extent in facts.extents.items():
+            if along == axis and facts.traffic[resource].is_written:
+                return Axis(f"ceil_div({extent}, workgroup_{'xyz'[axis]})")
         name = facts.namer.fresh(f"groups_{'xyz'[axis]}")
         self.free_groups[name] = axis
         return Axis(name)
@@ -153,6 +158,8 @@ class Guesses:
             yield self.even(first, 1, [*self.sizes, *self.free_groups])
         for name in self.sizes:
             use = self.by_name[name].use
+            near = (pole + step for pole in sorted(use.poles) for step in (-1, 0) if pole > 1)
+            yield from (self._with(first, {name: size}) for size in near)
             if beyond := [length + 1 for length in use.lengths if length >= int(first[name])]:
                 yield self._alone(first, name, min(beyond), others=2)
             elif name not in self.spans and int(first[name]) <= max(use.steps - {1}, default=0):
@@ -215,7 +222,8 @@ class Guesses:
         for name in sizes:
             lengths = sorted(self.by_name[name].use.lengths)[:2]
             yield from (self._with(case, {name: length}) for length in lengths)
-        for size in (4, 16, 64, math.prod(self.kernel.interface.workgroup_size)):
+        workgroup = self.kernel.interface.workgroup_size
+        for size in (4, 16, max(workgroup), 64, math.prod(workgroup)):
             if size ** min(len(inner), 4) <= _VOLUME << 2:
                 yield self.even(case, size, inner)
             if size ** min(len(sizes), 4) <= _VOLUME << 2:

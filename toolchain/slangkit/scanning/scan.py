@@ -139,6 +139,9 @@ class _KernelScan:
         clean = [d for d in ([only] if only else search.kept) if d.is_clean]
         crashed = [d for d in search.draws if d.result.verdict == "error" and not d.suspects]
         results = [draw.result for draw in (*clean, *crashed[:1])] + results
+        if not results:
+            message = "no draw came to its end within the work that a scan gives it"
+            results = [*self._ended(Finding("unsupported", message, self.kernel.location)).results]
         if self.subject:
             results = [self._settled(result) for result in results]
         scanned = Scanned(self.kernel, results, len(search.draws), search.coverage)

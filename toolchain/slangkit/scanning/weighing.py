@@ -10,19 +10,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from slangkit.core.findings import Finding
 from slangkit.manifest.model import Values
 from slangkit.registry.kernel import Kernel
-from slangkit.scanning.code.facts import Facts, Operation, Use
-from slangkit.scanning.code.flow import NONE, Source, Sources
-from slangkit.scanning.code.guards import POSITIONS
+from slangkit.scanning.code.facts import Facts
 from slangkit.scanning.domains import LENGTH
 from slangkit.scanning.draws import MOST_WORK, Draw, Suspect
 from slangkit.scanning.guesses import CONTENTS
 from slangkit.scanning.overruns import Overrun
-from slangkit.scanning.roles import is_about_layout
 from slangkit.scanning.search import Search
-from slangkit.simulator.observations import Line, Way
+from slangkit.scanning.ties import contents_of, ties_of
+from slangkit.simulator.observations import Line
 from slangkit.verify.cases.reserved import SEED, SUBGROUP
 from slangkit.verify.results import describe_case
 
@@ -73,10 +70,11 @@ class Scales:
 
     def rulings(self) -> dict[Suspect, Ruling]:
         """For all that the draws so far have shown."""
-        draws, self._limit = self._search.draws, self._search.work + _CURING_WORK
-        suspects = dict.fromkeys(suspect for draw in draws for suspect in draw.suspects)
-        ruled = ((suspect, self._rule(suspect)) for suspect in suspects)
-        rulings = {suspect: ruling for suspect, ruling in ruled if ruling}
+        # Running a long loop to its end may show more, so the loops come first.
+        ruled = {one: self._rule(one) for one in self._suspects() if one.kind == "timeout"}
+        self._limit = self._search.work + _CURING_WORK
+        ruled |= {one: self._rule(one) for one in self._suspects() if one.kind != "timeout"}
+        rulings = {suspect: ruling for suspect, ruling in ruled.items() if ruling}
         excused = {suspect for suspect, ruling in rulings.items() if not ruling.is_fault}
         for suspect, ruling in rulings.items():
             showing = self._search.showing(suspect)
@@ -85,6 +83,9 @@ class Scales:
                     False, "it shows only beside another finding of this list"
                 )
         return rulings
+
+    def _suspects(self) -> list[Suspect]:
+        return list(dict.fromkeys(one for draw in self._search.draws for one in draw.suspects))
 
     def _rule(self, suspect: Suspect) -> Ruling | None:
         """None for what is no finding at all."""
@@ -112,32 +113,25 @@ class Scales:
         return self._rule_by_ties(suspect, usual[0])
 
     def _rule_by_ties(self, suspect: Suspect, draw: Draw) -> Ruling:
-        operations = self._operations(suspect, draw.suspects[suspect])
-        ties = NONE.union(*(operation.ties for operation in operations))
-        is_shared = bool(operations) and all(operation.is_shared for operation in operations)
-        is_race = suspect.kind == "race"
-        # What only limits an index decides whether these show, but cannot make them right.
-        is_by_address = is_race or suspect.kind == "misaligned"
-        telling = _unbounded(ties) if is_by_address and (is_shared or not is_race) else ties
-        if made_up := self._made_up(telling):
-            return Ruling(False, f"it depends on {made_up}, which the scan made up")
-        names = self._names(_unbounded(ties) if is_by_address else ties)
-        if is_race and not is_shared and (free := self._unlimited(names)):
-            return Ruling(False, f"it depends on {free}, and the code tells nothing of its range")
-        is_positional = any(s.kind == "built-in" and s.name in POSITIONS for s in ties)
-        groups = set(self._domain.free_groups)
-        if (is_shared and is_race) or not (is_race or is_positional or not operations):
-            groups = set()
-        if is_race and not is_shared and self._needs_another_mode(suspect):
+        ties = ties_of(draw.suspects[suspect], self._kernel, self._facts)
+        if ties is None:
+            return self._rule_by_evidence(suspect, draw, {*draw.case, CONTENTS})
+        if ties.beyond_search:
+            return Ruling(False, ties.beyond_search)
+        is_race, names = suspect.kind == "race", set(ties.names)
+        if is_race and not ties.is_shared and self._needs_another_mode(suspect):
             # A second pass in the same kernel may be meant for a single workgroup.
-            names = names | set(self._domain.spans)
-        if operations and not names and suspect.kind != "undefined":
-            changed = (self._search.attempt(case) for case in self._domain.cures(draw.case, groups))
-            is_cured = bool(groups) and self._has_witness(suspect, draw, changed)
-            return Ruling(False) if is_cured else _FAULT
-        if not operations:
-            names = {*draw.case, CONTENTS}
-        if self._has_witness(suspect, draw, self._candidates(draw, names | groups)):
+            names.update(self._domain.spans)
+        is_between_groups = not ties.is_shared if is_race else ties.is_positional
+        groups = set(self._domain.free_groups if is_between_groups else ())
+        if names or suspect.kind == "undefined":
+            return self._rule_by_evidence(suspect, draw, names | groups)
+        # Only the count of groups could still be to blame.
+        others = map(self._search.attempt, self._domain.cures(draw.case, groups) if groups else ())
+        return Ruling(False) if self._has_witness(suspect, draw, others) else _FAULT
+
+    def _rule_by_evidence(self, suspect: Suspect, draw: Draw, names: set[str]) -> Ruling:
+        if self._has_witness(suspect, draw, self._candidates(draw, names)):
             return Ruling(False)
         if self._search.work > self._limit:
             return Ruling(False, "the kernel is too much work to try other guesses on")
@@ -149,78 +143,16 @@ class Scales:
 
     def _rule_on_loop(self, suspect: Suspect, showing: list[Draw]) -> Ruling | None:
         """A long run is no finding. One that does not end at the least sizes is."""
-        least = self._domain.allowed(self._search.capped(showing[0].case, 1))
-        draw = self._search.attempt(least) if least is not None else None
-        if draw is None or suspect not in draw.suspects or least is None:
+        draw = self._search.attempt(self._search.capped(showing[0].case, 1))
+        if draw is None or list(draw.suspects) != [suspect]:
             return None
-        uses = self._facts.uses
-        data = sorted(
-            {
-                key[0]
-                for key, use in uses.items()
-                if isinstance(key, tuple) and (use.limits or use.equals)
-            }
-        )
-        if data:
-            return Ruling(
-                False, f"the loop may depend on {_contents(data)}, which the scan made up"
-            )
-        if any(
-            not other.is_cut_short for other in self._search.draws if _reaches(other, [suspect])
-        ):
+        if data := self._facts.deciding_contents:
+            return Ruling(False, f"it may depend on {contents_of(data)}, which the scan made up")
+        passing = (other for other in self._search.draws if not other.is_cut_short)
+        if any(_reaches(other, [Line(suspect.file, suspect.line)]) for other in passing):
             return Ruling(False)
-        patient = self._search.attempt(least, is_patient=True)
+        patient = self._search.attempt(draw.case, is_patient=True)
         return _FAULT if patient and suspect in patient.suspects else None
-
-    def _operations(self, suspect: Suspect, finding: Finding) -> list[Operation]:
-        """The instructions that the finding may be about. None if the code does not say."""
-        if suspect.kind not in ("out-of-bounds", "race", "misaligned", "undefined"):
-            return []
-        places = [finding.location, *(note.location for note in finding.notes)]
-        lines = {
-            (place.file, place.line)
-            for place in places[: 1 if suspect.kind == "undefined" else None]
-            if place
-        }
-        path_of = self._kernel.unit.path_of
-        here = [
-            operation
-            for operation in self._facts.operations
-            if operation.location
-            and (path_of(operation.location.file), operation.location.line) in lines
-        ]
-        if suspect.kind == "undefined":
-            return [operation for operation in here if not operation.memory]
-        alike = [one for one in self._facts.operations if one.memory == suspect.memory]
-        return (
-            [one for one in here if one.memory == suspect.memory]
-            or alike
-            or [one for one in here if one.memory]
-        )
-
-    def _made_up(self, ties: Sources) -> str:
-        """The data among them, which no search would get right by chance."""
-        if buffers := sorted({source.name for source in ties if source.kind == "contents"}):
-            return _contents(buffers)
-        if arrays := sorted(source.name for source in ties if source.kind == "array"):
-            return f"the number of slots that are filled in '{arrays[0]}'"
-        constants = (self._facts.constants[s.name] for s in ties if s.kind == "constant")
-        return ", ".join(sorted({f"'{one.name}'" for one in constants if one.is_float}))
-
-    def _names(self, ties: Sources) -> set[str]:
-        extents = (
-            self._facts.extents.get((s.name, int(s.part))) for s in ties if s.kind == "extent"
-        )
-        return {source.name for source in ties if source.kind == "constant"}.union(
-            filter(None, extents)
-        )
-
-    def _unlimited(self, names: Iterable[str]) -> str:
-        """The strides and offsets among them, and those that nothing is ever compared with."""
-        uses = {name: self._facts.uses.get(name, Use()) for name in sorted(names)}
-        bound = {name for name, use in uses.items() if use.limits or use.divides or use.equals}
-        free = (name for name in uses if name not in bound or is_about_layout(name))
-        return ", ".join(f"'{name}'" for name in free)
 
     def _candidates(self, draw: Draw, names: set[str]) -> Iterator[Draw | None]:
         yield from self._search.draws
@@ -235,7 +167,7 @@ class Scales:
                 suspect, shown, draw
             ):
                 # A kernel that guards its threads has said that it takes a part-filled workgroup.
-                ragged = self._search.attempt(self._ragged(draw.case))
+                ragged = self._search.attempt(self._ragged(draw.case, suspect))
                 if ragged is None or self._is_witness(suspect, shown, ragged):
                     return True
         return False
@@ -244,7 +176,7 @@ class Scales:
         """Whether it goes through the finding's lines, and does not show it."""
         finding = shown.suspects[suspect]
         places = [finding.location, *(note.location for note in finding.notes)]
-        lines = [Suspect("", place.file, place.line, "") for place in places if place]
+        lines = [Line(place.file, place.line) for place in places if place]
         is_free = suspect not in draw.suspects and not draw.is_cut_short
         return is_free and draw.case.get(SUBGROUP) is None and _reaches(draw, lines)
 
@@ -258,7 +190,7 @@ class Scales:
             if name in domain.free_groups:
                 is_counted = domain.free_groups[name] in self._facts.counted_axes
                 if is_counted and suspect.kind == "race":
-                    return size == 1 or not _ways(suspect, shown) <= _ways(suspect, draw)
+                    return size == 1 or not shown.coverage.reached() <= draw.coverage.reached()
                 continue
             span = domain.spans.get(name, 1)
             least = min(span, 2) + 1
@@ -268,11 +200,15 @@ class Scales:
                 return True
         return False
 
-    def _ragged(self, case: Values) -> Values:
-        spans = {name: span for name, span in self._domain.spans.items() if span > 1}
-        sizes = {name: int(case[name]) for name in spans}
-        is_even = {name: size % min(spans[name], _LANES) == 0 for name, size in sizes.items()}
-        return {**case, **{name: size - 1 for name, size in sizes.items() if is_even[name]}}
+    def _ragged(self, case: Values, suspect: Suspect) -> Values:
+        """The case, with one less of each size that fills the workgroups which it limits."""
+        tiles = dict(self._domain.spans)
+        if suspect.kind == "uninitialized":
+            uses = ((name, self._facts.uses.get(name)) for name in self._domain.floors())
+            tiles |= {n: max(use.steps) for n, use in uses if use and use.guards and use.steps}
+        sizes = {name: int(case[name]) for name, tile in tiles.items() if tile > 1 and name in case}
+        even = (name for name, size in sizes.items() if size % min(tiles[name], _LANES) == 0)
+        return {**case, **{name: sizes[name] - 1 for name in even}}
 
     def contrast(self, suspect: Suspect, shown: Draw) -> str:
         """How the nearest draw without the finding differs from this one."""
@@ -297,20 +233,6 @@ class Scales:
         return f"it shows with {ours}, and not with {theirs}"
 
 
-def _unbounded(ties: Iterable[Source]) -> Sources:
-    return frozenset(source for source in ties if not source.is_bound)
-
-
-def _contents(buffers: Iterable[str]) -> str:
-    return "the contents of " + ", ".join(f"'{name}'" for name in buffers)
-
-
-def _ways(suspect: Suspect, draw: Draw) -> set[Way]:
-    """The branches that the draw takes on the finding's line."""
-    line = Line(suspect.file, suspect.line)
-    return {way for way, count in draw.coverage.ways.items() if count and way.line == line}
-
-
-def _reaches(draw: Draw, places: Iterable[Suspect]) -> bool:
+def _reaches(draw: Draw, lines: Iterable[Line]) -> bool:
     """A line that coverage does not know counts as reached."""
-    return all(draw.coverage.lines.get(Line(place.file, place.line), 1) for place in places)
+    return all(draw.coverage.lines.get(line, 1) for line in lines)

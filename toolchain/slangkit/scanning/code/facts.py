@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from slangkit.core.findings import Location
 from slangkit.interface.model import Interface
+from slangkit.scanning.code.control import decided_by
 from slangkit.scanning.code.flow import (
     CHAINS,
     COPIES,
@@ -23,7 +25,7 @@ from slangkit.scanning.code.guards import ORDERINGS, POSITIONS, Guard, Guards
 from slangkit.scanning.code.names import Constant, Namer, Resource
 from slangkit.scanning.code.resources import is_short
 from slangkit.spirv import names
-from slangkit.spirv.module import Instruction, distrusting
+from slangkit.spirv.module import Function, Instruction, distrusting
 
 _DIVISIONS = ("UDiv", "SDiv", "UMod", "SRem", "SMod")
 _SHIFTS = ("ShiftLeftLogical", "ShiftRightLogical", "ShiftRightArithmetic")
@@ -50,9 +52,13 @@ class Use:
     lengths: set[int] = field(default_factory=set)
     #: The steps of the loops that it ends, and the fixed numbers that it is divided by.
     steps: set[int] = field(default_factory=set)
+    #: The values at which a divisor that is made from it is zero.
+    poles: set[int] = field(default_factory=set)
     #: An integer is compared with it, or divided by it.
     limits: bool = False
     divides: bool = False
+    #: That integer is made from a thread's position.
+    guards: bool = False
     #: It goes into an index, or into the count of a shift.
     addresses: bool = False
     shifts: bool = False
@@ -104,6 +110,8 @@ class Facts:
     counted_axes: set[int]
     #: The constants that it reads.
     read: set[str]
+    #: The buffers and images whose contents decide a branch.
+    deciding_contents: set[str]
     #: Whether it uses what an atomic returns, which depends on the order of its threads.
     takes_tickets: bool
     namer: Namer
@@ -131,6 +139,7 @@ class _Reader:
         for source in sorted(one for one in read if one.kind == "extent"):
             self._name_of(source)
         guards = list(dict.fromkeys(self._guards.all()))
+        flow.add_bounds(self._tallies())
         flow.add_bounds(self._bounds())
         for instruction in (*flow.module.globals.values(), *flow.body):
             self._note_values(instruction)
@@ -150,6 +159,7 @@ class _Reader:
             {int(source.part) for source in built_ins if source.name in POSITIONS},
             {int(s.part) for s in built_ins if s.name in ("WorkgroupId", "NumWorkgroups")},
             {source.name for source in read if source.kind == "constant"},
+            {source.name for *_, contents in self._branches_on_contents() for source in contents},
             any(one.op not in ("AtomicCompareExchange", "AtomicLoad") for one in tickets),
             self._namer,
         )
@@ -187,6 +197,29 @@ class _Reader:
                     for counted in self._counted_by(value):
                         bounds[counted] |= limits
         return dict(bounds)
+
+    def _tallies(self) -> dict[int, Sources]:
+        """The counts that go up only where contents say so, and that nothing holds to a limit."""
+        flow = self._flow
+        operands = (value for one in flow.body if one.op in ORDERINGS for value in one.args)
+        compared = {counted for value in operands for counted in self._counted_by(value)}
+        found: dict[int, Sources] = defaultdict(frozenset)
+        for function, label, contents in self._branches_on_contents():
+            for one in (one for block in decided_by(function, label) for one in block):
+                counted = list(self._counted_by(one.id)) if one.op == "IAdd" else []
+                start = flow.made_by.get(counted[-1]) if counted else None
+                is_count = start and start.op in ("Phi", "Load") and compared.isdisjoint(counted)
+                if is_count or one.op in ("AtomicIAdd", "AtomicIIncrement"):
+                    found[one.id] |= as_bounds(contents)
+        return dict(found)
+
+    def _branches_on_contents(self) -> Iterator[tuple[Function, int, Sources]]:
+        for function in self._flow.module.functions.values():
+            for label, block in function.blocks.items():
+                if block and block[-1].op in ("BranchConditional", "Switch"):
+                    sources = self._flow.of(block[-1].args[0])
+                    if contents := frozenset(one for one in sources if one.kind == "contents"):
+                        yield function, label, contents
 
     def _is_fixed(self, value: int) -> bool:
         return self._guards.formula((value, 0)) is not None
@@ -226,6 +259,7 @@ class _Reader:
             self._note_tiles(args[0], flow.literal(args[1]))
             for use in self._made_from(args[1]):
                 use.divides = True
+                use.poles.update(self._pole(args[1]))
         elif op in _SHIFTS:
             if op != "ShiftLeftLogical":
                 self._note_tiles(args[0], 1 << int(flow.literal(args[1]) or 0) % 32)
@@ -270,7 +304,12 @@ class _Reader:
             steps = set(self._loop_steps(other))
             for use in self._made_from(value):
                 use.limits = True
+                use.guards |= any(source.kind == "built-in" for source in flow.of(other))
                 use.steps |= steps
+
+    def _pole(self, divisor: int) -> list[int]:
+        match = re.fullmatch(r"\w+ (?:- |\+ -)(\d{1,4})", self._guards.formula((divisor, 0)) or "")
+        return [int(match[1])] if match else []
 
     def _note_tiles(self, value: int, divisor: int | float | None) -> None:
         """A size that is divided by a fixed number is worked through in tiles of that many."""

@@ -137,8 +137,10 @@ class Flow:
 
     def add_bounds(self, bounds: dict[int, Sources]) -> None:
         """Let these values, and all that is made from them, carry what they are compared with."""
-        self._bounds = bounds
-        self._spread()
+        for value, sources in bounds.items():
+            self._bounds[value] = self._bounds.get(value, NONE) | sources
+        if bounds:
+            self._spread()
 
     def _is_annotation(self, instruction: Instruction) -> bool:
         if instruction.op != "ExtInst":
@@ -210,7 +212,8 @@ class Flow:
         if op in CHAINS:
             return self._chain(instruction)
         if op == "Store" or op.startswith("Atomic"):
-            stored = NONE.union(*map(self.of, self.operands(instruction)[1:]))
+            operands = map(self.of, self.operands(instruction)[1:])
+            stored = self._bounds.get(instruction.id, NONE).union(*operands)
             for target in targets(self.of(args[0])):
                 if target.kind == "variable":
                     self._stored[int(target.part)] |= stored
@@ -234,6 +237,9 @@ class Flow:
         if op in ("ConvertUToPtr", "Bitcast") and result and result.kind == "Pointer":
             return (self._as_pointer(self.of(args[0])),)
         operands, choosing = self.operands(instruction), NONE
+        if op in ("UMod", "BitwiseAnd") and self.literal(args[1]) is not None:
+            # The code itself now sets the range, whatever limited the operand.
+            return (frozenset(source for source in self.of(args[0]) if not source.is_bound),)
         if op == "Select":
             choosing, operands = as_bounds(self.of(args[0])), operands[1:]
         if result and result.kind == "Vector" and op not in _MIXING:

@@ -54,6 +54,8 @@ class Guard:
     step: int | None
     #: The other axes that the position is made from, as when a long dispatch is folded.
     folded: frozenset[int]
+    #: No comparison holds the axis to this limit. It follows from how rows are laid out.
+    is_implied: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,10 +87,28 @@ class Guards:
                 continue
             is_less = ("Less" in comparison.op) == (position is left)
             is_inclusive = is_less == comparison.op.endswith("Equal")
-            if solved := self._solve(position, f"{limit} + 1" if is_inclusive else limit, 1, 0):
+            if rows := list(self._rows(position, limit)):
+                yield from rows
+            elif solved := self._solve(position, f"{limit} + 1" if is_inclusive else limit, 1, 0):
                 folded = frozenset(axes - {solved.axis})
                 span, step = solved.span, solved.step
                 yield Guard(solved.axis, limit, solved.groups, span, is_inclusive, step, folded)
+
+    def _rows(self, position: Scalar, limit: str) -> Iterator[Guard]:
+        """`y * width + x` asks for `width` along x, and for the rest along y."""
+        made_by, component = self._traced(position)
+        if made_by is None or made_by.op != "IAdd":
+            return
+        for row, column in (made_by.args, made_by.args[::-1]):
+            scaled = self._traced((row, component))[0]
+            if scaled is None or scaled.op != "IMul":
+                continue
+            width = next(filter(None, (self.formula((one, component)) for one in scaled.args)), "")
+            across = self._solve((column, component), width, 1, 0) if width else None
+            down = self._solve((row, component), limit, 1, 0)
+            if across and down and across.axis != down.axis and not width.isdigit():
+                for one in (across, down):
+                    yield Guard(one.axis, limit, one.groups, None, False, None, frozenset(), True)
 
     def formula(self, scalar: Scalar, depth: int = 0) -> str | None:
         """The value as an expression of a case's values. None if it is made of anything else."""

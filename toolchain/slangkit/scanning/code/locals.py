@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from slangkit.scanning.code.control import successors
 from slangkit.spirv.module import Function, Instruction
 
 
@@ -74,17 +75,11 @@ def _reaching(
         for label, block in function.blocks.items():
             made, replaced = effects[label]
             at_end = at_start[label] & ~replaced | made
-            for target in _successors(block[-1]) if block else ():
+            for target in successors(block):
                 if target in at_start and at_end & ~at_start[target]:
                     at_start[target] |= at_end
                     has_changed = True
     return at_start
-
-
-def _successors(branch: Instruction) -> tuple[int, ...]:
-    if branch.op == "Switch":
-        return branch.args[1::2]
-    return {"Branch": branch.args, "BranchConditional": branch.args[1:3]}.get(branch.op, ())
 
 
 def _members(bits: int) -> Iterator[int]:
