@@ -119,7 +119,7 @@ class Scales:
         if ties.beyond_search:
             return Ruling(False, ties.beyond_search)
         is_race, names = suspect.kind == "race", set(ties.names)
-        if is_race and not ties.is_shared and self._needs_another_mode(suspect):
+        if is_race and not ties.is_shared and self._depends_on_mode(suspect, draw):
             # A second pass in the same kernel may be meant for a single workgroup.
             names.update(self._domain.spans)
         is_between_groups = not ties.is_shared if is_race else ties.is_positional
@@ -137,9 +137,12 @@ class Scales:
             return Ruling(False, "the kernel is too much work to try other guesses on")
         return Ruling(True, is_inferred=True)
 
-    def _needs_another_mode(self, suspect: Suspect) -> bool:
-        usual = self._domain.usual().items()
-        return not any(usual <= draw.case.items() for draw in self._search.showing(suspect))
+    def _depends_on_mode(self, suspect: Suspect, shown: Draw) -> bool:
+        """Whether a draw with the same sizes and other modes is free of it."""
+        modes = self._domain.usual()
+        rest = {name: value for name, value in shown.case.items() if name not in modes}
+        alike = (draw for draw in self._search.draws if rest.items() <= draw.case.items())
+        return any(suspect not in draw.suspects and not draw.is_cut_short for draw in alike)
 
     def _rule_on_loop(self, suspect: Suspect, showing: list[Draw]) -> Ruling | None:
         """A long run is no finding. One that does not end at the least sizes is."""

@@ -212,8 +212,8 @@ class Flow:
         if op in CHAINS:
             return self._chain(instruction)
         if op == "Store" or op.startswith("Atomic"):
-            operands = map(self.of, self.operands(instruction)[1:])
-            stored = self._bounds.get(instruction.id, NONE).union(*operands)
+            given = map(self.of, self.operands(instruction)[1:])
+            stored = self._bounds.get(instruction.id, NONE).union(*given)
             for target in targets(self.of(args[0])):
                 if target.kind == "variable":
                     self._stored[int(target.part)] |= stored
