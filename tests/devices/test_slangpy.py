@@ -7,6 +7,7 @@ import pytest
 
 import slangkit
 from lowering.harness import Device, job, kernel, program, zeros
+from slangkit.compiler.overlay import Overlay
 from slangkit.core.findings import SlangkitError
 from slangkit.devices.slangpy import faults
 from slangkit.tuning.bench import open_devices
@@ -119,11 +120,28 @@ def test_cuda_that_needs_a_repair_is_a_named_skip(store, fault, writer):
         assert faults.refuse_known(built, "cuda", None) is None
 
 
-def test_a_buffer_chosen_at_run_time_is_a_named_skip_on_nvidia_alone():
-    def adapter(name):
-        model, info = SimpleNamespace(name="sm_6_7"), SimpleNamespace(adapter_name=name)
-        return SimpleNamespace(supported_shader_model=model, info=info)
+def adapter(name):
+    model, info = SimpleNamespace(name="sm_6_7"), SimpleNamespace(adapter_name=name)
+    return SimpleNamespace(supported_shader_model=model, info=info)
 
+
+def test_an_unused_combined_sampler_is_taken_away_or_is_a_named_skip_on_nvidia():
+    def combined(built):
+        return tuple(faults.unused_combined_samplers(built.interface))
+
+    head = "Sampler2D<float4> a, b; SamplerCube skies[2]; struct S { Sampler2D c; }; S s;"
+    source = kernel(head + RESULT, "result[i] = 1;")
+    plain = program(source, "spirv")
+    assert sorted(combined(plain)) == ["a", "b", "c", "skies"]
+    assert combined(program(Overlay(handles=combined(plain))(source), "spirv")) == ()
+    assert faults.refuse_known(plain, "vulkan", adapter("NVIDIA H200")) is None
+    hidden = program(kernel("typealias T = Sampler2D; T t;" + RESULT, "result[i] = 1;"), "spirv")
+    with pytest.raises(SlangkitError, match="leaves the combined sampler 't' null"):
+        faults.refuse_known(hidden, "vulkan", adapter("NVIDIA H200"))
+    assert faults.refuse_known(hidden, "vulkan", adapter("llvmpipe")) is None
+
+
+def test_a_buffer_chosen_at_run_time_is_a_named_skip_on_nvidia_alone():
     head = "RWStructuredBuffer<uint> a, b, heap[2];"
     chosen = program(kernel(head, "var x = a; if (group == 1) x = b; x[i] = 1;"), "spirv")
     with pytest.raises(SlangkitError, match="NVIDIA's driver misreads") as raised:
