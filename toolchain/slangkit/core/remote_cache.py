@@ -151,6 +151,10 @@ def _guarded(task: Callable[..., T], url: str, *arguments: Any) -> T:
 def _file_system(url: str) -> tuple[Any, str]:
     import fsspec
 
+    s3 = fsspec.config.conf.setdefault("s3", {})
+    # s3fs would ask for each entry's size first, in case it should be read in parts.
+    s3.setdefault("max_concurrency", 1)
+    s3.setdefault("config_kwargs", {"max_pool_connections": _AT_ONCE})
     system, root = fsspec.url_to_fs(url)
     return system, root.rstrip("/")
 
