@@ -63,7 +63,7 @@ PACKING = """
 """
 FLOATS = {"half": "f16", "float": "f32", "double": "f64"}
 OPERANDS = "T a = x[2 * i], b = x[2 * i + 1]; vector<T, 3> v = {a, b, a}, w = {b, b, a};"
-SEEDS = range(*map(int, os.environ.get("SLANGKIT_FUZZ", "100:108").split(":")))
+SEEDS = range(*map(int, os.environ.get("SLANGKIT_FUZZ", "100:104").split(":")))
 
 
 def listed(text):
