@@ -27,12 +27,12 @@ def relative(path: str, folder: str) -> str:
 
 
 def shown(path: str) -> str:
-    """A path as a user would type it here."""
-    try:
+    """A path as a user would type it here. It has `/` on any system, so that reports agree."""
+    with contextlib.suppress(ValueError, OSError):
         from_here = os.path.relpath(path)
-    except (ValueError, OSError):
-        return path
-    return path if from_here.startswith("..") and len(from_here) > len(path) else from_here
+        if not from_here.startswith("..") or len(from_here) <= len(path):
+            path = from_here
+    return path.replace(os.sep, "/")
 
 
 class Disk:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +24,7 @@ def kernel_data(kernel: Kernel, on_target: Interface | None = None) -> dict[str,
     interface = to_data(on_target) if on_target else kernel.interface_data
     return {
         **kernel.identity(),
-        "source": shown(kernel.source).replace(os.sep, "/"),
+        "source": shown(kernel.source),
         # An entry point may lie in a file that the source includes.
         "line": kernel.location.line if kernel.location.file == kernel.source else None,
         "targets": list(kernel.targets),
