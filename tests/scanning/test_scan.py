@@ -83,6 +83,11 @@ groupshared float tile[64];
     for (uint k = 0; k < taps; k++) window[k] = x[id.x * taps + k]; // filter
     y[id.x] = window[0];
 }}
+[shader("compute")] [numthreads(128, 1, 1)] void stage(uint3 thread : SV_GroupThreadID) {{
+    if (thread.x < taps) tile[thread.x] = x[thread.x]; // stage
+    GroupMemoryBarrierWithGroupSync();
+    if (thread.x == 0) y[0] = tile[0];
+}}
 {ENTRY} void scatter({THREAD}) {{
     if (id.x < n) y[picks[id.x]] = x[id.x]; // scatter
 }}
@@ -145,6 +150,7 @@ def test_the_draws_reach_every_line(folder, sound):
         ("reverse", "fail", "race", {"n": 1}, None),
         ("one_too_many", "fail", "out-of-bounds", {"n": 1, "y_length": "n"}, None),
         ("filter", "pass", "out-of-bounds", {"n": 1, "taps": 17}, "and not with taps=16"),
+        ("stage", "pass", "out-of-bounds", {"taps": 65}, "and not with taps=64"),
         ("scatter", "pass", "race", None, "the contents of 'picks'"),
         ("butterfly", "pass", "undefined", {"n": 1, "_subgroup": 8}, "subgroups of 32"),
     ],
@@ -163,7 +169,7 @@ def test_preconditions_are_listed_apart_and_only_faults_fail_the_run(folder, sus
     faults, _, preconditions = suspect[0].stderr.partition("These probably break a precondition")
     assert suspect[0].returncode == 1
     assert ("FAIL" in faults, "warn" in faults, "FAIL" in preconditions) == (True, False, False)
-    assert "0 clean, 2 faulty, 3 with warnings" in preconditions
+    assert "0 clean, 2 faulty, 4 with warnings" in preconditions
 
 
 @pytest.mark.parametrize(("name", "code"), [("one_too_many", 1), ("filter", 0)])

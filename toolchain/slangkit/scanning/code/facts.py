@@ -196,6 +196,14 @@ class _Reader:
                 if limits and not self._is_fixed(value):
                     for counted in self._counted_by(value):
                         bounds[counted] |= limits
+        # Each mention of a built-in such as `thread.x` is a value of its own.
+        mentions: dict[Sources, list[int]] = defaultdict(list)
+        for one in (one for one in flow.body if one.op in ("Load", "CompositeExtract")):
+            if [source.kind for source in flow.of(one.id)] == ["built-in"]:
+                mentions[flow.of(one.id)].append(one.id)
+        for same in mentions.values():
+            if limits := NONE.union(*(bounds.get(value, NONE) for value in same)):
+                bounds.update(dict.fromkeys(same, limits))
         return dict(bounds)
 
     def _tallies(self) -> dict[int, Sources]:
