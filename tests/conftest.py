@@ -20,6 +20,11 @@ PACKAGES = {"fsspec", "ray", "s3fs"}
 #: Manifests here are fixtures, many of them faulty, and not for our own pytest plugin.
 collect_ignore_glob = ["*.yaml"]
 
+# Some tests open devices in this process. The validation layer needs its own C++ runtime, which
+# must be loaded before NumPy brings the system's.
+if os.environ.get("SLANGKIT_VULKAN_VALIDATION"):
+    catalog.find_vulkan()
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_environment(tmp_path_factory):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import pathlib
 import subprocess
 import sys
@@ -48,8 +49,8 @@ def program(path, target="spirv", flags=(), defines=()):
 
 
 def slangkit(*arguments, cwd, env=None):
-    """Run the command line in a process of its own."""
-    return subprocess.run(
+    """Run the command line in a process of its own. Progress, which a slow machine adds, is cut."""
+    done = subprocess.run(
         [sys.executable, "-m", "slangkit", *map(str, arguments)],
         cwd=cwd,
         env={**os.environ, **(env or {})},
@@ -57,6 +58,8 @@ def slangkit(*arguments, cwd, env=None):
         text=True,
         check=False,
     )
+    done.stderr = re.sub(r"(?m)^[a-z]+ing[^:\n]*: [\d,]+ of [\d,]+\n", "", done.stderr)
+    return done
 
 
 def kernel_source(attributes="", body="result[id.x] = 1.0;", head="", entry="main", threads=64):

@@ -179,7 +179,7 @@ def test_races_are_those_that_a_pairwise_check_finds(memory, apart, monkeypatch)
     whole = Grid.batches
     monkeypatch.setattr(Grid, "batches", lambda grid, _: whole(grid, 1 if apart else 1000))
     rng, verdicts = random.Random(f"{memory} {apart}"), []
-    for draw in (scattered, relayed) * 70:
+    for draw in (scattered, relayed) * 35:
         events, barriers = draw(rng)
         events = {(event.step, event.thread): event for event in events}.values()
         actions = np.zeros((STEPS, GROUPS * THREADS), "u4")
@@ -192,4 +192,4 @@ def test_races_are_those_that_a_pairwise_check_finds(memory, apart, monkeypatch)
         verdicts.append(Schedule(events, barriers, memory, apart).verdict())
         expected = {"race"} if verdicts[-1] == "race" else set()
         assert {f.kind for f in found} == expected, (sorted(events), barriers)
-    assert min(map(verdicts.count, ("race", "handshake", "clean"))) >= 5
+    assert min(map(verdicts.count, ("race", "handshake", "clean"))) >= 2

@@ -71,7 +71,7 @@ def _conda_prefixes() -> list[str]:
 
 
 @cache
-def _find_vulkan() -> None:
+def find_vulkan() -> None:
     """Let the Vulkan loader and drivers of an active conda environment be found."""
     for prefix in _conda_prefixes():
         drivers = glob.glob(os.path.join(glob.escape(prefix), "share/vulkan/icd.d/*.json"))
@@ -97,7 +97,7 @@ def _member(name: str, member: str = "") -> Any:
 def open_device(name: str) -> Device[Any, Any]:
     """This process's device of that name. Raises `unsupported` if it is missing."""
     if TRAITS[name].needs_vulkan:
-        _find_vulkan()
+        find_vulkan()
     try:
         device: Device[Any, Any] = _member(name)()
     except (ImportError, OSError) as error:
@@ -136,7 +136,7 @@ def prepare_ahead(
 
 
 def _check_with_naga(text: str) -> Sequence[Finding] | None:
-    _find_vulkan()
+    find_vulkan()
     from slangkit.devices.webgpu.device import check_wgsl
 
     return check_wgsl(text)
