@@ -30,7 +30,8 @@ if os.environ.get("SLANGKIT_VULKAN_VALIDATION"):
 def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SLANGKIT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        for name in ("GITHUB_ACTIONS", "FORCE_COLOR"):
+        # Without bytecode, each of the many processes that tests start would compile slangkit.
+        for name in ("GITHUB_ACTIONS", "FORCE_COLOR", "PYTHONDONTWRITEBYTECODE"):
             patch.delenv(name, raising=False)
         yield
 

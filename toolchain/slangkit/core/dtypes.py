@@ -43,6 +43,17 @@ def is_float(name: str) -> bool:
     return name[0] in "fb"
 
 
+def float_info(name: str) -> Any:
+    """As `numpy.finfo`. `ml_dtypes` takes longer to import than NumPy, so only bf16 asks for it."""
+    if name == "bf16":
+        import ml_dtypes
+
+        return ml_dtypes.finfo(ml_dtypes.bfloat16)
+    import numpy as np
+
+    return np.finfo(to_numpy(name))
+
+
 def to_numpy(name: str) -> np.dtype[Any]:
     import numpy as np
 

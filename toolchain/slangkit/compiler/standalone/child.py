@@ -23,6 +23,8 @@ from slangkit.core.findings import Finding, SlangkitError
 if TYPE_CHECKING:
     from slangkit.core.workers import Worker
 
+#: Windows has no `fork`, and on macOS it is unsafe without `exec`.
+_CAN_FORK = sys.platform == "linux" and hasattr(os, "fork")
 _DRIVER = "slangkit.compiler.driver"
 
 
@@ -36,7 +38,7 @@ class Child:
 
     def compile(self, request: CompileRequest) -> Compiled:
         try:
-            if sys.platform == "linux":
+            if _CAN_FORK:
                 self._fork = self._fork or _Fork()
                 return self._fork.compile(request, self._timeout)
             from slangkit.core.workers import Worker

@@ -48,8 +48,6 @@ def _pool(kind: str, flat: NDArray[Any], plan: BufferPlan, values: Values, rng: 
         return []
     if not is_float:
         return [np.iinfo(flat.dtype).min, np.iinfo(flat.dtype).max]
-    import ml_dtypes
-
-    largest = float(ml_dtypes.finfo(flat.dtype).max)
+    largest = float(dtypes.float_info(dtypes.canonical(flat.dtype.name) or "").max)
     pools = [[-np.inf], [np.inf], [-largest, largest], [-np.inf, -largest, largest, np.inf]]
     return list(pools[rng.integers(len(pools))])

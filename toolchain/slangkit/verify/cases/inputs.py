@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -323,5 +322,5 @@ def _normal(plan: BufferPlan, values: Values, rng: Any) -> Any:
     scale = scale_of(values, plan.spec.location)
     if scale == 1:
         return drawn
-    largest = float(ml_dtypes.finfo(dtypes.to_numpy(plan.dtype)).max)
+    largest = float(dtypes.float_info(plan.dtype).max)
     return np.clip(drawn * scale, -largest, largest)

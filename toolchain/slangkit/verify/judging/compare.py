@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -32,10 +31,6 @@ def default_for(dtype: str) -> Tolerance:
 def chunks(size: int) -> Iterator[slice]:
     for start in range(0, size, _CHUNK):
         yield slice(start, min(start + _CHUNK, size))
-
-
-def float_info(dtype: str) -> Any:
-    return ml_dtypes.finfo(dtypes.to_numpy(dtype))
 
 
 def rounded(expected: Array, dtype: str) -> Array:
@@ -73,7 +68,7 @@ def _compare_floats(
         distance = np.abs(value - wanted)
     else:
         # Rounding may also carry a value that is next to the largest float over to infinity.
-        largest = float(float_info(dtype).max)
+        largest = float(dtypes.float_info(dtype).max)
         distance = np.maximum(np.abs(np.clip(value, -largest, largest) - wanted) - slack, 0)
         right |= distance == 0
     if tolerance.ulp is not None:

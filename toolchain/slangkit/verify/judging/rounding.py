@@ -57,7 +57,7 @@ def excused(output: Output, wrong: Array, circumstances: Circumstances) -> Array
 
 def slack(ask: Ask, output: Output, indices: Array, circumstances: Circumstances) -> Array:
     """An absolute allowance for each of the elements at `indices`."""
-    step = float(compare.float_info(output.dtype).eps) / 2
+    step = float(dtypes.float_info(output.dtype).eps) / 2
     # Narrow floats are summed in f32.
     summing_step = min(step, float(np.finfo(np.float32).eps) / 2)
     terms = max((axis for array in circumstances.float_inputs for axis in array.shape), default=1)

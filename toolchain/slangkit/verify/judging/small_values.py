@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from slangkit.core import dtypes
 from slangkit.core.findings import SlangkitError
 from slangkit.verify.judging import compare, rounding
 from slangkit.verify.judging.output import Circumstances, Output
@@ -77,7 +78,7 @@ def _survey(output: Output) -> _Survey:
     survey = _Survey(
         row_length, np.zeros(rows), np.zeros(rows), np.zeros(rows), np.zeros(size, bool)
     )
-    info = compare.float_info(output.dtype)
+    info = dtypes.float_info(output.dtype)
     spacing, least_normal = 2 * float(info.smallest_subnormal), float(info.smallest_normal)
     for part in compare.chunks(size):
         indices = np.arange(part.start, part.stop)

@@ -19,7 +19,6 @@ from slangkit.verify.cases import inputs
 from slangkit.verify.cases.images import ImageBuffer
 from slangkit.verify.cases.reference import Expected
 from slangkit.verify.cases.user_code import Transcript, unanswered
-from slangkit.verify.judging.compare import float_info
 from slangkit.verify.judging.slopes import Rough, Slopes
 from slangkit.verify.running import job
 from slangkit.verify.running.device_run import DeviceRun, job_for, run_on_device
@@ -75,7 +74,7 @@ class ForwardKernel:
         gradient = self._gradient
         weights = np.concatenate([_flat(self.saved[name]) for name in gradient.outputs.values()])
         held = (b.dtype for b in self.saved.values() if dtypes.is_float(b.dtype))
-        step = max(float(float_info(dtype).eps) for dtype in held)
+        step = max(float(dtypes.float_info(dtype).eps) for dtype in held)
         for name, holder in gradient.inputs.items():
             announce(f"measuring the forward kernel's slopes along '{name}'")
             got = _flat(run.after[holder])
