@@ -12,6 +12,7 @@ import argparse
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -125,7 +126,7 @@ def wine_running(systems: Systems) -> Iterator[None]:
             (prefix / "dosdevices/d:").symlink_to(systems.drive_d)
         yield
     finally:
-        server.terminate()
+        server.send_signal(signal.SIGINT)  # With SIGTERM it would leave its services running.
         server.wait()
 
 
