@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -113,7 +114,8 @@ def test_only_linux_forks(monkeypatch):
     monkeypatch.setattr(Worker, "call", lambda *arguments, timeout: "from a worker")
     monkeypatch.setattr(sys, "platform", "darwin")
     monkeypatch.setattr(os, "fork", None)
-    assert child.Child(1).compile(None) == "from a worker"
+    as_on_macos = runpy.run_path(child.__file__)
+    assert as_on_macos["Child"](1).compile(None) == "from a worker"
 
 
 def test_where_times_can_be_set_back_contents_count(tmp_path, monkeypatch):
