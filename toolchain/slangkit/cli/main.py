@@ -61,7 +61,7 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__, prog_name="slangkit")
 def slangkit() -> None:
-    """Register, build and test Slang compute kernels for Vulkan, WebGPU and CUDA.
+    """Register, build and test Slang shaders for Vulkan, WebGPU and CUDA.
 
     \b
     Examples:
