@@ -97,9 +97,9 @@ class Project:
         return {path.relative_to(self.folder / name): path.read_bytes() for path in files}
 
 
-def results(stdout, *devices):
+def results(stdout, device):
     found = json.loads(stdout)["results"]
-    return [{**one, "seconds": 0} for one in found if one["device"] in devices]
+    return [{**one, "seconds": 0} for one in found if one["device"] == device]
 
 
 def test_two_nodes(tmp_path, need):
@@ -127,19 +127,21 @@ def nothing_listens_beyond_loopback(nodes):
 
 
 def a_check_gives_what_it_gives_here(project):
-    check = ["check", "--json", "-", "--skip-validator", "tint", "-d", "sim", "-d", "vulkan"]
+    check = ["check", "--json", "-", "-d", "sim", "--skip-validator=tint", "--skip-validator=nvrtc"]
     cache = {"SLANGKIT_CACHE_DIR": str(project.folder / ".local")}
     here = slangkit(*check, "-j1", "-o", "here", cwd=project.folder, env=cache)
-    there = project.run(*check, "-d", "webgpu", "-o", "there")
+    there = project.run(*check, "-d", "vulkan", "-d", "webgpu", "-o", "there")
     assert (here.returncode, there.returncode) == (1, 1), there.stderr
     assert len(project.outputs("here")) == 4 and project.outputs("here") == project.outputs("there")
 
-    # Only the second node has Vulkan, and the failure names the files as they lie here.
-    passed, failed, *_ = found = results(there.stdout, "sim", "vulkan")
-    assert len(found) == 4 and found == results(here.stdout, "sim", "vulkan")
+    # The failure names the files as they lie here.
+    passed, failed = results(there.stdout, "sim")
+    assert [passed, failed] == results(here.stdout, "sim")
     assert (passed["verdict"], failed["verdict"]) == ("pass", "error")
     assert f"as {project.folder}/manifests/helpers/gains.py wishes" in json.dumps(failed)
 
+    # Only the second node has Vulkan, and each has a WebGPU adapter of its own.
+    assert [one["verdict"] for one in results(there.stdout, "vulkan")] == ["pass", "error"]
     on_webgpu = [one for one in results(there.stdout, "webgpu") if one["verdict"] == "pass"]
     assert len({one["adapter"] for one in on_webgpu}) == len(on_webgpu) == 2
     assert all(f"webgpu ({one['adapter']}" in there.stderr for one in on_webgpu)

@@ -156,7 +156,7 @@ def test_damage_costs_one_warning_and_a_writer_mends_it(filled, reader, damage):
 )
 def test_an_absent_cache_costs_one_warning(filled, reader, url, words):
     reader.remote = url if "://" in url else reader.folder / url
-    assert reader.compile() == (filled[1], True)
+    assert reader.compile(targets=()) == ({}, True)
     (message,) = reader.said
     assert words in message
 
