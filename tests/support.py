@@ -3,8 +3,8 @@
 import contextlib
 import json
 import os
-import re
 import pathlib
+import re
 import subprocess
 import sys
 import textwrap

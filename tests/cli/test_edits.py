@@ -79,7 +79,7 @@ def test_each_edit_gives_what_a_whole_build_gives(tmp_path, monkeypatch):
     def run(output):
         request = Request(Console(), ["manifests"], Selection(), Settings(), 1, ())
         request.executor = executor
-        settings = build.Settings((), output, False, (), depfile=f"{output}/rule.d")
+        settings = build.BuildSettings((), output, False, (), depfile=f"{output}/rule.d")
         try:
             built = build._once(request, settings)
         except SlangkitError as error:

@@ -5,7 +5,7 @@ import pytest
 from slangkit.compiler.unit import Unit
 from slangkit.core.findings import SlangkitError
 from slangkit.core.records import from_data, to_data
-from slangkit.interface.join import Variable, join
+from slangkit.interface.join import ReflectedVariable, join
 from slangkit.interface.model import Binding, ConstantBlock, Interface
 from slangkit.interface.types import Image, Member, Pointer, Record, Sampler, Scalar, Vector
 from support import compile_unit, kernel_source, program, write
@@ -216,9 +216,9 @@ def test_the_artifact_wins_where_reflection_is_wrong():
         constants=(ConstantBlock("block", "uniform", 16, pair, 0, 0),),
     )
     variables = [
-        Variable("", "uniform-buffer", 0, 0, type=other),
-        Variable("moved", "storage-buffer", 2, 7),
-        Variable("", "sampler", 0, 1, type=Sampler()),
+        ReflectedVariable("", "uniform-buffer", 0, 0, type=other),
+        ReflectedVariable("moved", "storage-buffer", 2, 7),
+        ReflectedVariable("", "sampler", 0, 1, type=Sampler()),
     ]
     found = join(declared, variables)
     assert found.constants[0].type == other

@@ -17,8 +17,8 @@ from slangkit.core.findings import Finding, SlangkitError, suggest, usage_error
 from slangkit.core.targets import DEVICES
 from slangkit.devices.protocol import Texture
 from slangkit.runtime import arrays
-from slangkit.runtime.caller import Caller
-from slangkit.runtime.session import DeviceSession, Stored
+from slangkit.runtime.caller import KernelCaller
+from slangkit.runtime.session import DeviceSession, StoredArray
 
 _NOTHING: Mapping[str, Any] = {}
 
@@ -45,7 +45,7 @@ def _errors() -> Iterator[None]:
 class DeviceArray:
     """A buffer or an image that stays on its device."""
 
-    def __init__(self, stored: Stored) -> None:
+    def __init__(self, stored: StoredArray) -> None:
         self._stored = stored
         self.shape: tuple[int, ...] = stored.shape
 
@@ -86,7 +86,7 @@ class DeviceArray:
 class LoadedKernel:
     """A kernel that is ready on one device. Call it to queue a dispatch."""
 
-    def __init__(self, caller: Caller) -> None:
+    def __init__(self, caller: KernelCaller) -> None:
         self._caller = caller
         self.id: str = caller.kernel.id
         self.workgroup_size: tuple[int, ...] = caller.kernel.program.interface.workgroup_size
@@ -146,7 +146,9 @@ class Device:
             if not isinstance(kernel, (Kernel, BuiltKernel)):
                 hint = "get one from `registry.kernel(name)`"
                 raise usage_error(f"{kernel!r} is no kernel", hint=hint)
-            return LoadedKernel(Caller(self._session, kernel._shipped(self.name), specialize or {}))
+            return LoadedKernel(
+                KernelCaller(self._session, kernel._shipped(self.name), specialize or {})
+            )
 
     def array(self, values: ArrayLike, *, name: str = "") -> DeviceArray:
         """Copy a plain array to the device. The simulator's findings call it by `name`."""

@@ -37,7 +37,7 @@ class File:
 
 
 @dataclass
-class Changes:
+class FolderChanges:
     written: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
 
@@ -78,10 +78,10 @@ class OutputFolder:
     def _holds(self, name: str, sha256: str) -> bool:
         return self._files.get(name, [])[1:] == [sha256] and self.is_untouched(name)
 
-    def update(self, files: Mapping[str, File], keep: set[str]) -> Changes:
+    def update(self, files: Mapping[str, File], keep: set[str]) -> FolderChanges:
         """Write `files` in order, and remove our others that are not in `keep`."""
         due = {name: file for name, file in files.items() if not self._holds(name, file.sha256)}
-        changes = Changes()
+        changes = FolderChanges()
         if due:
             _enter(self.path, due)
             self._sweep({os.path.dirname(name) for name in due})

@@ -83,7 +83,7 @@ timing_options = together(
 
 
 @dataclass(frozen=True)
-class Settings:
+class BenchSettings:
     devices: Sequence[str]
     changes: Values
     pace: Pace
@@ -96,7 +96,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Line:
+class BenchLine:
     measured: Measurement
     share: tuple[float, str] | None
     change: Change | None
@@ -127,12 +127,12 @@ def command(request: Request, seconds: float, warm_up: float, **given: Any) -> i
       slangkit bench --name top_k --case rows=256 --case k=8
       slangkit bench --save baseline.json; slangkit bench --baseline baseline.json
     """
-    settings, console = Settings(pace=Pace(seconds, warm_up), **given), request.console
+    settings, console = BenchSettings(pace=Pace(seconds, warm_up), **given), request.console
     if "-" in (settings.json_file, settings.html):
         console.yield_stdout()
     baseline = Baseline(os.path.abspath(settings.baseline)) if settings.baseline else None
     saved = Baseline(os.path.abspath(settings.save), must_exist=False) if settings.save else None
-    lines: list[Line] = []
+    lines: list[BenchLine] = []
     ceilings: dict[str, Ceilings] = {}
     with request.open(skip=["nvrtc"]) as project:
         kernels = request.select(project.scan())
@@ -162,9 +162,9 @@ def _on_device(
     runner: Runner,
     device: str,
     work: Sequence[tuple[Subject, Values]],
-    settings: Settings,
+    settings: BenchSettings,
     baseline: Baseline | None,
-) -> tuple[Ceilings, list[Line]]:
+) -> tuple[Ceilings, list[BenchLine]]:
     console = request.console
     done: list[tuple[Measurement, str, Change | None]] = []
     for subject, case in work:
@@ -183,12 +183,12 @@ def _on_device(
     if any(measured.bytes or measured.flops for measured, _, _ in done):
         dtypes = {dtype for measured, dtype, _ in done if measured.flops}
         ceilings = measure_ceilings(runner, device, dtypes, settings.pace)
-    lines = [Line(m, ceilings.share(m, dtype), change) for m, dtype, change in done]
+    lines = [BenchLine(m, ceilings.share(m, dtype), change) for m, dtype, change in done]
     console.say(*_view(lines, ceilings, console.style), "")
     return ceilings, lines
 
 
-def _view(lines: Sequence[Line], ceilings: Ceilings, style: Style) -> Iterator[str]:
+def _view(lines: Sequence[BenchLine], ceilings: Ceilings, style: Style) -> Iterator[str]:
     first = lines[0].measured
     tops = [f"copy {timings.bandwidth(ceilings.bandwidth)}"] if ceilings.bandwidth else []
     tops += (f"{d} peak {timings.arithmetic(rate)}" for d, rate in ceilings.arithmetic.items())
@@ -211,7 +211,7 @@ def _view(lines: Sequence[Line], ceilings: Ceilings, style: Style) -> Iterator[s
         yield f"{word} {names[0]}{others}: {printable(why)}"
 
 
-def _row(line: Line, style: Style) -> tuple[str, ...]:
+def _row(line: BenchLine, style: Style) -> tuple[str, ...]:
     measured, timing, change = line.measured, line.measured.timing, line.change
     assert timing
     verdict = f"{change.slower_by:+.1%}" if change else ""
@@ -230,7 +230,7 @@ def _row(line: Line, style: Style) -> tuple[str, ...]:
 
 
 def _sum_up(
-    request: Request, lines: Sequence[Line], baseline: Baseline | None, chose: bool
+    request: Request, lines: Sequence[BenchLine], baseline: Baseline | None, chose: bool
 ) -> bool:
     """True if something was timed, and compared if that was asked for, and all of it held."""
     timed = sum(line.measured.timing is not None for line in lines)
@@ -254,7 +254,7 @@ def _sum_up(
     return bool(timed and not failed and not slower and (changes or not baseline))
 
 
-def _as_json(lines: Sequence[Line], ceilings: dict[str, Ceilings]) -> str:
+def _as_json(lines: Sequence[BenchLine], ceilings: dict[str, Ceilings]) -> str:
     """It can be read back as a baseline."""
     records = [
         {
@@ -273,7 +273,7 @@ def _as_json(lines: Sequence[Line], ceilings: dict[str, Ceilings]) -> str:
     return json.dumps(document, indent=1)
 
 
-def _as_page(request: Request, kernels: Sequence[Kernel], lines: Sequence[Line]) -> str:
+def _as_page(request: Request, kernels: Sequence[Kernel], lines: Sequence[BenchLine]) -> str:
     from slangkit.report import html
 
     timed = [

@@ -53,7 +53,7 @@ build_options = together(
 
 
 @dataclass(frozen=True)
-class Settings:
+class BuildSettings:
     targets: Sequence[str]
     output: str
     strict: bool
@@ -63,7 +63,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Built:
+class BuildOutcome:
     kernels: Sequence[Kernel]
     artifacts: Sequence[Artifact]
     #: What went wrong, by kernel.
@@ -101,7 +101,7 @@ def command(request: Request, watch: bool, **given: object) -> int:
       slangkit build shaders/ -t spirv -t wgsl -o out --emit typescript
       slangkit build --name 'gemm*' --watch
     """
-    settings = Settings(**given)  # type: ignore[arg-type]
+    settings = BuildSettings(**given)  # type: ignore[arg-type]
     if watch:
         from slangkit.cli import watch as watching
 
@@ -117,7 +117,7 @@ def command(request: Request, watch: bool, **given: object) -> int:
     return code
 
 
-def _once(request: Request, settings: Settings) -> Built:
+def _once(request: Request, settings: BuildSettings) -> BuildOutcome:
     """Build what is not settled, and note for the next build what is."""
     asked = (settings.targets, settings.output, settings.strict, request.skipped, request.extra)
     replay = Replay(["settled", *request.paths, repr(asked)])
@@ -139,15 +139,15 @@ def _once(request: Request, settings: Settings) -> Built:
     return built
 
 
-def scan(request: Request, project: Project, settings: Settings) -> Project:
+def scan(request: Request, project: Project, settings: BuildSettings) -> Project:
     """With a selection, most units' targets are not wanted, so none is built on the way."""
     foreseen = partial(foreseen_targets, targets=settings.targets)
     return project.scan(None if request.selection else foreseen)
 
 
 def run(
-    request: Request, project: Project, settings: Settings, settled: Settled | None = None
-) -> Built:
+    request: Request, project: Project, settings: BuildSettings, settled: Settled | None = None
+) -> BuildOutcome:
     """Build a scanned project, less its `settled` sources, and say how it went."""
     settled = settled or Settled()
     settled.demand_apart(project)
@@ -184,7 +184,7 @@ def run(
     return replace(built, published=published, repeat=repeat, has_settled=bool(settled))
 
 
-def _make(request: Request, project: Project, settings: Settings) -> Built:
+def _make(request: Request, project: Project, settings: BuildSettings) -> BuildOutcome:
     """Make the selected kernels' artifacts, and report all that is wrong with them."""
     console, problems = request.console, project.problems_among(request.selection)
     kernels = request.select(project)
@@ -205,7 +205,7 @@ def _make(request: Request, project: Project, settings: Settings) -> Built:
     is_stored = all(map(is_worth_keeping, project.compiler.known.values()))
     unjudged = (a for a in artifacts if not a.ok and not a.validator)
     lacks_tool = any(a.exists or (a.target == "ptx" and not a.product.checks) for a in unjudged)
-    return Built(kernels, artifacts, failures, warnings, is_stored and not lacks_tool)
+    return BuildOutcome(kernels, artifacts, failures, warnings, is_stored and not lacks_tool)
 
 
 def _about_ids(project: Project, kernels: Sequence[Kernel]) -> list[str]:

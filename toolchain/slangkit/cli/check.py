@@ -43,9 +43,9 @@ def command(request: Request, lock_file: str | None, **given: Any) -> int:
     With --strict, a tolerance that zeros would meet fails too, and so does a stable kernel
     that skipped all its cases.
     """
-    names = [field.name for field in dataclasses.fields(build.Settings) if field.name in given]
-    building = build.Settings(**{name: given.pop(name) for name in names})
-    testing, console = test.Settings(strict=building.strict, **given), request.console
+    names = [field.name for field in dataclasses.fields(build.BuildSettings) if field.name in given]
+    building = build.BuildSettings(**{name: given.pop(name) for name in names})
+    testing, console = test.RunSettings(strict=building.strict, **given), request.console
     if testing.takes_stdout:
         console.yield_stdout()
     with request.open() as project:
@@ -61,7 +61,9 @@ def command(request: Request, lock_file: str | None, **given: Any) -> int:
         is_due = kernels or project.problems_among(request.selection)
         has_functions = any(manifest.function_tests for manifest in project.manifests)
         is_spared = (bool(request.selection.unchanged) or has_functions) and not is_due
-        built = build.Built([], [], []) if is_spared else build.run(request, project, building)
+        built = (
+            build.BuildOutcome([], [], []) if is_spared else build.run(request, project, building)
+        )
         others = [*drifted, *untested, *built.failures]
         tested = test.run(request, project, testing, others, built.artifacts, is_gate=True)
     stages = {

@@ -45,7 +45,7 @@ _TIMEOUT = 20.0
 
 
 @dataclass(frozen=True)
-class Settings(CoverageSettings):
+class ScanSettings(CoverageSettings):
     devices: Sequence[str]
     json_file: str | None
     junit: str | None
@@ -106,7 +106,7 @@ def command(request: Request, **given: Any) -> int:
       slangkit scan shaders -d vulkan -d webgpu --coverage scan.lcov
       slangkit scan shaders --name softmax --write-tests manifests
     """
-    settings, console = Settings(**given), request.console
+    settings, console = ScanSettings(**given), request.console
     if "-" in (settings.json_file, settings.junit, settings.html, settings.coverage):
         console.yield_stdout()
     if settings.write_tests:
@@ -133,7 +133,7 @@ def command(request: Request, **given: Any) -> int:
 
 
 def _scan(
-    request: Request, project: Project, kernels: Sequence[Kernel], settings: Settings
+    request: Request, project: Project, kernels: Sequence[Kernel], settings: ScanSettings
 ) -> tuple[list[Scanned], list[Result]]:
     """What came of each kernel, and a result for each source or test that could not be used."""
     console = request.console
@@ -175,7 +175,7 @@ def _with_replay(request: Request, runner: Runner, result: Result) -> Result:
 def _report(
     request: Request,
     project: Project,
-    settings: Settings,
+    settings: ScanSettings,
     scans: Sequence[Scanned],
     results: Sequence[Result],
 ) -> bool:

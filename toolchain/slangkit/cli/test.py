@@ -118,7 +118,7 @@ test_options = together(
 
 
 @dataclass(frozen=True)
-class Settings(CoverageSettings):
+class RunSettings(CoverageSettings):
     devices: Sequence[str]
     json_file: str | None
     junit: str | None
@@ -188,7 +188,7 @@ def command(request: Request, watch: bool, **given: Any) -> int:
       slangkit test --name top_k -d sim --watch
       slangkit test --changed-since main --exclude status=deprecated
     """
-    settings = Settings(**given)
+    settings = RunSettings(**given)
     if settings.takes_stdout:
         request.console.yield_stdout()
     if watch:
@@ -197,7 +197,7 @@ def command(request: Request, watch: bool, **given: Any) -> int:
     return 2 if tested.is_refused else 0 if tested.passed and tested.meets_minimum else 1
 
 
-def _watch(request: Request, settings: Settings) -> int:
+def _watch(request: Request, settings: RunSettings) -> int:
     from slangkit.cli.watch import watch
 
     kept = KeptEvidence()
@@ -213,7 +213,7 @@ def _watch(request: Request, settings: Settings) -> int:
     return watch(request, run_again)
 
 
-def _once(request: Request, settings: Settings, kept: KeptEvidence | None = None) -> Tested:
+def _once(request: Request, settings: RunSettings, kept: KeptEvidence | None = None) -> Tested:
     # A CUDA device compiles the code itself, so NVRTC's check would only be done twice.
     with request.open(skip=["nvrtc"]) as project:
         changes = find_changes(project, settings)
@@ -224,7 +224,7 @@ def _once(request: Request, settings: Settings, kept: KeptEvidence | None = None
     return tested
 
 
-def find_changes(project: Project, settings: Settings) -> Changes | None:
+def find_changes(project: Project, settings: RunSettings) -> Changes | None:
     """Asked before anything is compiled, so that a wrong revision costs no wait."""
     if settings.changed_since is None:
         return None
@@ -251,7 +251,7 @@ def keep_changed(
 def run(
     request: Request,
     project: Project,
-    settings: Settings,
+    settings: RunSettings,
     others: Sequence[tuple[str, Finding]] = (),
     built: Sequence[Artifact] = (),
     is_gate: bool = False,
@@ -296,7 +296,7 @@ def run(
 
 
 def _with_coverage(
-    request: Request, project: Project, settings: Settings, shown: Run
+    request: Request, project: Project, settings: RunSettings, shown: Run
 ) -> tuple[Run, bool]:
     """Report the coverage, if that is wanted, and say whether it meets the minimums."""
     if not settings.wants_coverage:
@@ -319,7 +319,7 @@ def _idle_kernels(
     return found
 
 
-def _write_reports(settings: Settings, shown: Run) -> None:
+def _write_reports(settings: RunSettings, shown: Run) -> None:
     if settings.json_file:
         write_report(settings.json_file, reports.as_json(shown.results))
     if settings.junit:
@@ -370,7 +370,7 @@ def _dump(
         request.console.report([Finding("usage", message, severity="warning")])
 
 
-def _saved_timings(settings: Settings) -> list[Timed]:
+def _saved_timings(settings: RunSettings) -> list[Timed]:
     """Read before the tests run, so that a wrong name costs no wait."""
     if not settings.html_bench:
         return []

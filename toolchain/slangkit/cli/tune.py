@@ -32,7 +32,7 @@ _SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Settings:
+class TuneSettings:
     devices: Sequence[str]
     changes: Values
     pace: Pace
@@ -60,7 +60,7 @@ def command(request: Request, seconds: float, warm_up: float, **given: Any) -> i
       slangkit tune --name transpose --case rows=1000 --case columns=3000
       slangkit list --best
     """
-    settings = Settings(pace=Pace(seconds, warm_up), **given)
+    settings = TuneSettings(pace=Pace(seconds, warm_up), **given)
     with request.open(skip=["nvrtc"]) as project:
         kernels = request.select(project.scan())
         is_sound = not project.problems_among(request.selection)
@@ -83,7 +83,7 @@ def command(request: Request, seconds: float, warm_up: float, **given: Any) -> i
     return 0 if is_sound and held and all(held) else 1
 
 
-def _run(request: Request, searches: Sequence[Search], settings: Settings) -> list[bool]:
+def _run(request: Request, searches: Sequence[Search], settings: TuneSettings) -> list[bool]:
     """For each search in which something ran: whether it has a winner, and no kernel failed."""
     console, end, held = request.console, time.monotonic() + settings.budget, []
     for number, search in enumerate(searches):

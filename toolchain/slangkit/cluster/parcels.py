@@ -17,7 +17,7 @@ from functools import cache, partial
 from typing import Any
 
 from slangkit.core.findings import SlangkitError
-from slangkit.manifest.model import Function, Stored
+from slangkit.manifest.model import PythonFunction, Stored
 
 _LOOKS_AT_A_PATH = ("open", "os.listdir", "os.scandir")
 
@@ -43,7 +43,7 @@ class _Packer(pickle.Pickler):
         self.files: dict[str, None] = {}
 
     def reducer_override(self, value: Any) -> Any:
-        if not isinstance(value, (Function, Stored)):
+        if not isinstance(value, (PythonFunction, Stored)):
             return NotImplemented
         self.files[value.file] = None
         return _in_mirror, (type(value), vars(value))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from slangkit.interface.model import Interface
 from slangkit.interface.wgsl.features import WEBGPU_NAMES
 from slangkit.interface.wgsl.groups import layout_entries
-from slangkit.interface.wgsl.signature import Signature, StageValue, located, read_signature
+from slangkit.interface.wgsl.signature import StageSignature, StageValue, located, read_signature
 
 #: Dawn counts a layout's groups before all else, so more than this would tell nothing new. The
 #: same holds for targets.
@@ -50,7 +50,7 @@ def _stage(stage: WgslStage) -> dict[str, Any]:
 
 def _add_render_state(descriptor: dict[str, Any], stages: Sequence[WgslStage]) -> None:
     signatures = {of.stage: read_signature(text, of.entry) for text, of in stages}
-    vertex, fragment = (signatures.get(stage, Signature()) for stage in ("vertex", "fragment"))
+    vertex, fragment = (signatures.get(stage, StageSignature()) for stage in ("vertex", "fragment"))
     if "vertex" not in descriptor:
         descriptor["vertex"] = {"code": _partner("vertex", fragment.inputs)}
     if "fragment" not in descriptor:

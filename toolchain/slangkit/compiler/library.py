@@ -330,10 +330,10 @@ class Library:
         finally:
             api.spDestroyCompileRequest(handle)
 
-    def compile(self, arguments: Sequence[str], files: Files) -> Output:
+    def compile(self, arguments: Sequence[str], files: Files) -> SlangOutput:
         with self.request(arguments, files) as request:
             targets = range(arguments.count("-target") if request.ok else 0)
-            return Output(request.ok, [request.code(i) for i in targets], request.diagnostics)
+            return SlangOutput(request.ok, [request.code(i) for i in targets], request.diagnostics)
 
 
 def _generates_spirv(arguments: Sequence[str]) -> bool:
@@ -347,7 +347,7 @@ def _how_to_repair() -> str:
     return "reinstall slangpy"
 
 
-class Output(NamedTuple):
+class SlangOutput(NamedTuple):
     ok: bool
     code: list[bytes]
     diagnostics: str

@@ -54,7 +54,7 @@ class _Path:
     argument: int | None = None
 
 
-class Parameters:
+class ReflectedParameters:
     def __init__(self, layout: int, entry: int, is_cuda: bool) -> None:
         api = self._api = library().reflect
         self._is_cuda = is_cuda

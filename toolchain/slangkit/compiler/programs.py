@@ -27,7 +27,7 @@ _DXC_PROFILES = {"compute": "cs", "vertex": "vs", "fragment": "ps", "geometry": 
 _DXC_PROFILES |= {"hull": "hs", "domain": "ds", "mesh": "ms", "amplification": "as"}
 
 
-class Program:
+class ValidatorProgram:
     """One installed validator. Each subclass knows its command line and reads its errors."""
 
     target: str
@@ -101,7 +101,7 @@ class Program:
         return WorkerLost(Finding(kind, f"the validator {self.name} {what}", hint=hint))
 
 
-class Glslang(Program):
+class Glslang(ValidatorProgram):
     target, name = "glsl", "glslang"
     _version_pattern = r"Glslang Version: (?:\d+:)?(\S+)"
 
@@ -126,7 +126,7 @@ class Glslang(Program):
         return findings
 
 
-class Dxc(Program):
+class Dxc(ValidatorProgram):
     target, name = "hlsl", "dxc"
     _version_pattern = r"dxcompiler\S*: (1\.\d+[^\r\n]*)"
 
@@ -141,7 +141,7 @@ class Dxc(Program):
         return [*flags, "-enable-16bit-types", "-Fo", output]
 
 
-class Metal(Program):
+class Metal(ValidatorProgram):
     target, name = "metal", "metal"
     _before_flags = ("metal",)
     _version_pattern = r"version (\d\S*)"
@@ -150,7 +150,7 @@ class Metal(Program):
         return ["-c", "-o", output]
 
 
-class SpirvVal(Program):
+class SpirvVal(ValidatorProgram):
     target, name = "spirv", "spirv-val"
     _version_pattern = r"SPIRV-Tools v?(\d{4}\.\d+)"
 

@@ -10,7 +10,7 @@ import ctypes
 from typing import Any, NamedTuple
 
 from slangkit.compiler.library import library
-from slangkit.compiler.parameters import Parameters
+from slangkit.compiler.parameters import ReflectedParameters
 from slangkit.interface.model import Interface
 
 _STAGES = ["none", "vertex", "hull", "domain", "geometry", "fragment", "compute", "raygeneration"]
@@ -57,7 +57,7 @@ def _argument(attribute: int, index: int) -> str | int | float | None:
 
 def _interface(layout: int, entry: int, is_cuda: bool) -> Interface:
     api = library().reflect
-    parameters = Parameters(layout, entry, is_cuda)
+    parameters = ReflectedParameters(layout, entry, is_cuda)
     size, subgroup_size = (ctypes.c_size_t * 3)(), ctypes.c_size_t()
     api.EntryPoint_getComputeThreadGroupSize(entry, 3, size)
     api.EntryPoint_getComputeWaveSize(entry, ctypes.byref(subgroup_size))

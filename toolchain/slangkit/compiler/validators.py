@@ -36,7 +36,7 @@ from slangkit.core.targets import FROM_PATH, VALIDATOR_PROGRAMS
 from slangkit.core.workers import Worker, WorkerLost
 
 if TYPE_CHECKING:
-    from slangkit.compiler.programs import Program
+    from slangkit.compiler.programs import ValidatorProgram
     from slangkit.compiler.tint import Tint
 
 HOW_TO_GET = {
@@ -75,7 +75,7 @@ class Validators:
         self._disk = disk or Disk()
         self._naga, self._skip = (None if "naga" in skip else naga), skip
         self._tint, self._owns_tint = tint, tint is None
-        self._programs: dict[str, Program | None] = {}
+        self._programs: dict[str, ValidatorProgram | None] = {}
         self._warn, self._has_warned = warn, False
         self._lock = threading.Lock()
 
@@ -95,7 +95,7 @@ class Validators:
         version = None if "nvrtc" in self._skip else nvrtc.version()
         return version and f"nvrtc {version}"
 
-    def _program(self, target: str) -> Program | None:
+    def _program(self, target: str) -> ValidatorProgram | None:
         """It is sought, and asked for its version, only once a product of its target is here."""
         with self._lock:
             if target not in self._programs:

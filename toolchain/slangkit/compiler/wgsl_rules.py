@@ -13,7 +13,7 @@ from dataclasses import replace
 from slangkit.compiler.lexer import locate
 from slangkit.compiler.library import Invocation, library
 from slangkit.compiler.overlay import Overlay
-from slangkit.compiler.parameters import Parameters, _Path
+from slangkit.compiler.parameters import ReflectedParameters, _Path
 from slangkit.compiler.products import Entry
 from slangkit.compiler.reflection import reflect
 from slangkit.compiler.sources import Sources
@@ -26,7 +26,7 @@ _PARTNERS = {"vertex": "fragment", "fragment": "vertex"}
 _ENCODINGS = {"f": "float", "u": "uint", "i": "sint"}
 
 
-class _WgslParameters(Parameters):
+class _WgslParameters(ReflectedParameters):
     def __init__(self, layout: int, index: int) -> None:
         #: The entry point's own uniform parameters.
         self.own: list[Binding | ConstantBlock] = []

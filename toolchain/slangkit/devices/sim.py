@@ -283,11 +283,11 @@ def _shader(
     arguments: _Arguments,
     memories: Mapping[SimAllocation, Memory],
     reachable: Mapping[int, Memory],
-) -> runner.Dispatch:
+) -> runner.BoundKernel:
     """A kernel with all that is bound to it, for one workgroup."""
     interface = program.interface
     bound, samplers = _bound(interface, arguments, memories), _samplers(interface, arguments)
-    return runner.Dispatch(kernel, (1, 1, 1), bound, samplers, reachable)
+    return runner.BoundKernel(kernel, (1, 1, 1), bound, samplers, reachable)
 
 
 def _draw_call(

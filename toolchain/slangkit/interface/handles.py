@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 
-from slangkit.interface.join import Variable
+from slangkit.interface.join import ReflectedVariable
 from slangkit.interface.layouts import as_laid_out
 from slangkit.interface.types import Array, DataType, Matrix, Member, Record, extent
 from slangkit.spirv.module import Module
@@ -20,7 +20,7 @@ _LAYOUT_SUFFIX = re.compile(r"_(std430|std140|natural|c)(_\d+)?$")
 _WRAPPERS = ("_Array_", "_MatrixStorage_")
 
 
-def view_of(module: Module, pointer: Type, variable: Variable) -> Array | None:
+def view_of(module: Module, pointer: Type, variable: ReflectedVariable) -> Array | None:
     """Each buffer of a heap as an array of the source's elements. A constant buffer has one.
 
     `pointer` is the type of the heap's variable in the module.

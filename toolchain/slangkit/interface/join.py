@@ -21,7 +21,7 @@ Declared = Binding | ConstantBlock
 
 
 @dataclass(frozen=True, eq=False)
-class Variable:
+class ReflectedVariable:
     """A resource or a block, as an artifact has it."""
 
     #: It may be empty, mangled, or another's too.
@@ -38,7 +38,7 @@ class Variable:
     measured: bool = False
 
 
-def join(declared: Interface, variables: Sequence[Variable]) -> Interface:
+def join(declared: Interface, variables: Sequence[ReflectedVariable]) -> Interface:
     """A binding that the artifact lacks is marked unused, and a block that it lacks is dropped."""
     everything: list[Declared] = [*declared.bindings, *declared.constants]
     owned, strays = _assign(everything, variables)
@@ -65,19 +65,19 @@ def join(declared: Interface, variables: Sequence[Variable]) -> Interface:
 
 
 def _assign(
-    declared: Sequence[Declared], variables: Sequence[Variable]
-) -> tuple[list[list[Variable]], list[Variable]]:
+    declared: Sequence[Declared], variables: Sequence[ReflectedVariable]
+) -> tuple[list[list[ReflectedVariable]], list[ReflectedVariable]]:
     """The variables of each declaration, and those of none.
 
     One declaration can have several: a byte-address buffer is viewed as each type that it holds.
     Several declarations can share a place, and then each variable goes to the one most like it.
     """
-    owned: list[list[Variable]] = [[] for _ in declared]
+    owned: list[list[ReflectedVariable]] = [[] for _ in declared]
     at_place: dict[tuple[int | None, int | None], list[int]] = {}
     for index, one in enumerate(declared):
         at_place.setdefault((one.set, one.binding), []).append(index)
 
-    def give(variable: Variable, candidates: Iterable[int]) -> bool:
+    def give(variable: ReflectedVariable, candidates: Iterable[int]) -> bool:
         alike = [index for index in candidates if _is_same_kind(declared[index], variable)]
         if len(alike) > 1:
             alike.sort(key=lambda i: (*_unlikeness(declared[i], variable), len(owned[i])))
@@ -96,7 +96,7 @@ def _assign(
     return owned, strays
 
 
-def _is_same_kind(one: Declared, variable: Variable) -> bool:
+def _is_same_kind(one: Declared, variable: ReflectedVariable) -> bool:
     if isinstance(one, ConstantBlock):
         return variable.descriptor in ("push", "uniform-buffer") and variable.count is None
     if (one.count is None) != (variable.count is None):
@@ -106,12 +106,12 @@ def _is_same_kind(one: Declared, variable: Variable) -> bool:
     return one.kind == kind_of(_descriptor(variable), variable.count)
 
 
-def _is_named(variable: Variable, name: str) -> bool:
+def _is_named(variable: ReflectedVariable, name: str) -> bool:
     spelt, wanted = variable.name.replace(".", "_"), name.replace(".", "_")
     return spelt in (wanted, f"entryPointParams_{wanted}", f"globalParams_{wanted}")
 
 
-def _unlikeness(one: Declared, variable: Variable) -> tuple[bool, ...]:
+def _unlikeness(one: Declared, variable: ReflectedVariable) -> tuple[bool, ...]:
     """What tells apart the declarations at one place, the weightiest first."""
     is_named = _is_named(variable, one.name)
     declared, found = _data(one.type), _data(variable.type)
@@ -128,7 +128,7 @@ def _data(of: ResourceType | None) -> DataType | None:
     return None if isinstance(of, (Image, Sampler)) else of
 
 
-def _descriptor(variable: Variable) -> Descriptor | None:
+def _descriptor(variable: ReflectedVariable) -> Descriptor | None:
     return None if variable.descriptor == "push" else variable.descriptor
 
 
@@ -139,7 +139,7 @@ def _element_array(contents: DataType | None) -> Array | None:
     return contents if isinstance(contents, Array) and contents.count == 0 else None
 
 
-def _binding(declared: Binding, own: Sequence[Variable]) -> Binding:
+def _binding(declared: Binding, own: Sequence[ReflectedVariable]) -> Binding:
     if not own:
         return replace(declared, used=False)
     variable = own[0]
@@ -162,7 +162,9 @@ def _binding(declared: Binding, own: Sequence[Variable]) -> Binding:
     )
 
 
-def _contents(declared: Binding, variable: Variable) -> tuple[int | None, ResourceType | None]:
+def _contents(
+    declared: Binding, variable: ReflectedVariable
+) -> tuple[int | None, ResourceType | None]:
     """A binding's stride and type."""
     named, found = _data(declared.type), variable.type
     if isinstance(found, Image):
@@ -178,7 +180,7 @@ def _contents(declared: Binding, variable: Variable) -> tuple[int | None, Resour
     return None, as_laid_out(named, found)
 
 
-def _block(declared: ConstantBlock, variable: Variable) -> ConstantBlock:
+def _block(declared: ConstantBlock, variable: ReflectedVariable) -> ConstantBlock:
     is_push, found = variable.descriptor == "push", _data(variable.type)
     held = as_laid_out(declared.type, found) if found else declared.type
     size = declared.size
@@ -188,9 +190,9 @@ def _block(declared: ConstantBlock, variable: Variable) -> ConstantBlock:
     return ConstantBlock(declared.name, kind, size, held, variable.set, variable.binding)
 
 
-def _merged(strays: Sequence[Variable]) -> list[list[Variable]]:
+def _merged(strays: Sequence[ReflectedVariable]) -> list[list[ReflectedVariable]]:
     """Buffers at one place are views of one binding. Images of different types are not."""
-    groups: dict[object, list[Variable]] = {}
+    groups: dict[object, list[ReflectedVariable]] = {}
     for variable in strays:
         image = variable.type if isinstance(variable.type, Image) else None
         key = (variable.set, variable.binding, variable.descriptor, image)
@@ -198,7 +200,7 @@ def _merged(strays: Sequence[Variable]) -> list[list[Variable]]:
     return list(groups.values())
 
 
-def _undeclared(variable: Variable, names: Names) -> Declared:
+def _undeclared(variable: ReflectedVariable, names: Names) -> Declared:
     """A declaration for what the compiler added, such as the heap behind descriptor handles."""
     name = names.claim(variable.name or f"set{variable.set}_binding{variable.binding}")
     contents, descriptor = _data(variable.type), _descriptor(variable)

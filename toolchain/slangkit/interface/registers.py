@@ -10,7 +10,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from slangkit.interface.join import Variable, join
+from slangkit.interface.join import ReflectedVariable, join
 from slangkit.interface.model import Descriptor, Interface
 
 _LENGTHS = r"(?P<lengths>(?:\[[^\]]*\])*)"
@@ -44,7 +44,7 @@ def read_glsl(text: str, declared: Interface, spirv: Interface | None) -> Interf
     variables = []
     for match in _GLSL.finditer(text):
         if match["binding"] is None:
-            variables.append(Variable(_name(match), "push"))
+            variables.append(ReflectedVariable(_name(match), "push"))
         else:
             variables.append(_variable(match, _glsl_descriptor(match)))
     return _joined(declared, variables)
@@ -70,7 +70,7 @@ def read_hlsl(text: str, declared: Interface) -> Interface:
     return _joined(declared, [_variable(m, _hlsl_descriptor(m)) for m in _HLSL.finditer(text)])
 
 
-def _joined(declared: Interface, variables: list[Variable]) -> Interface:
+def _joined(declared: Interface, variables: list[ReflectedVariable]) -> Interface:
     """Host bindings have a struct for each block of these targets, so one that is unused stays."""
     found = join(declared, variables)
     blocks = {block.name: block for block in (*declared.constants, *found.constants)}
@@ -81,14 +81,14 @@ def _name(match: re.Match[str]) -> str:
     return re.sub(r"_\d+$", "", match["name"])
 
 
-def _variable(match: re.Match[str], descriptor: Descriptor | None) -> Variable:
+def _variable(match: re.Match[str], descriptor: Descriptor | None) -> ReflectedVariable:
     lengths = re.findall(r"\[\D*(\d*)\W*?\]", match["lengths"])
     count = math.prod(int(length or 0) for length in lengths) if lengths else None
     facts: dict[str, Any] = {}
     if descriptor in ("storage-buffer", "storage-image", "storage-texel-buffer"):
         facts["writable"] = "readonly" not in match[0] and "register(t" not in match[0]
     place = int(match["set"] or 0), int(match["binding"])
-    return Variable(_name(match), descriptor, *place, count, **facts)
+    return ReflectedVariable(_name(match), descriptor, *place, count, **facts)
 
 
 def _glsl_descriptor(match: re.Match[str]) -> Descriptor | None:

@@ -8,7 +8,7 @@ from slangkit.interface import stage_parameters
 from slangkit.interface.features import features_for
 from slangkit.interface.handles import view_of
 from slangkit.interface.images import descriptor_of, format_name
-from slangkit.interface.join import Variable, join
+from slangkit.interface.join import ReflectedVariable, join
 from slangkit.interface.model import Binding, Interface
 from slangkit.interface.types import (
     Access,
@@ -68,7 +68,9 @@ def read_spirv(module: Module, declared: Interface) -> Interface:
     )
 
 
-def _with_views(binding: Binding, module: Module, pointers: dict[Variable, spirv.Type]) -> Binding:
+def _with_views(
+    binding: Binding, module: Module, pointers: dict[ReflectedVariable, spirv.Type]
+) -> Binding:
     if binding.implicit != "heap":
         return binding
     views = (
@@ -80,13 +82,13 @@ def _with_views(binding: Binding, module: Module, pointers: dict[Variable, spirv
     return replace(binding, seen_as=tuple(dict.fromkeys(filter(None, views))))
 
 
-def _variable(module: Module, summary: Summary, result: int) -> Variable:
+def _variable(module: Module, summary: Summary, result: int) -> ReflectedVariable:
     pointer, marks = summary.resources[result], module.decorations.get(result, {})
     held, count = _element(pointer), None
     while held.kind in ("Array", "RuntimeArray"):
         count = held.count * (1 if count is None else count)
         held = _element(held)
-    variable = Variable(
+    variable = ReflectedVariable(
         module.names.get(result, ""),
         None,
         marks.get("DescriptorSet", (0,))[0] if "Binding" in marks else None,
@@ -108,12 +110,12 @@ def _variable(module: Module, summary: Summary, result: int) -> Variable:
 
 def _buffer(
     module: Module,
-    variable: Variable,
+    variable: ReflectedVariable,
     storage: str,
     held: spirv.Type,
     marks: Decorations,
     types: dict[int, spirv.Type],
-) -> Variable:
+) -> ReflectedVariable:
     contents = _data_type(held, None, types)
     if storage == "PushConstant":
         return replace(variable, descriptor="push", type=contents)
@@ -124,8 +126,8 @@ def _buffer(
 
 
 def _image(
-    variable: Variable, held: spirv.Type, marks: Decorations, types: dict[int, spirv.Type]
-) -> Variable:
+    variable: ReflectedVariable, held: spirv.Type, marks: Decorations, types: dict[int, spirv.Type]
+) -> ReflectedVariable:
     has_sampler = held.kind == "SampledImage"
     operands = types[held.args[0]].args if has_sampler else held.args
     texel, number, depth, arrayed, multisampled, sampled, format = operands[:7]
@@ -154,7 +156,7 @@ def _element(of: spirv.Type) -> spirv.Type:
 
 
 def _data_type(
-    of: spirv.Type, member: spirv.Member | None, types: dict[int, spirv.Type] | None
+    of: spirv.Type, member: spirv.StructMember | None, types: dict[int, spirv.Type] | None
 ) -> DataType:
     """A matrix's layout is on the `member` around it. Pointers are followed through `types`."""
     if of.kind in ("Int", "Float", "Bool"):
@@ -182,7 +184,7 @@ def _scalar(of: spirv.Type) -> Scalar:
     return Scalar("u8" if of.dtype == "f8" else of.dtype)
 
 
-def _matrix(of: spirv.Type, member: spirv.Member | None) -> Matrix:
+def _matrix(of: spirv.Type, member: spirv.StructMember | None) -> Matrix:
     scalar, rows, columns = _scalar(of), _element(of).count, of.count
     stride = (member and member.matrix_stride) or rows * scalar.size
     if member and member.row_major:

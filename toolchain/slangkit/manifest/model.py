@@ -71,7 +71,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Function:
+class PythonFunction:
     """A function in the user's Python."""
 
     file: str
@@ -95,7 +95,7 @@ class Fill:
     ] = "normal"
     #: The bounds, the constant or the values.
     numbers: tuple[Expression, ...] = ()
-    source: Function | Stored | None = None
+    source: PythonFunction | Stored | None = None
     #: For a record: the fills of single fields, or of records within it, by dotted name.
     fields: Mapping[str, Fill] = field(default_factory=dict)
     #: Where the fill of a field is given.
@@ -289,7 +289,7 @@ class Test:
     cases: tuple[Values, ...]
     buffers: tuple[BufferSpec, ...]
     steps: tuple[Step, ...]
-    reference: Function | Literal["sim"] | None = None
+    reference: PythonFunction | Literal["sim"] | None = None
     tolerance: Tolerances = field(default_factory=dict)
     #: For exploring: the least and the most of a value, and what every draw must meet.
     ranges: Mapping[str, tuple[int, int]] = field(default_factory=dict)
@@ -300,7 +300,7 @@ class Test:
     #: Values that are worked out from a case's, in order.
     let: Mapping[str, Expression] = field(default_factory=dict)
     #: Sees the inputs, the values and the outputs, and fails by raising.
-    check: Function | None = None
+    check: PythonFunction | None = None
     xfail: KnownFailure | None = None
     #: Names, ids or globs of kernels that `kernel` matches, and that the test is not for.
     exclude: tuple[str, ...] = ()
@@ -328,10 +328,10 @@ class Test:
         return [fill for spec in self.buffers for fill in spec.fills]
 
     @property
-    def functions(self) -> list[Function]:
+    def functions(self) -> list[PythonFunction]:
         """The user's Python that it calls."""
         sources = (*(fill.source for fill in self.fills), self.reference, self.check)
-        return [source for source in sources if isinstance(source, Function)]
+        return [source for source in sources if isinstance(source, PythonFunction)]
 
     @property
     def files(self) -> list[str]:

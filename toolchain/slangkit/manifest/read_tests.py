@@ -20,9 +20,9 @@ from slangkit.manifest.model import (
     Bench,
     BufferSpec,
     Fill,
-    Function,
     KnownFailure,
     Order,
+    PythonFunction,
     Role,
     Step,
     Stored,
@@ -324,16 +324,16 @@ def _stored(node: Node) -> Stored:
     return Stored(values.path(node, values.pattern(node).text), node.location)
 
 
-def _function(node: Node) -> Function:
+def _function(node: Node) -> PythonFunction:
     file, _, name = values.pattern(node).text.rpartition(":")
     if not file or not name.strip().isidentifier():
         raise node.wrong("of the form file.py:function")
-    return Function(values.path(node, file.removesuffix(":")), name.strip(), node.location)
+    return PythonFunction(values.path(node, file.removesuffix(":")), name.strip(), node.location)
 
 
 def _reference(
     test: Node, node: Node | None, buffers: list[BufferSpec], judged: Collection[str]
-) -> Function | Literal["sim"] | None:
+) -> PythonFunction | Literal["sim"] | None:
     """The test's own reference. Stored arrays that it names are moved to their `buffers`.
 
     `judged` are the outputs that need none.

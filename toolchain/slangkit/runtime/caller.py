@@ -13,9 +13,9 @@ from slangkit.devices.protocol import Dispatch, Sampling
 from slangkit.interface.packing import Packing, pointers_in
 from slangkit.runtime import dlpack
 from slangkit.runtime.arrays import IMAGE, Resident
-from slangkit.runtime.session import DeviceSession, Stored
+from slangkit.runtime.session import DeviceSession, StoredArray
 from slangkit.runtime.shipped import Shipped
-from slangkit.runtime.signature import Signature, signature_of
+from slangkit.runtime.signature import CallSignature, signature_of
 from slangkit.verify.cases.constants import spellings
 
 Size = int | Sequence[int] | None
@@ -25,7 +25,7 @@ _ALIGNMENT = 16
 _LISTS = (list, tuple)
 
 
-class Caller:
+class KernelCaller:
     def __init__(
         self, session: DeviceSession, kernel: Shipped, specialize: Mapping[str, float]
     ) -> None:
@@ -35,7 +35,7 @@ class Caller:
         self._group_size = interface.workgroup_size
         self._most_groups = session.device.info.limits.groups
         self._conditions = kernel.needs.conditions
-        self._signatures: dict[tuple[Any, ...], Signature] = {}
+        self._signatures: dict[tuple[Any, ...], CallSignature] = {}
         self._pointers = {
             word
             for block in interface.constants
@@ -93,7 +93,7 @@ class Caller:
 
     def _bind(
         self, residents: Mapping[str, Any], constants: Mapping[str, Any]
-    ) -> tuple[Signature, dict[str, list[Any]]]:
+    ) -> tuple[CallSignature, dict[str, list[Any]]]:
         """The allocations for each variable, once the arrays are seen to fit."""
         given = {name: of if type(of) is tuple else (of,) for name, of in residents.items()}
         kinds = ((name, *[(one.kind, one.row == 3) for one in of]) for name, of in given.items())
@@ -131,7 +131,7 @@ class Caller:
             return session.remembered.get(key) or session.remember(
                 key, self._borrowed(name, dlpack.describe_torch(name, value))
             )
-        if isinstance(stored := getattr(value, "_stored", None), Stored):
+        if isinstance(stored := getattr(value, "_stored", None), StoredArray):
             if stored.session is not session:
                 raise usage_error(f"'{name}' belongs to another opened device")
             return stored.resident

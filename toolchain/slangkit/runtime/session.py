@@ -28,7 +28,7 @@ _MOST_BORROWED, _MOST_REMEMBERED = 1024, 4096
 T = TypeVar("T")
 
 
-class Stored:
+class StoredArray:
     """An array on the device. Its memory is given back some time after it is dropped."""
 
     __slots__ = ("__weakref__", "about", "resident", "session", "shape")
@@ -65,7 +65,7 @@ class DeviceSession:
         if not self.is_open:
             raise usage_error("this device is closed", hint="open it again")
 
-    def store(self, about: Buffer | Texture, shape: tuple[int, ...]) -> Stored:
+    def store(self, about: Buffer | Texture, shape: tuple[int, ...]) -> StoredArray:
         self.require_open()
         if sum(one.size for one in self._dropped) > _MOST_DROPPED_BYTES:
             self.wait()
@@ -78,7 +78,7 @@ class DeviceSession:
             held = Resident(
                 self.device.allocate(about), about.packing or about.dtype, about.size, row
             )
-        stored = Stored(self, replace(about, data=np.empty(0, np.uint8)), shape, held)
+        stored = StoredArray(self, replace(about, data=np.empty(0, np.uint8)), shape, held)
         self._live.add(held)
         weakref.finalize(stored, self._drop, held).atexit = False
         return stored
@@ -99,11 +99,11 @@ class DeviceSession:
             self.wait()
         self._borrowed.append(capsule)
 
-    def write(self, stored: Stored, contents: Buffer) -> None:
+    def write(self, stored: StoredArray, contents: Buffer) -> None:
         self.require_open()
         self.device.write(stored.resident.allocation, 0, contents.data)
 
-    def read(self, stored: Stored) -> NDArray[Any]:
+    def read(self, stored: StoredArray) -> NDArray[Any]:
         self.wait()
         about, data = stored.about, self.device.read(stored.resident.allocation)
         if isinstance(about, Texture):

@@ -22,7 +22,7 @@ Given = Mapping[str, Sequence[Resident]]
 
 
 @dataclass
-class Signature:
+class CallSignature:
     #: For each variable, the names whose arrays fill its slots, in order.
     variables: dict[str, list[str]] = field(default_factory=dict)
     #: For a name whose arrays hold elements of several numbers: the bytes of one element.
@@ -34,8 +34,8 @@ class Signature:
     blocks: list[BlockPacker] = field(default_factory=list)
 
 
-def signature_of(kernel: Shipped, given: Given, constants: Collection[str]) -> Signature:
-    signature = Signature()
+def signature_of(kernel: Shipped, given: Given, constants: Collection[str]) -> CallSignature:
+    signature = CallSignature()
     _place_arrays(kernel, given, signature)
     bindings = kernel.program.interface.bindings
     is_one_heap = sum(binding.used and binding.kind == "heap" for binding in bindings) == 1
@@ -55,7 +55,7 @@ def _refusal(kernel: Shipped, message: str, hint: str = "") -> SlangkitError:
     return usage_error(message, kernel.location, hint)
 
 
-def _place_arrays(kernel: Shipped, given: Given, signature: Signature) -> None:
+def _place_arrays(kernel: Shipped, given: Given, signature: CallSignature) -> None:
     """Arrays go by a variable's name. Those that name none take the heap's slots, in order."""
     bindings = [b for b in kernel.program.interface.bindings if b.kind != "sampler"]
     known = {word for binding in bindings for word in spellings(binding.name)}
@@ -135,7 +135,7 @@ def _check_kernel_dtype(kernel: Shipped, given: Given) -> None:
             )
 
 
-def _place_constants(kernel: Shipped, given: Collection[str], signature: Signature) -> None:
+def _place_constants(kernel: Shipped, given: Collection[str], signature: CallSignature) -> None:
     known = {name for condition in kernel.needs.conditions for name in condition.names}
     missing = []
     for block in kernel.program.interface.constants:

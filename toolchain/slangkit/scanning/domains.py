@@ -12,8 +12,8 @@ from slangkit.manifest.model import Values
 from slangkit.registry.kernel import Kernel
 from slangkit.scanning.code.facts import Facts
 from slangkit.scanning.code.names import Resource
-from slangkit.scanning.drafts import IMAGE_AXES, Drafter, Layout, Shape, as_test
-from slangkit.scanning.draws import Draw, Simulation
+from slangkit.scanning.drafts import IMAGE_AXES, Drafter, DraftLayout, Shape, as_test
+from slangkit.scanning.draws import ScanDraw, Simulation
 from slangkit.scanning.guesses import Guesses
 from slangkit.simulator.observations import Footprint
 from slangkit.verify.cases.draws import Space
@@ -61,7 +61,7 @@ class Domain(Protocol):
     def is_stated(self, case: Values) -> bool:
         """Whether a user wrote the case, so that it breaks no precondition."""
 
-    def run(self, case: Values, is_final: bool = False, is_patient: bool = False) -> Draw: ...
+    def run(self, case: Values, is_final: bool = False, is_patient: bool = False) -> ScanDraw: ...
 
 
 class Guessed(Guesses):
@@ -74,24 +74,24 @@ class Guessed(Guesses):
     def is_stated(self, case: Values) -> bool:
         return False
 
-    def subject(self, cases: Sequence[Values], layout: Layout) -> Subject:
+    def subject(self, cases: Sequence[Values], layout: DraftLayout) -> Subject:
         test = as_test(self.drafter.test(cases, layout), self.kernel.location)
         return Subject(test, self.kernel, (self.kernel,), frozenset(test.cases[0]))
 
-    def run(self, case: Values, is_final: bool = False, is_patient: bool = False) -> Draw:
+    def run(self, case: Values, is_final: bool = False, is_patient: bool = False) -> ScanDraw:
         resources = [r for r in self.facts.resources.values() if r.kind != "sampler"]
         shapes = {resource.name: self._first_shape(resource, case) for resource in resources}
         roles = {name: "inout" if self.facts.traffic[name].is_written else "in" for name in shapes}
         values = {name: value for name, value in case.items() if name not in self.lengths()}
         for _ in range(_GROWTHS):
-            layout = Layout(shapes, roles)
+            layout = DraftLayout(shapes, roles)
             subject = self.subject([values], layout)
             draw = self.simulation.run(subject, subject.test.cases[0], False, is_patient)
             footprints = draw.observations.footprints
             touched = [(r, footprints[r.name]) for r in resources if r.name in footprints]
             shapes = shapes | {r.name: self._grown(r, shapes[r.name], case, f) for r, f in touched}
             roles = roles | {r.name: "inout" for r, footprint in touched if footprint.written}
-            if Layout(shapes, roles) == layout or draw.is_cut_short:
+            if DraftLayout(shapes, roles) == layout or draw.is_cut_short:
                 break
         if is_final:
             draw = self.simulation.run(subject, subject.test.cases[0], True, is_patient)
@@ -155,7 +155,7 @@ class Guessed(Guesses):
         return -(-seen.end // self.drafter.element_bytes(buffer))
 
 
-class Tested:
+class DomainOfTest:
     """The test's own cases, and then those that exploring would draw. No reference is asked."""
 
     def __init__(self, subject: Subject, simulation: Simulation) -> None:
@@ -200,5 +200,5 @@ class Tested:
     def is_stated(self, case: Values) -> bool:
         return case in self.subject.test.cases
 
-    def run(self, case: Values, is_final: bool = False, is_patient: bool = False) -> Draw:
+    def run(self, case: Values, is_final: bool = False, is_patient: bool = False) -> ScanDraw:
         return self._simulation.run(self.subject, case, is_final, is_patient)

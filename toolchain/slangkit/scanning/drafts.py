@@ -37,7 +37,7 @@ _PLAIN_FORMATS = {"f": "rgba32float", "u": "rgba32uint", "i": "rgba32sint"}
 
 
 @dataclass(frozen=True)
-class Layout:
+class DraftLayout:
     """How large each buffer and image is, and which of them the kernel writes."""
 
     shapes: Mapping[str, Shape]
@@ -79,7 +79,7 @@ class Drafter:
     def element_bytes(self, buffer: Resource) -> int:
         return buffer.packing.stride if buffer.packing else dtypes.size(self.dtype_of(buffer))
 
-    def test(self, cases: Sequence[Values], layout: Layout) -> Data:
+    def test(self, cases: Sequence[Values], layout: DraftLayout) -> Data:
         """The cases must agree in their `_contents`."""
         style = str(cases[0].get(CONTENTS, ""))
         data: Data = {
@@ -104,7 +104,7 @@ class Drafter:
     def _of_kind(self, kind: str) -> list[Resource]:
         return [resource for resource in self._resources if resource.kind == kind]
 
-    def _buffer(self, buffer: Resource, layout: Layout, style: str) -> Data:
+    def _buffer(self, buffer: Resource, layout: DraftLayout, style: str) -> Data:
         dtype, role = self.dtype_of(buffer), layout.roles[buffer.name]
         data: Data = {"shape": list(layout.shapes[buffer.name])}
         if dtype != self._kernel.dtype:
@@ -133,7 +133,7 @@ class Drafter:
             return None
         return _numbers(field.dtype, self._facts.uses.get((buffer.name, field.name), Use()), style)
 
-    def _image(self, resource: Resource, layout: Layout, style: str) -> Data:
+    def _image(self, resource: Resource, layout: DraftLayout, style: str) -> Data:
         image, role = resource.image, layout.roles[resource.name]
         assert image and resource.binding
         *size, layers, mips = layout.shapes[resource.name]

@@ -41,7 +41,7 @@ class Suspect(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Draw:
+class ScanDraw:
     case: Values
     #: With what the judge found, and without what a validator says of the artifact.
     result: Result
@@ -76,11 +76,11 @@ class Simulation:
 
     def run(
         self, subject: Subject, case: Values, is_final: bool = False, is_patient: bool = False
-    ) -> Draw:
+    ) -> ScanDraw:
         """A final run finds the calls behind each fault. A patient one has only a time limit."""
         prepared = self.runner.prepare(subject, SIMULATOR, case)
         if prepared.trial is None:
-            return Draw(case, prepared.result)
+            return ScanDraw(case, prepared.result)
         request = ObservationRequest(
             coverage=True,
             footprints=True,
@@ -91,4 +91,4 @@ class Simulation:
         # The judge's warnings are about a tolerance, which is ours here.
         evidence = replace(evidence, findings=tuple(errors(evidence.findings)))
         result = conclude(replace(prepared.result, findings=()), evidence)
-        return Draw(case, result, evidence.observations)
+        return ScanDraw(case, result, evidence.observations)

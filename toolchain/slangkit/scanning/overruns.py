@@ -16,10 +16,10 @@ from slangkit.scanning.code.facts import Use
 from slangkit.scanning.code.guards import Guard, product
 from slangkit.scanning.code.names import Resource, words_of
 from slangkit.scanning.domains import LENGTH, Guessed
-from slangkit.scanning.draws import Draw
+from slangkit.scanning.draws import ScanDraw
 from slangkit.scanning.guesses import PLAIN_DRAWS
 from slangkit.scanning.roles import COUNTS
-from slangkit.scanning.search import Search
+from slangkit.scanning.search import DrawSearch
 from slangkit.scanning.shapes import footprint_of
 
 #: An extent up to this far past a size is taken for a slip, and not for a layout.
@@ -35,7 +35,7 @@ class Overrun:
     why: str
 
 
-def overruns(search: Search, domain: Guessed) -> Iterator[Overrun]:
+def overruns(search: DrawSearch, domain: Guessed) -> Iterator[Overrun]:
     tried = (search.attempt(domain.plain(n)) for n in range(PLAIN_DRAWS * search.is_at_full_size))
     draws = list(dict.fromkeys(draw for draw in tried if draw and not draw.is_cut_short))
     if len(draws) < PLAIN_DRAWS:
@@ -68,7 +68,7 @@ def _past_guard(
     domain: Guessed,
     buffer: Resource,
     guard: Guard,
-    draws: Sequence[Draw],
+    draws: Sequence[ScanDraw],
     extents: dict[str, list[int]],
 ) -> Iterator[tuple[str, bool, str]]:
     if not guard.span or guard.span == 1:
@@ -89,7 +89,7 @@ def _past_guard(
 
 
 def _past_size(
-    domain: Guessed, buffer: Resource, draws: Sequence[Draw], extents: Sequence[int]
+    domain: Guessed, buffer: Resource, draws: Sequence[ScanDraw], extents: Sequence[int]
 ) -> Iterator[tuple[str, bool, str]]:
     use = domain.facts.uses.get((buffer.name, ""), Use())
     dtype = domain.drafter.dtype_of(buffer)

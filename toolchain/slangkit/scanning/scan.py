@@ -20,12 +20,12 @@ from slangkit.devices.catalog import SIMULATOR
 from slangkit.manifest.model import Test, Values
 from slangkit.registry.kernel import Kernel
 from slangkit.scanning.code.facts import Facts, read_facts
-from slangkit.scanning.domains import Guessed, Tested
+from slangkit.scanning.domains import DomainOfTest, Guessed
 from slangkit.scanning.drafts import Data
-from slangkit.scanning.draws import Draw, Simulation, Suspect
+from slangkit.scanning.draws import ScanDraw, Simulation, Suspect
 from slangkit.scanning.guesses import CONTENTS, STYLES
 from slangkit.scanning.overruns import overruns
-from slangkit.scanning.search import Search
+from slangkit.scanning.search import DrawSearch
 from slangkit.scanning.shapes import draft
 from slangkit.scanning.weighing import Ruling, Scales
 from slangkit.simulator.observations import Coverage
@@ -122,12 +122,12 @@ class _KernelScan:
         return Scanned(self.kernel, [Result(self.kernel.id, SIMULATOR, {}, findings)])
 
     def _search(self, facts: Facts, simulation: Simulation) -> Scanned:
-        domain: Guessed | Tested
+        domain: Guessed | DomainOfTest
         if self.subject:
-            domain = Tested(self.subject, simulation)
+            domain = DomainOfTest(self.subject, simulation)
         else:
             domain = Guessed(self.kernel, facts, simulation)
-        search = Search(domain, f"{self.runner.options.seed} {self.kernel.name}")
+        search = DrawSearch(domain, f"{self.runner.options.seed} {self.kernel.name}")
         only = self._only(search)
         search.explore()
         if not search.kept:
@@ -148,14 +148,14 @@ class _KernelScan:
         if not self.wants_tests:
             return scanned
         scanned = replace(scanned, may_differ=_may_differ(self.kernel, facts))
-        if isinstance(domain, Tested):
+        if isinstance(domain, DomainOfTest):
             cases = [draw.case for draw in clean if domain.is_stated(draw.case)]
             return replace(scanned, clean=domain.subject.with_cases(cases))
         if drafted := draft(search, domain, only):
             return replace(scanned, clean=drafted.subject, drafted=drafted.data)
         return scanned
 
-    def _only(self, search: Search) -> Draw | None:
+    def _only(self, search: DrawSearch) -> ScanDraw | None:
         """The given case. What it leaves out comes from the first that the scan would try."""
         if self.given is None:
             return None
@@ -179,7 +179,7 @@ class _KernelScan:
             )
         return search.attempt(case)
 
-    def _never_ran(self, search: Search) -> Scanned:
+    def _never_ran(self, search: DrawSearch) -> Scanned:
         if search.draws:
             return Scanned(self.kernel, [search.draws[0].result])
         message = "the scan found no case that meets its `requires` and launches a thread"
@@ -191,7 +191,7 @@ class _KernelScan:
         return settle(result, self.subject, None, False) if result.failed else result
 
 
-def _findings(search: Search, scales: Scales, only: Draw | None) -> list[Result]:
+def _findings(search: DrawSearch, scales: Scales, only: ScanDraw | None) -> list[Result]:
     """A result for each shrunk case, with all that it shows of one severity."""
     rulings, results = scales.rulings(), []
     for is_fault in (True, False):
@@ -211,7 +211,7 @@ def _findings(search: Search, scales: Scales, only: Draw | None) -> list[Result]
     return results
 
 
-def _failure(search: Search, draw: Draw, rulings: Mapping[Suspect, Ruling]) -> Result:
+def _failure(search: DrawSearch, draw: ScanDraw, rulings: Mapping[Suspect, Ruling]) -> Result:
     findings = [draw.suspects[suspect] for suspect in rulings]
     if all(finding.kind != "timeout" for finding in findings):
         # The run that finds the calls may put a finding on another line.
@@ -230,7 +230,7 @@ def _failure(search: Search, draw: Draw, rulings: Mapping[Suspect, Ruling]) -> R
     return replace(draw.result, findings=tuple(findings))
 
 
-def _precondition(draw: Draw, guesses: Mapping[Suspect, str]) -> Result:
+def _precondition(draw: ScanDraw, guesses: Mapping[Suspect, str]) -> Result:
     findings = []
     for suspect, guess in guesses.items():
         finding = draw.suspects[suspect]

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from slangkit.manifest.model import Values
 from slangkit.scanning.domains import Domain
-from slangkit.scanning.draws import MOST_WORK, Draw, Suspect
+from slangkit.scanning.draws import MOST_WORK, ScanDraw, Suspect
 from slangkit.simulator.observations import Coverage, Line, Way
 
 #: The work after which no more of the planned cases are tried, and no more of the further ones.
@@ -21,31 +21,31 @@ _PATIENCE_FOR_LINES, _PATIENCE_FOR_WAYS = 12, 3
 _SHRINKING_WORK = 3 * MOST_WORK
 
 
-class Search:
+class DrawSearch:
     def __init__(self, domain: Domain, seed: str) -> None:
         self.domain = domain
         #: Each reached a line or a branch that none before it had.
-        self.kept: list[Draw] = []
+        self.kept: list[ScanDraw] = []
         self.work = 0
         #: False once the very first case has been too much work. All are then made smaller.
         self.is_at_full_size = True
-        self._draws: dict[frozenset[object], Draw] = {}
+        self._draws: dict[frozenset[object], ScanDraw] = {}
         self._reached: set[Line | Way] = set()
         self._shrinking_limit: int | None = None
         self._rng = random.Random(seed)
 
     @property
-    def draws(self) -> list[Draw]:
+    def draws(self) -> list[ScanDraw]:
         return list(self._draws.values())
 
     @property
     def coverage(self) -> Coverage:
         return Coverage.merged(draw.coverage for draw in self.kept)
 
-    def showing(self, suspect: Suspect) -> list[Draw]:
+    def showing(self, suspect: Suspect) -> list[ScanDraw]:
         return [draw for draw in self.draws if suspect in draw.suspects]
 
-    def attempt(self, case: Values, is_patient: bool = False) -> Draw | None:
+    def attempt(self, case: Values, is_patient: bool = False) -> ScanDraw | None:
         """No case runs twice. None if neither it nor one near it is allowed."""
         allowed = self.domain.allowed(case)
         if allowed is None:
@@ -98,13 +98,13 @@ class Search:
             return _PATIENCE_FOR_LINES
         return 0 if self._reached.issuperset(known.ways) else _PATIENCE_FOR_WAYS
 
-    def shrink(self, suspect: Suspect, draw: Draw) -> Draw:
+    def shrink(self, suspect: Suspect, draw: ScanDraw) -> ScanDraw:
         """A case that still shows it, with nothing unusual that it does not need, and small."""
         if self._shrinking_limit is None:
             self._shrinking_limit = self.work + _SHRINKING_WORK
         limit = self._shrinking_limit
 
-        def first_showing(cases: Iterable[Values]) -> Draw | None:
+        def first_showing(cases: Iterable[Values]) -> ScanDraw | None:
             for case in cases:
                 tried = self.attempt(case) if self.work <= limit else None
                 if tried and tried.case == case and suspect in tried.suspects:

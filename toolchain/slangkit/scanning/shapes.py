@@ -10,10 +10,10 @@ from slangkit.manifest.model import Value, Values
 from slangkit.scanning.code.guards import product
 from slangkit.scanning.code.names import Resource
 from slangkit.scanning.domains import LENGTH, Guessed
-from slangkit.scanning.drafts import Data, Layout, Shape
-from slangkit.scanning.draws import Draw
+from slangkit.scanning.drafts import Data, DraftLayout, Shape
+from slangkit.scanning.draws import ScanDraw
 from slangkit.scanning.guesses import PLAIN_DRAWS
-from slangkit.scanning.search import Search
+from slangkit.scanning.search import DrawSearch
 from slangkit.simulator.observations import Footprint
 from slangkit.verify.cases.reserved import RESERVED
 from slangkit.verify.cases.subjects import Subject
@@ -26,7 +26,7 @@ Factors = list[str | int]
 
 
 @dataclass(frozen=True)
-class Draft:
+class DraftedShapes:
     data: Data
     subject: Subject
 
@@ -81,11 +81,13 @@ def _monomial(
     return None
 
 
-def footprint_of(draw: Draw, resource: Resource) -> Footprint:
+def footprint_of(draw: ScanDraw, resource: Resource) -> Footprint:
     return draw.observations.footprints.get(resource.name, Footprint())
 
 
-def sizes_in(domain: Guessed, draws: Sequence[Draw], resource: Resource) -> dict[str, list[int]]:
+def sizes_in(
+    domain: Guessed, draws: Sequence[ScanDraw], resource: Resource
+) -> dict[str, list[int]]:
     """The values that its extent may be made of, with those that go into its indices first."""
     tied = {source.name for source in domain.facts.traffic[resource.name].ties}
     names = [
@@ -96,7 +98,7 @@ def sizes_in(domain: Guessed, draws: Sequence[Draw], resource: Resource) -> dict
     return {name: [int(draw.case[name]) for draw in draws] for name in names}
 
 
-def draft(search: Search, domain: Guessed, only: Draw | None) -> Draft | None:
+def draft(search: DrawSearch, domain: Guessed, only: ScanDraw | None) -> DraftedShapes | None:
     """A test that passes, with buffers no larger than its cases touch. None if no draw is clean."""
     siblings = [only] if only else _siblings(search, domain)
     if not siblings or not siblings[0].is_clean:
@@ -107,7 +109,7 @@ def draft(search: Search, domain: Guessed, only: Draw | None) -> Draft | None:
     for resource in resources:
         shapes[resource.name] = _shape(domain, resource, siblings, cases)
         roles[resource.name] = _role(domain, resource, siblings)
-    layout = Layout(shapes, roles)
+    layout = DraftLayout(shapes, roles)
     if not only and all(case.keys() == siblings[0].case.keys() for case in cases):
         others = (draw for draw in search.kept if draw.is_clean and draw not in siblings)
         alike = (draw for draw in others if draw.case.keys() == cases[0].keys())
@@ -120,10 +122,10 @@ def draft(search: Search, domain: Guessed, only: Draw | None) -> Draft | None:
     ]
     if not passing:
         return None
-    return Draft(domain.drafter.test(passing, layout), domain.subject(passing, layout))
+    return DraftedShapes(domain.drafter.test(passing, layout), domain.subject(passing, layout))
 
 
-def _siblings(search: Search, domain: Guessed) -> list[Draw]:
+def _siblings(search: DrawSearch, domain: Guessed) -> list[ScanDraw]:
     """Clean draws that differ only in their sizes. The plain ones serve if they are clean."""
     plain = (search.attempt(domain.plain(n)) for n in range(PLAIN_DRAWS * search.is_at_full_size))
     if clean := list(dict.fromkeys(draw for draw in plain if draw and draw.is_clean)):
@@ -134,20 +136,23 @@ def _siblings(search: Search, domain: Guessed) -> list[Draw]:
         return []
     best = max(clean, key=lambda draw: len(draw.coverage.reached()))
 
-    def rest(draw: Draw) -> Values:
+    def rest(draw: ScanDraw) -> Values:
         return {name: value for name, value in draw.case.items() if name not in domain.floors()}
 
     return list(dict.fromkeys([best, *(d for d in clean if rest(d) == rest(best))]))[:PLAIN_DRAWS]
 
 
-def _extents(domain: Guessed, resource: Resource, draw: Draw) -> list[int]:
+def _extents(domain: Guessed, resource: Resource, draw: ScanDraw) -> list[int]:
     footprint = footprint_of(draw, resource)
     touched = footprint.texels if resource.image else [domain.elements(resource, footprint)]
     return [max(extent, 1) for extent in touched]
 
 
 def _shape(
-    domain: Guessed, resource: Resource, draws: Sequence[Draw], cases: Sequence[dict[str, Value]]
+    domain: Guessed,
+    resource: Resource,
+    draws: Sequence[ScanDraw],
+    cases: Sequence[dict[str, Value]],
 ) -> Shape:
     """An extent that no expression gives is added to the `cases`, as a value of its own."""
     sizes, fixed = sizes_in(domain, draws, resource), domain.fixed_shape(resource)
@@ -173,7 +178,7 @@ def _shape(
     return [product(*map(str, axes[0]))] if is_counted else axes[0]
 
 
-def _role(domain: Guessed, resource: Resource, draws: Sequence[Draw]) -> str:
+def _role(domain: Guessed, resource: Resource, draws: Sequence[ScanDraw]) -> str:
     footprints = [footprint_of(draw, resource) for draw in draws]
     if not any(footprint.written for footprint in footprints):
         return "inout" if domain.facts.traffic[resource.name].is_written else "in"
@@ -189,7 +194,7 @@ def _role(domain: Guessed, resource: Resource, draws: Sequence[Draw]) -> str:
     )
 
 
-def _fills(domain: Guessed, draw: Draw, layout: Layout) -> bool:
+def _fills(domain: Guessed, draw: ScanDraw, layout: DraftLayout) -> bool:
     """Whether the draw writes as much of each output as the layout gives it."""
     for name in (name for name, role in layout.roles.items() if role != "in"):
         resource = domain.facts.resources[name]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from slangkit.core.findings import Finding
 from slangkit.registry.kernel import Kernel
 from slangkit.scanning.code.facts import Facts, Operation, Use
-from slangkit.scanning.code.flow import NONE, Source, Sources
+from slangkit.scanning.code.flow import NONE, Sources, ValueSource
 from slangkit.scanning.code.guards import POSITIONS
 from slangkit.scanning.roles import is_about_layout
 
@@ -92,7 +92,7 @@ def _unlimited(names: Iterable[str], facts: Facts) -> list[str]:
     return [n for n in names if is_about_layout(n) or not is_limited(facts.uses.get(n, Use()))]
 
 
-def _of_kind(sources: Iterable[Source], kind: str) -> set[str]:
+def _of_kind(sources: Iterable[ValueSource], kind: str) -> set[str]:
     return {source.name for source in sources if source.kind == kind}
 
 

@@ -14,10 +14,10 @@ from slangkit.manifest.model import Values
 from slangkit.registry.kernel import Kernel
 from slangkit.scanning.code.facts import Facts
 from slangkit.scanning.domains import LENGTH
-from slangkit.scanning.draws import MOST_WORK, Draw, Suspect
+from slangkit.scanning.draws import MOST_WORK, ScanDraw, Suspect
 from slangkit.scanning.guesses import CONTENTS
 from slangkit.scanning.overruns import Overrun
-from slangkit.scanning.search import Search
+from slangkit.scanning.search import DrawSearch
 from slangkit.scanning.ties import contents_of, ties_of
 from slangkit.simulator.observations import Line
 from slangkit.verify.cases.reserved import SEED, SUBGROUP
@@ -40,7 +40,9 @@ _FAULT = Ruling(True)
 
 
 class Scales:
-    def __init__(self, search: Search, kernel: Kernel, facts: Facts, subgroup_size: int) -> None:
+    def __init__(
+        self, search: DrawSearch, kernel: Kernel, facts: Facts, subgroup_size: int
+    ) -> None:
         self._search, self._domain = search, search.domain
         self._kernel, self._facts = kernel, facts
         self._subgroup_size = subgroup_size
@@ -61,7 +63,7 @@ class Scales:
                     guess = f"{taken}, and {overrun.why}"
                     self._known[suspect] = Ruling(overrun.is_fault, guess)
 
-    def example(self, suspect: Suspect) -> Draw:
+    def example(self, suspect: Suspect) -> ScanDraw:
         """The draw to shrink: one that shows as little else as may be."""
         showing = self._search.showing(suspect)
         if suspect.kind == "timeout":
@@ -112,7 +114,7 @@ class Scales:
             return _FAULT
         return self._rule_by_ties(suspect, usual[0])
 
-    def _rule_by_ties(self, suspect: Suspect, draw: Draw) -> Ruling:
+    def _rule_by_ties(self, suspect: Suspect, draw: ScanDraw) -> Ruling:
         ties = ties_of(draw.suspects[suspect], self._kernel, self._facts)
         if ties is None:
             return self._rule_by_evidence(suspect, draw, {*draw.case, CONTENTS})
@@ -130,21 +132,21 @@ class Scales:
         others = map(self._search.attempt, self._domain.cures(draw.case, groups) if groups else ())
         return Ruling(False) if self._has_witness(suspect, draw, others) else _FAULT
 
-    def _rule_by_evidence(self, suspect: Suspect, draw: Draw, names: set[str]) -> Ruling:
+    def _rule_by_evidence(self, suspect: Suspect, draw: ScanDraw, names: set[str]) -> Ruling:
         if self._has_witness(suspect, draw, self._candidates(draw, names)):
             return Ruling(False)
         if self._search.work > self._limit:
             return Ruling(False, "the kernel is too much work to try other guesses on")
         return Ruling(True, is_inferred=True)
 
-    def _depends_on_mode(self, suspect: Suspect, shown: Draw) -> bool:
+    def _depends_on_mode(self, suspect: Suspect, shown: ScanDraw) -> bool:
         """Whether a draw with the same sizes and other modes is free of it."""
         modes = self._domain.usual()
         rest = {name: value for name, value in shown.case.items() if name not in modes}
         alike = (draw for draw in self._search.draws if rest.items() <= draw.case.items())
         return any(suspect not in draw.suspects and not draw.is_cut_short for draw in alike)
 
-    def _rule_on_loop(self, suspect: Suspect, showing: list[Draw]) -> Ruling | None:
+    def _rule_on_loop(self, suspect: Suspect, showing: list[ScanDraw]) -> Ruling | None:
         """A long run is no finding. One that does not end at the least sizes is."""
         draw = self._search.attempt(self._search.capped(showing[0].case, 1))
         if draw is None or list(draw.suspects) != [suspect]:
@@ -157,14 +159,16 @@ class Scales:
         patient = self._search.attempt(draw.case, is_patient=True)
         return _FAULT if patient and suspect in patient.suspects else None
 
-    def _candidates(self, draw: Draw, names: set[str]) -> Iterator[Draw | None]:
+    def _candidates(self, draw: ScanDraw, names: set[str]) -> Iterator[ScanDraw | None]:
         yield from self._search.draws
         for case in self._domain.cures(draw.case, names):
             if self._search.work > self._limit:
                 return
             yield self._search.attempt(case)
 
-    def _has_witness(self, suspect: Suspect, shown: Draw, draws: Iterable[Draw | None]) -> bool:
+    def _has_witness(
+        self, suspect: Suspect, shown: ScanDraw, draws: Iterable[ScanDraw | None]
+    ) -> bool:
         for draw in filter(None, draws):
             if self._is_witness(suspect, shown, draw) and not self._is_trivial(
                 suspect, shown, draw
@@ -175,7 +179,7 @@ class Scales:
                     return True
         return False
 
-    def _is_witness(self, suspect: Suspect, shown: Draw, draw: Draw) -> bool:
+    def _is_witness(self, suspect: Suspect, shown: ScanDraw, draw: ScanDraw) -> bool:
         """Whether it goes through the finding's lines, and does not show it."""
         finding = shown.suspects[suspect]
         places = [finding.location, *(note.location for note in finding.notes)]
@@ -183,7 +187,7 @@ class Scales:
         is_free = suspect not in draw.suspects and not draw.is_cut_short
         return is_free and draw.case.get(SUBGROUP) is None and _reaches(draw, lines)
 
-    def _is_trivial(self, suspect: Suspect, shown: Draw, draw: Draw) -> bool:
+    def _is_trivial(self, suspect: Suspect, shown: ScanDraw, draw: ScanDraw) -> bool:
         """Whether it is too small for the finding to show, whatever the code."""
         domain = self._domain
         for name in domain.floors():
@@ -213,14 +217,14 @@ class Scales:
         even = (name for name, size in sizes.items() if size % min(tiles[name], _LANES) == 0)
         return {**case, **{name: sizes[name] - 1 for name in even}}
 
-    def contrast(self, suspect: Suspect, shown: Draw) -> str:
+    def contrast(self, suspect: Suspect, shown: ScanDraw) -> str:
         """How the nearest draw without the finding differs from this one."""
 
-        def changes(draw: Draw) -> list[str]:
+        def changes(draw: ScanDraw) -> list[str]:
             names = dict.fromkeys([*shown.case, *draw.case])
             return [n for n in names if n != SEED and shown.case.get(n) != draw.case.get(n)]
 
-        def distance(draw: Draw) -> tuple[int, float]:
+        def distance(draw: ScanDraw) -> tuple[int, float]:
             pairs = ((shown.case.get(name), draw.case.get(name)) for name in changes(draw))
             gaps = (abs(a - b) for a, b in pairs if isinstance(a, int) and isinstance(b, int))
             return len(changes(draw)), sum(gaps)
@@ -236,6 +240,6 @@ class Scales:
         return f"it shows with {ours}, and not with {theirs}"
 
 
-def _reaches(draw: Draw, lines: Iterable[Line]) -> bool:
+def _reaches(draw: ScanDraw, lines: Iterable[Line]) -> bool:
     """A line that coverage does not know counts as reached."""
     return all(draw.coverage.lines.get(line, 1) for line in lines)

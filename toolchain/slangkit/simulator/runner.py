@@ -18,7 +18,7 @@ from slangkit.simulator.program import DecodedKernel
 
 
 @dataclass(frozen=True)
-class Dispatch:
+class BoundKernel:
     kernel: DecodedKernel
     groups: tuple[int, ...]
     #: What is bound, slot by slot, at each descriptor set and binding. None is the push constants.
@@ -28,7 +28,7 @@ class Dispatch:
     regions: Mapping[int, Memory] = field(default_factory=dict)
 
 
-def run(dispatch: Dispatch, observers: Sequence[Observer], clock: Clock, apart: bool) -> None:
+def run(dispatch: BoundKernel, observers: Sequence[Observer], clock: Clock, apart: bool) -> None:
     """Raises a `timeout` finding, or `Stalled` if it should be tried with workgroups `apart`."""
     kernel = dispatch.kernel
     grid = Grid(dispatch.groups, kernel.workgroup_size, kernel.subgroup_size)
@@ -36,7 +36,7 @@ def run(dispatch: Dispatch, observers: Sequence[Observer], clock: Clock, apart: 
 
 
 def run_grid(
-    dispatch: Dispatch, grid: Grid, observers: Sequence[Observer], clock: Clock, apart: bool
+    dispatch: BoundKernel, grid: Grid, observers: Sequence[Observer], clock: Clock, apart: bool
 ) -> None:
     """As `run`, over threads that the caller has laid out."""
     kernel, samplers = dispatch.kernel, _samplers(dispatch)
@@ -56,14 +56,14 @@ def run_grid(
             observer.end(batch)
 
 
-def _samplers(dispatch: Dispatch) -> dict[int, SamplerState]:
+def _samplers(dispatch: BoundKernel) -> dict[int, SamplerState]:
     samplers: dict[int, SamplerState] = {}
     for number, variable in enumerate(dispatch.kernel.variables):
         samplers.update(enumerate(dispatch.samplers.get(variable.place, ()), number << 32))
     return samplers
 
 
-def _spaces(dispatch: Dispatch, batch: Batch) -> dict[int, Memory | None]:
+def _spaces(dispatch: BoundKernel, batch: Batch) -> dict[int, Memory | None]:
     """None stands for a slot that holds nothing of use to its variable."""
     spaces: dict[int, Memory | None] = {NULL_SPACE + n: one for n, one in dispatch.regions.items()}
     for number, variable in enumerate(dispatch.kernel.variables):

@@ -28,7 +28,7 @@ class Thread(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Store:
+class TracedStore:
     thread: Thread
     thread_name: str
     location: Location | None
@@ -44,7 +44,7 @@ class Stores:
 
     count: int = 0
     #: The last few, in order.
-    latest: tuple[Store, ...] = ()
+    latest: tuple[TracedStore, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ _STRUCT_CODES = {"f16": "e", "f32": "f", "f64": "d"}
 
 
 @dataclass(frozen=True, eq=False)
-class Member:
+class StructMember:
     name: str
     type: Type
     #: None outside buffers, where SPIR-V fixes no layout.
@@ -35,7 +35,7 @@ class Type:
     #: Components, columns or elements. Specialization constants count at their defaults.
     count: int = 0
     stride: int | None = None
-    members: tuple[Member, ...] = ()
+    members: tuple[StructMember, ...] = ()
     storage: str = ""
     #: The operands as declared, for what the fields above leave out.
     args: tuple[int, ...] = ()
@@ -81,11 +81,11 @@ def _read_type(module: Module, types: dict[int, Type], instruction: Instruction)
     return Type(result, kind, args=args)
 
 
-def _member(module: Module, struct_id: int, index: int, member_type: Type) -> Member:
+def _member(module: Module, struct_id: int, index: int, member_type: Type) -> StructMember:
     marks = module.member_decorations[struct_id, index]
     name = module.member_names.get((struct_id, index), f"member{index}")
     offset, matrix_stride = _number(marks, "Offset"), _number(marks, "MatrixStride")
-    return Member(name, member_type, offset, matrix_stride, "RowMajor" in marks)
+    return StructMember(name, member_type, offset, matrix_stride, "RowMajor" in marks)
 
 
 def _number(marks: dict[str, tuple[int, ...]], name: str) -> int | None:

@@ -14,7 +14,7 @@ from slangkit.build.emit import tables
 from slangkit.build.emit.identifiers import distinct, plain
 from slangkit.build.emit.model import HostKernel
 from slangkit.build.emit.structs import Struct, element_structs_of, structs_of
-from slangkit.build.emit.tables import Code, Number, Record, Reference
+from slangkit.build.emit.tables import Code, Number, TableReference, TableRow
 from slangkit.core import dtypes
 
 HEADER, SOURCE = "kernels.h", "kernels.c"
@@ -144,7 +144,7 @@ class _Data:
             self.lines.append(f"static {type} {name}[] = {initializer};\n")
         return self._names[type, initializer]
 
-    def array(self, items: Sequence[Record | str]) -> tuple[str, int]:
+    def array(self, items: Sequence[TableRow | str]) -> tuple[str, int]:
         if not items:
             return "NULL", 0
         first = items[0]
@@ -161,9 +161,9 @@ class _Data:
 
     def _value(self, value: Any) -> str:
         match value:
-            case Record(fields=fields):
+            case TableRow(fields=fields):
                 return f"{{{', '.join(map(self._value, fields.values()))}}}"
-            case Reference(record):
+            case TableReference(record):
                 return self.array([record] if record else [])[0]
             case Number(number):
                 return "SLANGKIT_NONE" if number is None else str(number)

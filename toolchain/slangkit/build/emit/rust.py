@@ -13,7 +13,7 @@ from slangkit.build.emit import tables
 from slangkit.build.emit.identifiers import distinct, plain
 from slangkit.build.emit.model import HostKernel
 from slangkit.build.emit.structs import Struct, element_structs_of, structs_of
-from slangkit.build.emit.tables import Code, Number, Record, Reference
+from slangkit.build.emit.tables import Code, Number, TableReference, TableRow
 
 FILE = "kernels.rs"
 
@@ -96,14 +96,14 @@ def _code(code: Code, indent: str) -> str:
 def _value(value: Any, indent: str) -> str:
     inner = indent + _INDENT
     match value:
-        case Record(words, fields):
+        case TableRow(words, fields):
             type = _type_name(words)
             if not any(isinstance(field, list) for field in fields.values()):
                 row = ", ".join(f"{name}: {_value(field, inner)}" for name, field in fields.items())
                 return f"{type} {{ {row} }}"
             rows = "".join(f"{inner}{name}: {_value(v, inner)},\n" for name, v in fields.items())
             return f"{type} {{\n{rows}{indent}}}"
-        case Reference(held) | Number(held):
+        case TableReference(held) | Number(held):
             return "None" if held is None else f"Some({_value(held, indent)})"
         case Code():
             return _code(value, indent)

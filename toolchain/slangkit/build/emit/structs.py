@@ -31,7 +31,7 @@ from slangkit.spirv.types import round_up
 
 
 @dataclass(frozen=True)
-class Member:
+class HostMember:
     #: Empty for padding.
     name: str
     offset: int
@@ -50,9 +50,9 @@ class Struct:
     #: The block's name, `BUFFER element` or `POINTER target`; then the path to any array in it.
     name: str
     size: int
-    members: tuple[Member, ...]
+    members: tuple[HostMember, ...]
 
-    def named(self, spell: Callable[[str], str]) -> list[tuple[str, Member]]:
+    def named(self, spell: Callable[[str], str]) -> list[tuple[str, HostMember]]:
         """Each member with its identifier."""
         names = distinct((member.name for member in self.members if member.name), spell)
         padding = "_padding"
@@ -129,9 +129,9 @@ def _alignment(of: DataType) -> int:
 
 def _struct(name: str, whole: _Part, size: int) -> Struct:
     members, position = [], 0
-    for member in [*_members(name, _flattened(whole), size), Member("", size, "u8", (0,))]:
+    for member in [*_members(name, _flattened(whole), size), HostMember("", size, "u8", (0,))]:
         if member.offset > position:
-            members.append(Member("", position, "u8", (member.offset - position,)))
+            members.append(HostMember("", position, "u8", (member.offset - position,)))
         if member.name and member.offset >= position:  # explicit offsets can overlap
             members.append(member)
             position = member.end
@@ -157,7 +157,7 @@ def _along(axes: Sequence[Axis], item: DataType) -> DataType:
     return item
 
 
-def _members(owner: str, parts: Iterable[_Part], limit: int) -> Iterator[Member]:
+def _members(owner: str, parts: Iterable[_Part], limit: int) -> Iterator[HostMember]:
     ordered = sorted(parts, key=lambda part: part.offset)
     ends = [*(part.offset for part in ordered[1:]), limit]
     for part, end in zip(ordered, ends, strict=False):
@@ -179,19 +179,19 @@ def _members(owner: str, parts: Iterable[_Part], limit: int) -> Iterator[Member]
         yield from _members(owner, (one for each in elements for one in _flattened(each)), end)
 
 
-def _numbers(part: _Part, axes: Sequence[Axis], scalar: Scalar) -> Member | None:
+def _numbers(part: _Part, axes: Sequence[Axis], scalar: Scalar) -> HostMember | None:
     steps = list(pairwise([*(stride for _, stride in axes), scalar.size]))
     if any(not inner or outer % inner for outer, inner in steps):
         return None
     lengths = [outer // inner for outer, inner in steps]
     if lengths[-1:] == [1]:
         lengths.pop()
-    return Member(part.name, part.offset, scalar.dtype, (*(n for n, _ in axes[:1]), *lengths))
+    return HostMember(part.name, part.offset, scalar.dtype, (*(n for n, _ in axes[:1]), *lengths))
 
 
-def _records(owner: str, part: _Part, axes: Sequence[Axis], record: Record) -> Member | None:
+def _records(owner: str, part: _Part, axes: Sequence[Axis], record: Record) -> HostMember | None:
     (count, stride), element = axes[0], _along(axes[1:], record)
     if not part.path or extent(element) > stride or (stride | part.offset) % _alignment(record):
         return None
     struct = _struct(f"{owner}.{part.name}", _Part("", 0, element), stride)
-    return Member(part.name, part.offset, struct, (count,))
+    return HostMember(part.name, part.offset, struct, (count,))

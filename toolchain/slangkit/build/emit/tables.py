@@ -35,7 +35,7 @@ _DESCRIPTOR_TYPES = {
 
 
 @dataclass(frozen=True)
-class Record:
+class TableRow:
     type: str
     fields: Mapping[str, Any]
 
@@ -48,10 +48,10 @@ class Number:
 
 
 @dataclass(frozen=True)
-class Reference:
+class TableReference:
     """A record that may be absent."""
 
-    record: Record | None
+    record: TableRow | None
 
 
 @dataclass(frozen=True)
@@ -69,18 +69,18 @@ def template(name: str) -> str:
         return file.read()
 
 
-def records(kernels: Sequence[HostKernel]) -> list[Record]:
+def records(kernels: Sequence[HostKernel]) -> list[TableRow]:
     """In the order of their ids' bytes, for a binary search."""
     return [_kernel(kernel) for kernel in sorted(kernels, key=lambda kernel: kernel.id)]
 
 
-def _record(type: str, of: object, plain: str, optional: str = "", **more: Any) -> Record:
+def _record(type: str, of: object, plain: str, optional: str = "", **more: Any) -> TableRow:
     """The attributes that `plain` and `optional` name, then `more`."""
     fields = {name: getattr(of, name) for name in plain.split()}
-    return Record(type, fields | {n: Number(getattr(of, n)) for n in optional.split()} | more)
+    return TableRow(type, fields | {n: Number(getattr(of, n)) for n in optional.split()} | more)
 
 
-def _kernel(kernel: HostKernel) -> Record:
+def _kernel(kernel: HostKernel) -> TableRow:
     return _record(
         "kernel",
         kernel,
@@ -92,13 +92,13 @@ def _kernel(kernel: HostKernel) -> Record:
     )
 
 
-def _pairs(values: Mapping[str, Any]) -> list[Record]:
+def _pairs(values: Mapping[str, Any]) -> list[TableRow]:
     """A value that is not text is given as JSON."""
     texts = {name: v if isinstance(v, str) else json.dumps(v) for name, v in values.items()}
-    return [Record("pair", {"name": name, "value": text}) for name, text in texts.items()]
+    return [TableRow("pair", {"name": name, "value": text}) for name, text in texts.items()]
 
 
-def _artifact(target: str, artifact: HostArtifact) -> Record:
+def _artifact(target: str, artifact: HostArtifact) -> TableRow:
     interface, place = artifact.interface, "set binding offset argument"
     arena, in_arena = interface.arena, "version set binding table_binding rows"
     return _record(
@@ -119,8 +119,8 @@ def _artifact(target: str, artifact: HostArtifact) -> Record:
             _record("specialization", one, "name dtype", "id offset", default_bits=_bits(one))
             for one in interface.specialization
         ],
-        arena=Reference(_record("arena", arena, in_arena) if arena else None),
-        limits=[Record("limit", {"name": n, "value": v}) for n, v in interface.limits.items()],
+        arena=TableReference(_record("arena", arena, in_arena) if arena else None),
+        limits=[TableRow("limit", {"name": n, "value": v}) for n, v in interface.limits.items()],
         capabilities=list(interface.capabilities),
         extensions=list(interface.extensions),
         subgroup_size=Number(interface.subgroup_size),
@@ -133,12 +133,12 @@ def _artifact(target: str, artifact: HostArtifact) -> Record:
     )
 
 
-def _stage_variable(variable: StageVariable) -> Record:
+def _stage_variable(variable: StageVariable) -> TableRow:
     facts = "name dtype location components component blend_source"
     return _record("stage_variable", variable, facts)
 
 
-def _binding(binding: Binding) -> Record:
+def _binding(binding: Binding) -> TableRow:
     image = None
     if of := binding.image:
         facts = "dimension dtype access arrayed multisampled depth"
@@ -151,7 +151,7 @@ def _binding(binding: Binding) -> Record:
         block=binding.block or "",
         descriptor=binding.descriptor or "",
         implicit=binding.implicit or "",
-        image=Reference(image),
+        image=TableReference(image),
         comparison=binding.type == Sampler(comparison=True),
         descriptor_type=Number(_DESCRIPTOR_TYPES.get(binding.descriptor or "")),
     )
@@ -164,8 +164,8 @@ def _bits(constant: Specialization) -> int:
     return int(value) % (1 << 8 * dtypes.size(constant.dtype))
 
 
-def _win(best: Best) -> Record:
+def _win(best: Best) -> TableRow:
     """A shape is the case's whole numbers; its other values are no sizes."""
     sizes = {name: v for name, v in best.case.items() if isinstance(v, int) and 0 <= v < 1 << 64}
-    shape = [Record("dimension", {"name": name, "size": int(v)}) for name, v in sizes.items()]
+    shape = [TableRow("dimension", {"name": name, "size": int(v)}) for name, v in sizes.items()]
     return _record("win", best, "family device adapter", shape=shape)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from slangkit.cli.slangkitc.arguments import Refusal
+from slangkit.cli.slangkitc.arguments import FlagRefusal
 from slangkit.core.version import __version__
 
 HELP = """\
@@ -66,4 +66,4 @@ def version() -> str:
     try:
         return f"slangkitc {__version__}\nSlang {library().version}\n\nTarget: SPIR-V 1.5\n"
     except (SlangkitError, OSError) as error:
-        raise Refusal(error) from None
+        raise FlagRefusal(error) from None

@@ -33,7 +33,7 @@ _FOR_LATER_INPUTS = ("-fshader-stage", "-fentry-point", "-x")
 _RESPONSE_DEPTH = 16
 
 
-class Refusal(Exception):
+class FlagRefusal(Exception):
     """A fault in the command line, or a file that it names."""
 
 
@@ -52,7 +52,7 @@ class Input:
         self.linked: list[str] = []
 
 
-class Options:
+class CompilerOptions:
     """One job: what to make of each input, and where to write it."""
 
     def __init__(self, words: list[str]) -> None:
@@ -83,7 +83,7 @@ class Options:
         elif word in ("-O", "-Os", "-O0"):
             self.flags["-O"] = word
         elif word.startswith("-O"):
-            raise Refusal(f"invalid value '{word[2:]}' in '{word}'; choose from -O, -Os, -O0")
+            raise FlagRefusal(f"invalid value '{word[2:]}' in '{word}'; choose from -O, -Os, -O0")
         elif equals and flag in _WITH_EQUALS:
             self._set(flag, value, word)
         elif word in WITH_ARGUMENT:
@@ -92,17 +92,19 @@ class Options:
         elif word[:2] in WITH_ARGUMENT and word not in _NOT_OUTPUTS:
             self._set(word[:2], word[2:], word)
         elif word in _WITH_EQUALS:
-            raise Refusal(f"'{word}' takes its value after '=', as in {word}=VALUE")
+            raise FlagRefusal(f"'{word}' takes its value after '=', as in {word}=VALUE")
         elif word.startswith(_GLSL_ONLY):
-            raise Refusal(f"unsupported option: '{word}'; Slang's own options go after -Xslang")
+            raise FlagRefusal(f"unsupported option: '{word}'; Slang's own options go after -Xslang")
         else:
-            raise Refusal(f"unknown argument: '{word}'")
+            raise FlagRefusal(f"unknown argument: '{word}'")
 
     def _set(self, flag: str, value: str, spelt: str) -> None:
         if not value:
-            raise Refusal(f"argument to '{flag}' is missing")
+            raise FlagRefusal(f"argument to '{flag}' is missing")
         if (choices := _CHOICES.get(flag)) and value not in choices:
-            raise Refusal(f"invalid value '{value}' in '{spelt}'; choose from {', '.join(choices)}")
+            raise FlagRefusal(
+                f"invalid value '{value}' in '{spelt}'; choose from {', '.join(choices)}"
+            )
         if flag in _FOR_LATER_INPUTS:
             self._trailing.append(spelt)
         if flag == "-I":
@@ -110,20 +112,20 @@ class Options:
         elif flag == "-D":
             name, _, text = value.partition("=")
             if not name.isidentifier():
-                raise Refusal(f"'{name}' in '{spelt}' is not a macro's name")
+                raise FlagRefusal(f"'{name}' in '{spelt}' is not a macro's name")
             self.defines[name] = text
         elif flag == "--skip-validator":
             self.flags[flag] = f"{self.flags.get(flag, '')} {value}"
         elif flag == "-Xslang":
             if value in _OURS:
-                raise Refusal(f"'{spelt}' is not supported; use {_OURS[value]}")
+                raise FlagRefusal(f"'{spelt}' is not supported; use {_OURS[value]}")
             from slangkit.cli.slangkitc.slangc_flags import SIDE_EFFECTS
 
             if value.startswith(SIDE_EFFECTS):
-                raise Refusal(f"'{spelt}' is not supported, as no cache can keep what it does")
+                raise FlagRefusal(f"'{spelt}' is not supported, as no cache can keep what it does")
             self.slang_flags.append(value)
         elif flag == "--timeout" and not (value.replace(".", "", 1).isdecimal() and float(value)):
-            raise Refusal(f"invalid value '{value}' in '{spelt}'; give a number of seconds")
+            raise FlagRefusal(f"invalid value '{value}' in '{spelt}'; give a number of seconds")
         else:
             self.flags[flag] = choices[value] if choices else value
 
@@ -145,39 +147,45 @@ class Options:
     def check(self) -> None:
         """Refuse flags that contradict each other."""
         if not self.inputs:
-            raise Refusal("no input files")
+            raise FlagRefusal("no input files")
         if sum(source.name == "-" for source in self.inputs) > 1:
-            raise Refusal('specifying standard input "-" as input more than once is not allowed')
+            raise FlagRefusal(
+                'specifying standard input "-" as input more than once is not allowed'
+            )
         if len(self.inputs) > 1:
             self._check_several()
         flags, mode = self.flags, self.mode
         if "-M" in flags and "-MD" in flags:
-            raise Refusal("both -M (or -MM) and -MD are specified; only one can be used at a time")
+            raise FlagRefusal(
+                "both -M (or -MM) and -MD are specified; only one can be used at a time"
+            )
         for flag in ("-MF", "-MT", "-MP"):
             if flag in flags and "-M" not in flags and "-MD" not in flags:
-                raise Refusal(f"{flag} needs -M (or -MM) or -MD")
+                raise FlagRefusal(f"{flag} needs -M (or -MM) or -MD")
         if "-mfmt" in flags and mode in ("-M", "-E", "-S"):
-            raise Refusal(f"-mfmt cannot apply with {mode}, which writes text")
+            raise FlagRefusal(f"-mfmt cannot apply with {mode}, which writes text")
         if "--reflect" in flags and mode not in ("", "-c", "-S"):
-            raise Refusal(f"--reflect cannot apply with {mode}, which compiles nothing")
+            raise FlagRefusal(f"--reflect cannot apply with {mode}, which compiles nothing")
         if "--reflect" in flags and self.target not in TARGETS:
-            raise Refusal(f"--reflect cannot apply to {self.target}; use -reflection-json")
+            raise FlagRefusal(f"--reflect cannot apply to {self.target}; use -reflection-json")
         if "-mfmt" in flags and "-source-embed-style" in flags:
-            raise Refusal("-mfmt and -source-embed-style cannot be given together")
+            raise FlagRefusal("-mfmt and -source-embed-style cannot be given together")
         if flags.get("-mfmt", self.target) not in (self.target, "bin", "num", "c"):
-            raise Refusal(f"-mfmt=wgsl cannot apply to --target={self.target}")
+            raise FlagRefusal(f"-mfmt=wgsl cannot apply to --target={self.target}")
         for flag in ("-S", "-g", "-mfmt", "--target-env", "--target-spv"):
             if self.target != "spirv" and flags.get(flag) not in (None, "wgsl"):
-                raise Refusal(f"{flag} applies only to SPIR-V, and the target is {self.target}")
+                raise FlagRefusal(f"{flag} applies only to SPIR-V, and the target is {self.target}")
 
     def _check_several(self) -> None:
         if not self.mode:
-            raise Refusal("linking multiple files is not supported; use -c to compile each alone")
+            raise FlagRefusal(
+                "linking multiple files is not supported; use -c to compile each alone"
+            )
         if "-o" in self.flags:
-            raise Refusal("cannot specify -o when generating multiple output files")
+            raise FlagRefusal("cannot specify -o when generating multiple output files")
         for flag in ("-MF", "-MT", "--reflect"):
             if self.flags.get(flag):
-                raise Refusal(f"{flag} names one file, so it takes only one input")
+                raise FlagRefusal(f"{flag} names one file, so it takes only one input")
 
 
 def expanded(arguments: list[str], depth: int = 0) -> list[str]:
@@ -190,7 +198,7 @@ def expanded(arguments: list[str], depth: int = 0) -> list[str]:
         import shlex
 
         if depth == _RESPONSE_DEPTH:
-            raise Refusal(f"the response file '{word[1:]}' includes itself")
+            raise FlagRefusal(f"the response file '{word[1:]}' includes itself")
         try:
             with open(word[1:], encoding="utf-8-sig", errors="surrogateescape") as file:
                 text = file.read()
@@ -199,6 +207,6 @@ def expanded(arguments: list[str], depth: int = 0) -> list[str]:
             inner = shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
         except (OSError, ValueError) as error:
             why = getattr(error, "strerror", error)
-            raise Refusal(f"cannot read response file: '{word[1:]}': {why}") from None
+            raise FlagRefusal(f"cannot read response file: '{word[1:]}': {why}") from None
         words += expanded(inner, depth + 1)
     return words

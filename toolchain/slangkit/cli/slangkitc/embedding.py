@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from slangkit.cli.slangkitc.arguments import Refusal
+from slangkit.cli.slangkitc.arguments import FlagRefusal
 
 _TYPES = {"u8": "unsigned char", "u16": "uint16_t", "u32": "uint32_t", "u64": "uint64_t"}
 _SPIRV = b"\x03\x02\x23\x07"
@@ -15,7 +15,7 @@ def embedded(code: bytes, output: str, flags: dict[str, str]) -> tuple[bytes, st
     """The header's text and its path. As with slangc, `.h` is added to any other ending."""
     style, name = flags["-source-embed-style"], flags.get("-source-embed-name", "data")
     if not (name.isidentifier() and name.isascii()):
-        raise Refusal(f"'{name}' after -source-embed-name is not a name in C")
+        raise FlagRefusal(f"'{name}' after -source-embed-name is not a name in C")
     if style in ("default", "text") and (code.startswith(_SPIRV) or b"\0" in code):
         style = "u32" if code.startswith(_SPIRV) else "u8"
     if style in _TYPES:

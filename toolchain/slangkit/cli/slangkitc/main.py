@@ -8,7 +8,7 @@ import time
 
 from slangkit.cli import streams
 from slangkit.cli.slangkitc import outputs
-from slangkit.cli.slangkitc.arguments import Input, Options, Refusal, expanded
+from slangkit.cli.slangkitc.arguments import CompilerOptions, FlagRefusal, Input, expanded
 from slangkit.core.replay import Replay
 
 TYPE_CHECKING = False
@@ -27,7 +27,7 @@ def main() -> None:
     except KeyboardInterrupt:
         code = 130
     except OSError as error:
-        _refuse(Refusal(streams.complaint(error)))
+        _refuse(FlagRefusal(streams.complaint(error)))
         code = 1
     sys.stderr.flush()
     os._exit(code)  # all is written, and tearing the interpreter down is a tenth of a cached run
@@ -46,7 +46,7 @@ def run(arguments: list[str]) -> int:
             return 0
         for job in jobs:
             job.check()
-    except Refusal as refusal:
+    except FlagRefusal as refusal:
         _refuse(refusal)
         return 1
     if "-w" not in options.flags:
@@ -55,25 +55,25 @@ def run(arguments: list[str]) -> int:
     return 0 if _Run(jobs).all() else 1
 
 
-def _jobs(words: list[str]) -> list[Options]:
+def _jobs(words: list[str]) -> list[CompilerOptions]:
     """A command line that is not glslc's is read as slangc's, which refuses what neither has."""
     try:
-        options = Options(words)
+        options = CompilerOptions(words)
         if not options.flags.get("-o", "").endswith(".slang-module"):
             return [options]
-    except Refusal:
+    except FlagRefusal:
         pass
     from slangkit.cli.slangkitc.slangc import CommandLine
 
     return CommandLine(words).jobs()
 
 
-def _refuse(refusal: Refusal) -> None:
+def _refuse(refusal: FlagRefusal) -> None:
     print(f"slangkitc: error: {refusal}", file=sys.stderr)
 
 
 class _Run:
-    def __init__(self, jobs: list[Options]) -> None:
+    def __init__(self, jobs: list[CompilerOptions]) -> None:
         self._jobs, self._started_ns = jobs, time.time_ns()
         #: The job in hand.
         self._options = jobs[0]
@@ -95,12 +95,12 @@ class _Run:
             print(" and ".join(counts), "generated.", file=sys.stderr)
         return ok
 
-    def _job(self, options: Options) -> bool:
+    def _job(self, options: CompilerOptions) -> bool:
         self._options, ok = options, True
         for source in options.inputs:
             try:
                 ok &= self._deliver(source, self._result(source))
-            except Refusal as refusal:
+            except FlagRefusal as refusal:
                 _refuse(refusal)
                 ok = False
         return ok
@@ -171,9 +171,11 @@ class _Run:
             if os.path.isfile(path) and any(
                 os.path.isfile(other) and os.path.samefile(path, other) for other in inputs
             ):
-                raise Refusal(f"the output '{path}' would overwrite an input; name another with -o")
+                raise FlagRefusal(
+                    f"the output '{path}' would overwrite an input; name another with -o"
+                )
             if path in self._written and os.path.isfile(path):
-                raise Refusal(f"two outputs would both be written to '{path}'")
+                raise FlagRefusal(f"two outputs would both be written to '{path}'")
             self._written.add(path)
         outputs.write(path, data)
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import sys
 
-from slangkit.cli.slangkitc.arguments import Input, Options, Refusal
+from slangkit.cli.slangkitc.arguments import CompilerOptions, FlagRefusal, Input
 from slangkit.core.stages import STAGES
 from slangkit.core.targets import EXTENSIONS
 
 
-def object_name(options: Options, source: Input) -> str:
+def object_name(options: CompilerOptions, source: Input) -> str:
     """What `-c` would write, which is also a rule's target. A stage's extension is kept."""
     if "-o" in options.flags and options.mode != "-M":
         return options.flags["-o"]
@@ -20,7 +20,7 @@ def object_name(options: Options, source: Input) -> str:
     return (name if extension[1:] in STAGES else stem) + ending
 
 
-def output_name(options: Options, source: Input) -> str:
+def output_name(options: CompilerOptions, source: Input) -> str:
     if options.mode == "-M" and "-MF" in options.flags:
         return options.flags["-MF"]
     if "-o" in options.flags:
@@ -30,7 +30,7 @@ def output_name(options: Options, source: Input) -> str:
     return "-" if options.mode else "a" + _extension(options)
 
 
-def _extension(options: Options) -> str:
+def _extension(options: CompilerOptions) -> str:
     return EXTENSIONS.get(options.target, f".{options.target}")
 
 
@@ -55,7 +55,7 @@ def write(path: str, data: bytes) -> None:
         else:
             _replace(os.path.realpath(path), data)
     except OSError as error:
-        raise Refusal(f"cannot open output file: '{path}': {error.strerror}") from None
+        raise FlagRefusal(f"cannot open output file: '{path}': {error.strerror}") from None
 
 
 def _replace(path: str, data: bytes) -> None:

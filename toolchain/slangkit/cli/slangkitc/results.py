@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from slangkit.cli.slangkitc.arguments import Input, Options, Refusal
+from slangkit.cli.slangkitc.arguments import CompilerOptions, FlagRefusal, Input
 from slangkit.compiler.products import Compiled, Product
 from slangkit.compiler.request import CompileRequest, Standalone
 from slangkit.compiler.snapshot import Snapshot
@@ -39,7 +39,9 @@ class Results:
         validators = partial(_validators, flags.get("--skip-validator", "").split())
         self._compiler = CachedCompiler(float(flags.get("--timeout", _TIME_LIMIT)), validators)
 
-    def of(self, options: Options, source: Input) -> tuple[Result, dict[str, Signature] | None]:
+    def of(
+        self, options: CompilerOptions, source: Input
+    ) -> tuple[Result, dict[str, Signature] | None]:
         """The result, and every path that it depends on; None for those if it may not recur."""
         unit, disk, before = _unit(options, source), Disk(), signature(source.name)
         disk.assume(unit.source, _read(source), before)
@@ -47,7 +49,7 @@ class Results:
         try:
             compiled, verdict = self._compiler.compile(_request(options, source, unit, disk), disk)
         except SlangkitError as error:
-            raise Refusal(error) from None
+            raise FlagRefusal(error) from None
         product = next(iter(compiled.products()), Product())
         findings = [*compiled.findings, *product.findings, *verdict]
         names = _Names(unit, source, options.include)
@@ -66,7 +68,7 @@ class Results:
         self._compiler.close()
 
 
-def _unit(options: Options, source: Input) -> Unit:
+def _unit(options: CompilerOptions, source: Input) -> Unit:
     flags = options.flags
     folder, name = os.path.split(source.shown)
     level = [_LEVELS[flags["-O"]]] if "-O" in flags else []
@@ -78,7 +80,7 @@ def _unit(options: Options, source: Input) -> Unit:
     )
 
 
-def _request(options: Options, source: Input, unit: Unit, disk: Disk) -> CompileRequest:
+def _request(options: CompilerOptions, source: Input, unit: Unit, disk: Disk) -> CompileRequest:
     flags = options.flags
     standalone = Standalone(
         mode="" if options.mode == "-c" else options.mode,
@@ -120,10 +122,10 @@ def _read(source: Input) -> bytes:
         with open(source.name, "rb") as file:
             return file.read()
     except OSError as error:
-        raise Refusal(f"cannot open input file: '{source.name}': {error.strerror}") from None
+        raise FlagRefusal(f"cannot open input file: '{source.name}': {error.strerror}") from None
 
 
-def _reflection(options: Options, compiled: Compiled, product: Product) -> str:
+def _reflection(options: CompilerOptions, compiled: Compiled, product: Product) -> str:
     if "--reflect" not in options.flags or not product.interface_data:
         return ""
     about = {"version": 1, "target": options.target, "attributes": compiled.entries[0].attributes}
@@ -131,7 +133,7 @@ def _reflection(options: Options, compiled: Compiled, product: Product) -> str:
 
 
 def _wave_size_note(
-    options: Options, compiled: Compiled, product: Product, names: _Names
+    options: CompilerOptions, compiled: Compiled, product: Product, names: _Names
 ) -> list[Message]:
     """SPIR-V cannot hold `[WaveSize]`. This is no warning, as the source has nothing to mend."""
     size = (product.interface_data or {}).get("subgroup_size")

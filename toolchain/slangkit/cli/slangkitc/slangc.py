@@ -6,7 +6,7 @@ import copy
 import os
 
 from slangkit.cli.slangkitc import slangc_flags as known
-from slangkit.cli.slangkitc.arguments import WITH_ARGUMENT, Options, Refusal
+from slangkit.cli.slangkitc.arguments import WITH_ARGUMENT, CompilerOptions, FlagRefusal
 from slangkit.core.stages import STAGE_NAMES, STAGES
 
 _MODULE = ".slang-module"
@@ -57,11 +57,11 @@ class CommandLine:
         count = known.OURS.get(word, known.FOR_A_TARGET.get(word, known.FOR_ALL.get(word, 0)))
         count = count or int(word in WITH_ARGUMENT or _is_for_downstream(word))
         if len(pending) < count:
-            raise Refusal(f"argument to '{word}' is missing")
+            raise FlagRefusal(f"argument to '{word}' is missing")
         values = [pending.pop() for _ in range(count)]
         if word in _CHOICES and values[0] not in _CHOICES[word]:
             choices = ", ".join(_CHOICES[word])
-            raise Refusal(f"invalid value '{values[0]}' after '{word}'; choose from {choices}")
+            raise FlagRefusal(f"invalid value '{values[0]}' after '{word}'; choose from {choices}")
         if word == "--":
             self._rest += (f"./{n}" if n[:1] == "-" and n != "-" else n for n in reversed(pending))
             pending.clear()
@@ -75,14 +75,14 @@ class CommandLine:
             self._flags.append(known.LEVELS[word])
         elif word in known.LEVELS and word not in ("-O", "-O0", "-g"):
             choices = "-O, -Os, -O0" if word[1] == "O" else "-g"
-            raise Refusal(
+            raise FlagRefusal(
                 f"invalid value '{word[2:]}' in '{word}'; choose from {choices}, "
                 "or give -target for slangc's levels"
             )
         elif word.startswith(known.SIDE_EFFECTS):
-            raise Refusal(f"'{word}' is not supported, as no cache can keep what it does")
+            raise FlagRefusal(f"'{word}' is not supported, as no cache can keep what it does")
         elif word.startswith(known.UNSUPPORTED):
-            raise Refusal(f"slangc's '{word}' is not supported; leave it out")
+            raise FlagRefusal(f"slangc's '{word}' is not supported; leave it out")
         else:
             self._rest += [word, *values]
 
@@ -98,23 +98,23 @@ class CommandLine:
             entry.stage = STAGE_NAMES[value]
         elif word == "-specialize":
             if entry is None:
-                raise Refusal("-specialize applies to the -entry before it, and there is none")
+                raise FlagRefusal("-specialize applies to the -entry before it, and there is none")
             entry.arguments.append(value)
         elif word in _SYNONYMS:
             self._rest.append(_SYNONYMS[word])
         else:
             self._settings[word] = value
 
-    def jobs(self) -> list[Options]:
+    def jobs(self) -> list[CompilerOptions]:
         base = self._base()
         paths = [path for path, _, _ in self._outputs]
         if "-emit-ir" in self._settings and not any(path.endswith(_MODULE) for path in paths):
-            raise Refusal(f"-emit-ir needs an output whose name ends in {_MODULE}")
+            raise FlagRefusal(f"-emit-ir needs an output whose name ends in {_MODULE}")
         jobs = [_with_mode(base, "-emit-ir", path) for path in paths if path.endswith(_MODULE)]
         targets = self._targets_with_outputs(base)
         if {"-no-codegen", "-skip-codegen"} & self._settings.keys():
             if paths:
-                raise Refusal("-o cannot apply with -no-codegen, which writes no code")
+                raise FlagRefusal("-o cannot apply with -no-codegen, which writes no code")
             jobs.append(_with_mode(self._job(base, targets[0], self._entries), "-no-codegen", "-"))
         else:
             for target in targets:
@@ -124,22 +124,24 @@ class CommandLine:
             jobs.append(_with_mode(job, "-reflection-json", path))
         return jobs
 
-    def _base(self) -> Options:
+    def _base(self) -> CompilerOptions:
         """What every job has."""
-        base, settings = Options(self._rest), self._settings
+        base, settings = CompilerOptions(self._rest), self._settings
         base.slang_flags += self._flags
         base.flags |= {flag: settings[flag] for flag in settings if flag in _PRESENTED}
         if "-source-embed-style" not in settings and any("embed" in flag for flag in settings):
-            raise Refusal("-source-embed-name and -source-embed-language need -source-embed-style")
+            raise FlagRefusal(
+                "-source-embed-name and -source-embed-language need -source-embed-style"
+            )
         if self._targets and "--target" in base.flags:
-            raise Refusal("-target and --target= cannot be given together")
+            raise FlagRefusal("-target and --target= cannot be given together")
         if self._entries and "-fentry-point" in base.flags:
-            raise Refusal("-entry and -fentry-point= cannot be given together")
+            raise FlagRefusal("-entry and -fentry-point= cannot be given together")
         if (stage := settings.get("-stage")) and len(self._entries) > 1:
-            raise Refusal(f"'-stage {stage}' must follow the -entry that it is for")
+            raise FlagRefusal(f"'-stage {stage}' must follow the -entry that it is for")
         for source in base.inputs:
             if source.name.endswith(_MODULE):
-                raise Refusal(
+                raise FlagRefusal(
                     f"'{source.name}' cannot be linked; import it, with -I for its folder"
                 )
             source.stage = STAGE_NAMES[stage] if stage else source.stage
@@ -152,7 +154,7 @@ class CommandLine:
             first.linked, base.inputs = [source.name for source in others], [first]
         return base
 
-    def _targets_with_outputs(self, base: Options) -> list[_Target]:
+    def _targets_with_outputs(self, base: CompilerOptions) -> list[_Target]:
         """An output is of the target that its name stands for, or else of the one before it."""
         targets = list(self._targets)
         is_chosen = bool(targets) or "--target" in base.flags or "-mfmt" in base.flags
@@ -169,7 +171,7 @@ class CommandLine:
             chosen.outputs.append((path, entry))
         return targets or [_Target(base.target)]
 
-    def _jobs_for(self, base: Options, target: _Target) -> list[Options]:
+    def _jobs_for(self, base: CompilerOptions, target: _Target) -> list[CompilerOptions]:
         if len(target.outputs) < 2:
             job = self._job(base, target, self._entries)
             if target.outputs or (self._targets and not base.mode and "-o" not in base.flags):
@@ -177,13 +179,15 @@ class CommandLine:
             return [job]
         entries = [entry for _, entry in target.outputs if entry]
         if len(entries) != len(target.outputs) or entries != self._entries:
-            raise Refusal(f"{target.name} has several outputs: put one -o after each -entry")
+            raise FlagRefusal(f"{target.name} has several outputs: put one -o after each -entry")
         jobs = [self._job(base, target, [entry]) for entry in entries]
         for job, (path, _) in zip(jobs, target.outputs, strict=True):
             job.flags["-o"] = path
         return jobs
 
-    def _job(self, base: Options, target: _Target, entries: list[_Entry]) -> Options:
+    def _job(
+        self, base: CompilerOptions, target: _Target, entries: list[_Entry]
+    ) -> CompilerOptions:
         job = copy.deepcopy(base)
         job.slang_flags += target.flags
         job.target = known.OUR_TARGETS.get(target.name, target.name)
@@ -197,7 +201,7 @@ class CommandLine:
         return job
 
 
-def _with_mode(base: Options, mode: str, output: str) -> Options:
+def _with_mode(base: CompilerOptions, mode: str, output: str) -> CompilerOptions:
     """A job whose output is no target's code."""
     job = copy.deepcopy(base)
     job.mode = mode

@@ -13,7 +13,7 @@ from slangkit.compiler.mends.editor import Editor, Statement
 from slangkit.core import dtypes
 from slangkit.core.findings import Location, SlangkitError, compile_error
 from slangkit.spirv.module import Module
-from slangkit.spirv.types import Member, Type, natural_layout, read_types, round_up
+from slangkit.spirv.types import StructMember, Type, natural_layout, read_types, round_up
 
 _SEQUENCES = ("Vector", "Matrix", "Array", "RuntimeArray")
 _Path = tuple[int, ...]
@@ -58,7 +58,7 @@ def is_packed(of: Type) -> bool:
     return True
 
 
-def _matrix_stride(member: Member) -> int:
+def _matrix_stride(member: StructMember) -> int:
     matrix = member.type
     while matrix.kind != "Matrix" and matrix.element:
         matrix = matrix.element

@@ -29,7 +29,7 @@ class DeviceMemory(NamedTuple):
     size: int
 
 
-class Parameters(NamedTuple):
+class ParameterBytes(NamedTuple):
     #: The contents of `SLANG_globalParams`.
     constant: bytes
     #: The kernel's arguments, by position. Each may be shorter than its type.
@@ -127,7 +127,7 @@ class ParameterLayout:
         bindings: Mapping[str, Sequence[DeviceMemory]],
         constants: Mapping[str, bytes],
         upload: Callable[[bytes], DeviceMemory],
-    ) -> Parameters:
+    ) -> ParameterBytes:
         """`upload` puts what is reached through a pointer into device memory."""
         for key, area, start in self._blocks:
             area[start : start + len(constants[key])] = constants[key]
@@ -148,7 +148,7 @@ class ParameterLayout:
         for contents, area, start in self._pointed:
             _ADDRESS.pack_into(area, start, upload(bytes(contents)).address)
         arguments = {int(position or 0): bytes(data) for position, data in self._arguments}
-        return Parameters(bytes(self._constant), arguments)
+        return ParameterBytes(bytes(self._constant), arguments)
 
 
 def _home(block: ConstantBlock, blocks: list[ConstantBlock]) -> str | int | None:

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from slangkit.core.findings import compile_error
-from slangkit.interface.wgsl.tokens import Cursor, Token
+from slangkit.interface.wgsl.tokens import Cursor, WgslToken
 
 #: Some tokens, then the one that ended them.
-Phrase = list[Token]
+Phrase = list[WgslToken]
 _DIRECTIVES = ("enable", "requires", "diagnostic", "const_assert")
 _DECLARERS = ("let", "var", "const")
 
@@ -22,7 +22,7 @@ _DECLARERS = ("let", "var", "const")
 class Declaration:
     #: The keyword, or "member".
     kind: str
-    name: Token
+    name: WgslToken
     attributes: dict[str, list[Phrase]]
     type: Phrase | None = None
     value: Phrase | None = None
@@ -36,7 +36,7 @@ class Declaration:
     measures: set[str] = field(default_factory=set)
 
 
-def parse(tokens: list[Token]) -> dict[str, Declaration]:
+def parse(tokens: list[WgslToken]) -> dict[str, Declaration]:
     _refuse_placeholders(tokens)
     cursor, found = Cursor(tokens), dict[str, Declaration]()
     while not cursor.at_end:
@@ -50,7 +50,7 @@ def parse(tokens: list[Token]) -> dict[str, Declaration]:
     return found
 
 
-def _refuse_placeholders(tokens: list[Token]) -> None:
+def _refuse_placeholders(tokens: list[WgslToken]) -> None:
     for first, name, last in zip(tokens, tokens[1:], tokens[2:], strict=False):
         if first.text == last.text == "@" and name.text.isupper():
             raise compile_error(
@@ -107,7 +107,7 @@ def _members(cursor: Cursor, closer: str) -> list[Declaration]:
     return members
 
 
-def _read_body(function: Declaration, tokens: list[Token]) -> None:
+def _read_body(function: Declaration, tokens: list[WgslToken]) -> None:
     """Note the names that no parameter or local declaration hides."""
     scopes = [{parameter.name.text for parameter in function.members}]
     # A local is not in scope in its own initializer, and one in a `for` belongs to the loop.

@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from slangkit.interface.wgsl.tokens import Token
+from slangkit.interface.wgsl.tokens import WgslToken
 
 #: WebGPU's name for each feature of ours that is called otherwise there.
 WEBGPU_NAMES = {"f16": "shader-f16", "f64": "shader-f64", "i64": "shader-int64"}
@@ -43,7 +43,7 @@ def number_features(words: Iterable[str]) -> tuple[str, ...]:
     return tuple(name for name, sign in _NUMBERS.items() if any(map(sign.fullmatch, telling)))
 
 
-def features_among(tokens: Sequence[Token]) -> tuple[str, ...]:
+def features_among(tokens: Sequence[WgslToken]) -> tuple[str, ...]:
     """What a device must have to compile a file of these tokens."""
     texts = ["", "", *(token.text for token in tokens), ""]
     enabled, words, declared = set[str](), set[str](), set[str]()

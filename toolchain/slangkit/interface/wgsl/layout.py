@@ -13,7 +13,7 @@ from typing import Any
 from slangkit.core.findings import compile_error
 from slangkit.interface.types import Array, DataType, Matrix, Member, Record, Scalar, Vector
 from slangkit.interface.wgsl.declarations import Declaration, Phrase
-from slangkit.interface.wgsl.tokens import Cursor, Token
+from slangkit.interface.wgsl.tokens import Cursor, WgslToken
 from slangkit.spirv.types import round_up
 
 Number = int | float
@@ -57,7 +57,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 @dataclass(frozen=True)
-class Layout:
+class WgslLayout:
     size: int
     alignment: int
     type: DataType
@@ -66,10 +66,10 @@ class Layout:
     def stride(self) -> int:
         return round_up(self.size, self.alignment)
 
-    def repeated(self, count: int) -> Layout:
+    def repeated(self, count: int) -> WgslLayout:
         """An array with no bound has a count of 0, and takes the room of one element."""
         array = Array(self.type, count, self.stride)
-        return Layout(max(count, 1) * self.stride, self.alignment, array)
+        return WgslLayout(max(count, 1) * self.stride, self.alignment, array)
 
 
 class Evaluator:
@@ -77,7 +77,7 @@ class Evaluator:
         self._declarations = declarations
         self._entered: list[str] = []
         self._numbers: dict[str, Any] = {}
-        self._layouts: dict[str, Layout] = {}
+        self._layouts: dict[str, WgslLayout] = {}
 
     def integer(self, phrase: Phrase, least: int = 0) -> int:
         value = self.number(phrase)
@@ -101,7 +101,7 @@ class Evaluator:
         return value
 
     @contextmanager
-    def _inside(self, name: Token) -> Iterator[None]:
+    def _inside(self, name: WgslToken) -> Iterator[None]:
         if name.text in self._entered:
             raise compile_error(f"'{name.text}' is defined in terms of itself", name.location)
         self._entered.append(name.text)
@@ -166,7 +166,7 @@ class Evaluator:
             self._numbers[name.text] = float(value) if is_float else value
         return self._numbers[name.text]
 
-    def layout(self, phrase: Phrase) -> Layout:
+    def layout(self, phrase: Phrase) -> WgslLayout:
         cursor = Cursor(phrase)
         name = cursor.name()
         arguments = cursor.items(">", angles=True) if cursor.accept("<") else []
@@ -177,7 +177,7 @@ class Evaluator:
             return self._layouts[name.text]
         if name.text in (*_SCALARS, "bool"):
             scalar = Scalar("u32", boolean=True) if name.text == "bool" else Scalar(name.text)
-            return Layout(scalar.size, scalar.size, scalar)
+            return WgslLayout(scalar.size, scalar.size, scalar)
         shaped = _SHAPED.fullmatch(name.text)
         if shaped and shaped[3]:
             arguments = [[name._replace(text=_SUFFIXES[shaped[3]]), name]]
@@ -194,7 +194,7 @@ class Evaluator:
             return inner.repeated(0)
         return inner.repeated(self.integer(arguments[1], 1))
 
-    def _declared(self, declared: Declaration, use: Token) -> Layout:
+    def _declared(self, declared: Declaration, use: WgslToken) -> WgslLayout:
         if declared.kind == "alias" and declared.value:
             return self.layout(declared.value)
         if declared.kind != "struct" or not declared.members:
@@ -207,7 +207,7 @@ class Evaluator:
             members.append(Member(member.name.text, offset, inner.type))
             end = offset + (self.attribute(member, "size", 1) or inner.size)
             alignment = max(alignment, own)
-        return Layout(round_up(end, alignment), alignment, Record(tuple(members), use.text))
+        return WgslLayout(round_up(end, alignment), alignment, Record(tuple(members), use.text))
 
 
 def _literal(text: str) -> Number:
@@ -218,10 +218,10 @@ def _literal(text: str) -> Number:
     return float.fromhex(match[2]) if text[:2] in ("0x", "0X") else float(match[2])
 
 
-def _shaped(scalar: Scalar, rows: int, columns: int) -> Layout:
+def _shaped(scalar: Scalar, rows: int, columns: int) -> WgslLayout:
     """A vector, or a matrix if it has columns."""
     alignment = scalar.size * (2 if rows == 2 else 4)
     if not columns:
-        return Layout(scalar.size * rows, alignment, Vector(scalar, rows))
+        return WgslLayout(scalar.size * rows, alignment, Vector(scalar, rows))
     matrix = Matrix(scalar, rows, columns, scalar.size, alignment)
-    return Layout(columns * alignment, alignment, matrix)
+    return WgslLayout(columns * alignment, alignment, matrix)

@@ -11,7 +11,7 @@ from slangkit.interface.model import Binding, ConstantBlock, Interface, Speciali
 from slangkit.interface.types import Array, DataType, Member, Record, Sampler, axes_of, fields_of
 from slangkit.interface.wgsl.declarations import Declaration, Phrase, parse
 from slangkit.interface.wgsl.features import features_among
-from slangkit.interface.wgsl.layout import Evaluator, Layout
+from slangkit.interface.wgsl.layout import Evaluator, WgslLayout
 from slangkit.interface.wgsl.textures import image_named
 from slangkit.interface.wgsl.tokens import Cursor, tokenize
 from slangkit.spirv.types import round_up
@@ -176,7 +176,7 @@ class _Reader:
         return tuple(sorted(name for name in buffers if name in asked or "" in asked))
 
 
-def _element_of(contents: Layout) -> tuple[int | None, DataType]:
+def _element_of(contents: WgslLayout) -> tuple[int | None, DataType]:
     """A buffer's stride and element. One with a header before its array has no stride."""
     members = contents.type.members if isinstance(contents.type, Record) else ()
     last = members[-1].type if members else contents.type

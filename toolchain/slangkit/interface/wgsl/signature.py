@@ -31,7 +31,7 @@ class StageValue(NamedTuple):
     blend_source: int
 
 
-class Signature(NamedTuple):
+class StageSignature(NamedTuple):
     inputs: tuple[StageValue, ...] = ()
     outputs: tuple[StageValue, ...] = ()
 
@@ -72,16 +72,18 @@ def _span(values: dict[int, StageValue]) -> int:
     return max(values, default=-1) + 1
 
 
-def read_signature(text: str, entry: str) -> Signature:
+def read_signature(text: str, entry: str) -> StageSignature:
     """It is empty if the text cannot be read, which is for a validator to report."""
     try:
         declarations = parse(list(tokenize(text, "")))
         function, evaluator = declarations[entry], Evaluator(declarations)
         results = [function.result] if function.result else []
         inputs = tuple(_values(function.members, declarations, evaluator))
-        return Signature(inputs, tuple(_values(results, declarations, evaluator, is_named=False)))
+        return StageSignature(
+            inputs, tuple(_values(results, declarations, evaluator, is_named=False))
+        )
     except (SlangkitError, LookupError, RecursionError):
-        return Signature()
+        return StageSignature()
 
 
 def _values(

@@ -20,14 +20,14 @@ _COMMENT_MARK = re.compile(r"/\*|\*/")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
-class Token(NamedTuple):
+class WgslToken(NamedTuple):
     #: "name", "number", "symbol" (always one character) or "end".
     kind: str
     text: str
     location: Location
 
 
-def tokenize(text: str, file: str) -> Iterator[Token]:
+def tokenize(text: str, file: str) -> Iterator[WgslToken]:
     position, line, line_start = 0, 1, 0
     while match := _TOKEN.match(text, position):
         kind, end = match.lastgroup or "", match.end()
@@ -35,11 +35,11 @@ def tokenize(text: str, file: str) -> Iterator[Token]:
         if kind == "comment":
             end = _comment_end(text, position, location)
         elif kind != "space":
-            yield Token(kind, match.group(), location)
+            yield WgslToken(kind, match.group(), location)
         if breaks := text.count("\n", position, end):
             line, line_start = line + breaks, text.rindex("\n", position, end) + 1
         position = end
-    yield Token("end", "", Location(file, line, position - line_start + 1))
+    yield WgslToken("end", "", Location(file, line, position - line_start + 1))
 
 
 def _comment_end(text: str, start: int, location: Location) -> int:
@@ -52,7 +52,7 @@ def _comment_end(text: str, start: int, location: Location) -> int:
 
 
 class Cursor:
-    def __init__(self, tokens: Sequence[Token]) -> None:
+    def __init__(self, tokens: Sequence[WgslToken]) -> None:
         """The last token marks the end, and is never passed."""
         self._tokens, self._at = tokens, 0
 
@@ -60,10 +60,10 @@ class Cursor:
     def at_end(self) -> bool:
         return self._at == len(self._tokens) - 1
 
-    def peek(self, ahead: int = 0) -> Token:
+    def peek(self, ahead: int = 0) -> WgslToken:
         return self._tokens[min(self._at + ahead, len(self._tokens) - 1)]
 
-    def take(self) -> Token:
+    def take(self) -> WgslToken:
         if self.at_end:
             raise self.error("more")
         self._at += 1
@@ -78,7 +78,7 @@ class Cursor:
         if not self.accept(text):
             raise self.error(f"'{text}'")
 
-    def name(self) -> Token:
+    def name(self) -> WgslToken:
         if self.peek().kind != "name":
             raise self.error("a name")
         return self.take()
@@ -88,7 +88,7 @@ class Cursor:
         found = f"'{token.text}'" if token.text else "the end of the file"
         return compile_error(f"expected {wanted}, found {found}", token.location)
 
-    def until(self, stops: str, angles: bool = False) -> list[Token]:
+    def until(self, stops: str, angles: bool = False) -> list[WgslToken]:
         """The tokens before the first of `stops` that is in no brackets, and then that one.
 
         The cursor stays before it. With `angles`, `<>` count as brackets outside all others.
@@ -107,7 +107,7 @@ class Cursor:
             self._at += 1
         return list(self._tokens[start : self._at + 1])
 
-    def items(self, closer: str, angles: bool = False) -> list[list[Token]]:
+    def items(self, closer: str, angles: bool = False) -> list[list[WgslToken]]:
         """The comma-separated items up to `closer`, which is passed."""
         found = []
         while not self.accept(closer):

@@ -15,8 +15,8 @@ from slangkit.scanning.code.flow import (
     COPIES,
     NONE,
     Flow,
-    Source,
     Sources,
+    ValueSource,
     as_bounds,
     targets,
     values,
@@ -173,7 +173,7 @@ class _Reader:
                 found = found.union(*map(flow.of, operands))
         return values(found)
 
-    def _name_of(self, source: Source) -> str | None:
+    def _name_of(self, source: ValueSource) -> str | None:
         if source.kind == "constant":
             return None if self._flow.constants.by_name[source.name].is_float else source.name
         resource = self._flow.resources.by_name.get(source.name)
@@ -241,7 +241,7 @@ class _Reader:
             if len(moving) == 1:
                 yield from self._counted_by(moving[0])
 
-    def _of(self, sources: Iterable[Source]) -> Iterator[Use]:
+    def _of(self, sources: Iterable[ValueSource]) -> Iterator[Use]:
         for source in sources:
             if source.kind == "contents":
                 yield self._uses[source.name, str(source.part)]

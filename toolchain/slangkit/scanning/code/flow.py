@@ -14,15 +14,15 @@ from typing import Literal, NamedTuple
 from slangkit.compiler.mends.backward_steps import as_steps
 from slangkit.interface.model import Binding, Interface
 from slangkit.scanning.code.locals import without_locals
-from slangkit.scanning.code.names import Constants, Namer, Resource
-from slangkit.scanning.code.resources import Resources, is_array
+from slangkit.scanning.code.names import KernelConstants, Namer, Resource
+from slangkit.scanning.code.resources import KernelResources, is_array
 from slangkit.spirv import names
 from slangkit.spirv.module import Instruction, Module
 from slangkit.spirv.operands import id_positions
 from slangkit.spirv.types import Type, read_types, scalar_value
 
 
-class Source(NamedTuple):
+class ValueSource(NamedTuple):
     """The first four kinds are values. The others are what a pointer or a handle leads to."""
 
     kind: Literal[
@@ -35,7 +35,7 @@ class Source(NamedTuple):
     is_bound: bool = False
 
 
-Sources = frozenset[Source]
+Sources = frozenset[ValueSource]
 #: One set for each component of a vector, and otherwise one in all.
 Parts = tuple[Sources, ...]
 
@@ -50,15 +50,15 @@ _TEXEL_READS = ("ImageRead", "ImageFetch", "ImageSample", "ImageGather", "ImageD
 _MIXING = ("VectorTimesMatrix", "MatrixTimesVector", "Bitcast", "FunctionCall")
 
 
-def targets(sources: Iterable[Source]) -> list[Source]:
+def targets(sources: Iterable[ValueSource]) -> list[ValueSource]:
     return sorted((source for source in sources if source.kind in _TARGETS), key=str)
 
 
-def values(sources: Iterable[Source]) -> Sources:
+def values(sources: Iterable[ValueSource]) -> Sources:
     return frozenset(source for source in sources if source.kind not in _TARGETS)
 
 
-def as_bounds(sources: Iterable[Source]) -> Sources:
+def as_bounds(sources: Iterable[ValueSource]) -> Sources:
     return frozenset(source._replace(is_bound=True) for source in values(sources))
 
 
@@ -66,7 +66,10 @@ class Flow:
     def __init__(self, code: bytes, interface: Interface, namer: Namer) -> None:
         self.module = module = as_steps(Module(code))
         self.interface, self.types = interface, read_types(module)
-        self.constants, self.resources = Constants(interface, namer), Resources(interface, namer)
+        self.constants, self.resources = (
+            KernelConstants(interface, namer),
+            KernelResources(interface, namer),
+        )
         self._bodies = {
             number: [one for one in without_locals(function) if not self._is_annotation(one)]
             for number, function in module.functions.items()
@@ -83,7 +86,7 @@ class Flow:
         #: The byte offset and the type of what a pointer into a block or an element points to,
         #: and likewise of a struct that was loaded through one.
         self._places: dict[int, tuple[int, Type]] = {}
-        self._loaded_from: dict[int, list[Source]] = {}
+        self._loaded_from: dict[int, list[ValueSource]] = {}
         #: All that is ever stored in a variable, passed as a parameter or returned, by its id.
         self._stored: dict[int, Sources] = defaultdict(frozenset)
         self._bounds: dict[int, Sources] = {}
@@ -152,7 +155,7 @@ class Flow:
         marks = self.module.decorations[result]
         if "SpecId" in marks and marks["SpecId"][0] in self.constants.by_specialization_id:
             constant = self.constants.by_specialization_id[marks["SpecId"][0]]
-            self._parts[result] = (frozenset([Source("constant", constant.name)]),)
+            self._parts[result] = (frozenset([ValueSource("constant", constant.name)]),)
         elif op in ("SpecConstantOp", "SpecConstantComposite"):
             self._operands[id(instruction)] = _operands(instruction)
             self._parts[result] = (NONE.union(*map(self.of, self.operands(instruction))),)
@@ -165,21 +168,21 @@ class Flow:
         if "BuiltIn" in marks:
             name = names.BUILT_INS.get(marks["BuiltIn"][0], "")
             axes = range(pointee.count or 1)
-            return tuple(frozenset([Source("built-in", name, axis)]) for axis in axes)
+            return tuple(frozenset([ValueSource("built-in", name, axis)]) for axis in axes)
         place = (marks.get("DescriptorSet", (0,))[0], marks.get("Binding", (None,))[0])
         for block in self.interface.constants:
             is_pushed = block.kind == "push" and storage == "PushConstant"
             if is_pushed or (block.kind != "push" and (block.set or 0, block.binding) == place):
-                return (frozenset([Source("block", block.name)]),)
+                return (frozenset([ValueSource("block", block.name)]),)
         views = [b for b in self.interface.bindings if (b.set or 0, b.binding) == place and b.used]
         if not views or place[1] is None:
             name = self.module.names.get(variable.id, "")
-            return (frozenset([Source("variable", name, variable.id)]),)
+            return (frozenset([ValueSource("variable", name, variable.id)]),)
         binding = max(views, key=lambda view: self._likeness(view, variable, pointee))
         if binding.implicit == "counter":
-            return (frozenset([Source("variable", binding.name, variable.id)]),)
+            return (frozenset([ValueSource("variable", binding.name, variable.id)]),)
         if is_array(binding):
-            return (frozenset([Source("array", binding.name)]),)
+            return (frozenset([ValueSource("array", binding.name)]),)
         return (_leading_to([self.resources.single(binding)]),)
 
     def _likeness(self, view: Binding, variable: Instruction, pointee: Type) -> tuple[bool, bool]:
@@ -208,7 +211,7 @@ class Flow:
         op, args = instruction.op, instruction.args
         if op == "Variable":
             name = self.module.names.get(instruction.id, "")
-            return (frozenset([Source("variable", name, instruction.id)]),)
+            return (frozenset([ValueSource("variable", name, instruction.id)]),)
         if op in CHAINS:
             return self._chain(instruction)
         if op == "Store" or op.startswith("Atomic"):
@@ -224,7 +227,9 @@ class Flow:
         if op in EXTENTS:
             held = [target.name for target in targets(self.of(args[0]))]
             axes = range(self.types[instruction.type].count or 1)
-            return tuple(frozenset(Source("extent", name, axis) for name in held) for axis in axes)
+            return tuple(
+                frozenset(ValueSource("extent", name, axis) for name in held) for axis in axes
+            )
         if op == "FunctionCall":
             return self._call(instruction)
         if op in ("CompositeExtract", "CompositeConstruct", "CompositeInsert", "VectorShuffle"):
@@ -314,28 +319,28 @@ class Flow:
             return self._contents(found, offset, held)
         return (values(self.of(pointer)).union(*(self._stored[_id(one)] for one in found)),)
 
-    def _contents(self, found: list[Source], offset: int, held: Type) -> Parts:
+    def _contents(self, found: list[ValueSource], offset: int, held: Type) -> Parts:
         """What lies at that place in any of those blocks and resources."""
         if held.kind == "Vector" and held.dtype != "bool":
             width = int(held.dtype.lstrip("bfiu")) // 8
             return tuple(self._at(found, offset, index * width) for index in range(held.count))
         return (NONE.union(*(self._at(found, start, 0) for start in _leaves(offset, held))),)
 
-    def _at(self, found: list[Source], offset: int, within: int) -> Sources:
-        sources: set[Source] = set()
+    def _at(self, found: list[ValueSource], offset: int, within: int) -> Sources:
+        sources: set[ValueSource] = set()
         for target in found:
             if target.kind == "block":
                 constant = self.constants.by_offset.get((target.name, offset + within))
                 if constant and constant.pointer:
                     sources |= _leading_to([self.resources.pointed_at(constant)])
                 elif constant:
-                    sources.add(Source("constant", constant.name))
+                    sources.add(ValueSource("constant", constant.name))
             elif (
                 target.kind == "resource" and self.resources.by_name[target.name].kind != "sampler"
             ):
                 resource = self.resources.by_name[target.name]
                 field = _field_at(resource, offset)
-                sources.add(Source("contents", resource.name, field))
+                sources.add(ValueSource("contents", resource.name, field))
                 if resource.packing and field in resource.packing.pointers:
                     sources |= _leading_to([self.resources.behind(resource, field)])
             else:
@@ -380,12 +385,12 @@ def _operands(instruction: Instruction) -> list[int]:
     return [args[position] for position in id_positions(op, args)]
 
 
-def _id(target: Source) -> int:
+def _id(target: ValueSource) -> int:
     return int(target.part) if target.kind == "variable" else 0
 
 
 def _leading_to(resources: Iterable[Resource]) -> Sources:
-    return frozenset(Source("resource", resource.name) for resource in resources)
+    return frozenset(ValueSource("resource", resource.name) for resource in resources)
 
 
 def _inside(offset: int, held: Type, steps: Iterable[int | float | None]) -> tuple[int, Type]:

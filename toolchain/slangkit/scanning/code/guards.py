@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from slangkit.scanning.code.flow import EXTENTS, Flow, Source
+from slangkit.scanning.code.flow import EXTENTS, Flow, ValueSource
 from slangkit.spirv import names
 from slangkit.spirv.module import Instruction
 
@@ -67,7 +67,7 @@ class _Solved:
 
 
 class Guards:
-    def __init__(self, flow: Flow, name_of: Callable[[Source], str | None]) -> None:
+    def __init__(self, flow: Flow, name_of: Callable[[ValueSource], str | None]) -> None:
         """`name_of` gives the value of a case that stands for a constant or an extent."""
         self._flow, self._name_of = flow, name_of
 

@@ -114,7 +114,7 @@ def without_slot_ending(name: str) -> str:
     return _SLOT_ENDING.sub("", name)
 
 
-class Constants:
+class KernelConstants:
     """A kernel's constants by name, and by the places at which its code finds them."""
 
     def __init__(self, interface: Interface, namer: Namer) -> None:

@@ -43,7 +43,7 @@ def _kind(binding: Binding) -> Literal["buffer", "image", "sampler"]:
     )
 
 
-class Resources:
+class KernelResources:
     def __init__(self, interface: Interface, namer: Namer) -> None:
         self.by_name: dict[str, Resource] = {}
         self._namer = namer

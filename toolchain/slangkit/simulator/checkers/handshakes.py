@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slangkit.simulator.checkers.journal import AtomicEntry, Journal, Past, Releases
+from slangkit.simulator.checkers.journal import AtomicEntry, AtomicJournal, Past, Releases
 from slangkit.simulator.checkers.ordering import (
     BUFFERS,
     EXECUTION,
@@ -84,7 +84,7 @@ class Handshakes:
         self._forget()
 
     def _forget(self) -> None:
-        self.journal = Journal(self._ordering)
+        self.journal = AtomicJournal(self._ordering)
         self._flag_memories: set[Hashable] = set()
         self._channels: dict[tuple[Hashable, int], dict[tuple[int, int], _Channel]] = {}
         #: By workgroup: where its releases stand in each channel.

@@ -81,7 +81,7 @@ class _Receivers(NamedTuple):
     end: Value
 
 
-class Journal:
+class AtomicJournal:
     def __init__(self, ordering: Ordering) -> None:
         self._ordering = ordering
         #: The entries that `handshakes` has yet to replay.

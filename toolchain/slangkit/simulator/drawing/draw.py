@@ -22,8 +22,8 @@ from slangkit.simulator.machine import Clock
 @dataclass(frozen=True)
 class DrawCall:
     #: Each shader with what is bound to it. Their `groups` do not count.
-    vertex: runner.Dispatch
-    fragment: runner.Dispatch
+    vertex: runner.BoundKernel
+    fragment: runner.BoundKernel
     geometry: Geometry
     framebuffer: Framebuffer
     choices: DrawChoices = field(default_factory=DrawChoices)

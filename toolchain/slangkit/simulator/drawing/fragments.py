@@ -49,7 +49,7 @@ class Framebuffer:
 class FragmentStage:
     def __init__(
         self,
-        shader: runner.Dispatch,
+        shader: runner.BoundKernel,
         vertices: ShadedVertices,
         raster: Raster,
         framebuffer: Framebuffer,

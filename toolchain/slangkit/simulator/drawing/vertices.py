@@ -74,7 +74,7 @@ def _read(machine: Machine, site: Site, stream: Stream, element: Value) -> Value
 class VertexStage:
     def __init__(
         self,
-        shader: runner.Dispatch,
+        shader: runner.BoundKernel,
         geometry: Geometry,
         observers: Sequence[Observer],
         clock: Clock,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from slangkit.simulator.access import LOW
 from slangkit.simulator.memory import Memory
 from slangkit.simulator.recorders import wording
-from slangkit.simulator.recorders.journal import Entry, Journal
+from slangkit.simulator.recorders.journal import Journal, JournalEntry
 from slangkit.simulator.recorders.wording import Element
 from slangkit.simulator.values import plain
 from slangkit.spirv.types import Type
@@ -20,7 +20,7 @@ def sign_of(atomic: str) -> str:
     return _SIGNS.get(atomic) or next(bounds, f"{atomic} by")
 
 
-def is_through_pointer(journal: Journal, entry: Entry) -> bool:
+def is_through_pointer(journal: Journal, entry: JournalEntry) -> bool:
     """Whether it reaches a buffer, the constants or shared memory through its first operand."""
     instruction, builder = entry.source.instruction, journal.kernel.builder
     if instruction.op not in ("Load", "Store") and not instruction.op.startswith("Atomic"):
@@ -32,7 +32,7 @@ def is_through_pointer(journal: Journal, entry: Entry) -> bool:
     )
 
 
-def operand_of(entry: Entry) -> int | None:
+def operand_of(entry: JournalEntry) -> int | None:
     """The id of the value that it puts into memory."""
     op, args = entry.source.instruction.op, entry.source.instruction.args
     if op in ("Store", "CooperativeMatrixStoreKHR"):
@@ -44,18 +44,18 @@ def operand_of(entry: Entry) -> int | None:
     return None
 
 
-def pointee_of(journal: Journal, entry: Entry) -> Type:
+def pointee_of(journal: Journal, entry: JournalEntry) -> Type:
     return journal.kernel.builder.pointee(entry.source.instruction.args[0])
 
 
-def start_of(journal: Journal, entry: Entry, lane: int) -> tuple[Memory | None, int]:
+def start_of(journal: Journal, entry: JournalEntry, lane: int) -> tuple[Memory | None, int]:
     """The memory that its pointer points into, if there is any, and the byte offset."""
     pointer = entry.source.ids[entry.source.instruction.args[0]]
     space, offset, _ = map(plain, journal.value(pointer, lane, entry.time))
     return journal.spaces.get(int(space)), int(offset)
 
 
-def offsets_of(journal: Journal, entry: Entry, lane: int) -> list[int]:
+def offsets_of(journal: Journal, entry: JournalEntry, lane: int) -> list[int]:
     """Of each of its scalars."""
     builder, pointer = journal.kernel.builder, entry.source.instruction.args[0]
     layout = builder.layout_at(entry.source.ids[pointer], builder.pointee(pointer))
@@ -63,7 +63,7 @@ def offsets_of(journal: Journal, entry: Entry, lane: int) -> list[int]:
     return [start + offset for offset, _ in layout.scalars]
 
 
-def elements_of(journal: Journal, entry: Entry, lane: int, scalar: int) -> list[Element]:
+def elements_of(journal: Journal, entry: JournalEntry, lane: int, scalar: int) -> list[Element]:
     """What one scalar of its value is in memory."""
     builder, operand = journal.kernel.builder, operand_of(entry)
     memory, whole = start_of(journal, entry, lane)[0], pointee_of(journal, entry)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from slangkit.core.findings import Location
 from slangkit.simulator.builder import LocalPointer
 from slangkit.simulator.recorders import accessed, operands, wording
-from slangkit.simulator.recorders.journal import Entry, Journal, is_users
-from slangkit.simulator.recorders.operands import Scalar
+from slangkit.simulator.recorders.journal import Journal, JournalEntry, is_users
+from slangkit.simulator.recorders.operands import TracedScalar
 from slangkit.simulator.recorders.wording import Element
 from slangkit.simulator.values import Value
 from slangkit.spirv.types import Type
@@ -29,7 +29,7 @@ _SEMANTICS = {
 class Write(NamedTuple):
     """One lane's write to some bytes."""
 
-    entry: Entry
+    entry: JournalEntry
     lane: int
     offset: int
     size: int
@@ -45,7 +45,7 @@ class Fact:
     location: Location | None
     time: int
     lane: int
-    feeders: tuple[Scalar | Write | Fact, ...] = ()
+    feeders: tuple[TracedScalar | Write | Fact, ...] = ()
     remark: str = ""
     #: It served only to pick an element.
     is_index: bool = False
@@ -62,7 +62,7 @@ class Dataflow:
     def __init__(self, journal: Journal) -> None:
         self.journal, self._builder = journal, journal.kernel.builder
 
-    def facts(self, feeders: Iterable[Scalar | Write | Fact]) -> list[Fact]:
+    def facts(self, feeders: Iterable[TracedScalar | Write | Fact]) -> list[Fact]:
         """The nearest named values behind these, each once, and the indices last."""
         pending, seen = list(feeders)[::-1], set()
         found: dict[tuple[str, str, int], Fact] = {}
@@ -110,7 +110,7 @@ class Dataflow:
         place, sign = touch.site.location, accessed.sign_of(touch.op)
         return Fact(name, text, place, entry.time, lane, feeders, sign=sign)
 
-    def _back(self, wanted: Scalar) -> list[Fact | Scalar]:
+    def _back(self, wanted: TracedScalar) -> list[Fact | TracedScalar]:
         for entry in self.journal.setters(wanted.register, wanted.lane, wanted.before):
             instruction = entry.source.instruction
             if instruction.op == "Variable":
@@ -125,7 +125,7 @@ class Dataflow:
                 return self._assigned(entry, place, wanted, wanted.scalar - first)
         return []
 
-    def _never_set(self, place: LocalPointer, wanted: Scalar) -> list[Fact | Scalar]:
+    def _never_set(self, place: LocalPointer, wanted: TracedScalar) -> list[Fact | TracedScalar]:
         if place.unread is None or place.type is None:
             return []
         path = wording.path_to(self._builder, place.type, wanted.scalar)
@@ -133,19 +133,19 @@ class Dataflow:
         read = self.journal.entries[min(wanted.before, len(self.journal.entries) - 1)]
         return [Fact(name, "undefined", read.location, read.time, wanted.lane, (), "never set")]
 
-    def _part(self, place: LocalPointer, entry: Entry, lane: int) -> tuple[int, Type]:
+    def _part(self, place: LocalPointer, entry: JournalEntry, lane: int) -> tuple[int, Type]:
         assert place.type
         path = wording.path_of(self.journal, place, lane, entry.time)
         path = [min(index, count - 1) for index, (_, count) in zip(path, place.path, strict=True)]
         return wording.follow(self._builder, place.type, path)[:2]
 
     def _assigned(
-        self, entry: Entry, place: LocalPointer, wanted: Scalar, scalar: int
-    ) -> list[Fact | Scalar]:
+        self, entry: JournalEntry, place: LocalPointer, wanted: TracedScalar, scalar: int
+    ) -> list[Fact | TracedScalar]:
         """A store to a thread's own variable."""
         assert place.type
         given = entry.source.instruction.args[1]
-        source = Scalar(entry.source.ids[given], scalar, wanted.lane, entry.time)
+        source = TracedScalar(entry.source.ids[given], scalar, wanted.lane, entry.time)
         if not is_users(place.name) or entry.source.instruction.op == "CopyMemory":
             return [source]
         value = self.journal.value(source.register, wanted.lane, entry.time)
@@ -154,7 +154,7 @@ class Dataflow:
         name = place.name + wording.follow(self._builder, place.type, path)[2]
         return [Fact(name, text, entry.source.site.location, entry.time, wanted.lane, (source,))]
 
-    def _result(self, entry: Entry, wanted: Scalar) -> list[Fact | Scalar]:
+    def _result(self, entry: JournalEntry, wanted: TracedScalar) -> list[Fact | TracedScalar]:
         """An instruction's result, under its own name if the source gives it one."""
         name, steps = self.journal.name_of(entry), self._unnamed(entry, wanted)
         if not name or self._builder.type_of[entry.source.instruction.id].kind == "Pointer":
@@ -165,7 +165,7 @@ class Dataflow:
             return [only if only.name == name else replace(only, name=f"{name} = {only.name}")]
         return [Fact(name, text, entry.location, entry.time, wanted.lane, tuple(steps))]
 
-    def _unnamed(self, entry: Entry, wanted: Scalar) -> list[Fact | Scalar]:
+    def _unnamed(self, entry: JournalEntry, wanted: TracedScalar) -> list[Fact | TracedScalar]:
         journal, instruction, lane = self.journal, entry.source.instruction, wanted.lane
         made = Fact("", "", entry.source.site.location, entry.time, lane)
         if instruction.op == "Load" and accessed.is_through_pointer(journal, entry):
@@ -182,7 +182,9 @@ class Dataflow:
             return [self._read(texel, entry, lane, wanted.scalar) for texel in texels]
         return list(operands.of_arithmetic(journal, entry, wanted))
 
-    def _own_variable(self, entry: Entry, wanted: Scalar, made: Fact) -> list[Fact | Scalar]:
+    def _own_variable(
+        self, entry: JournalEntry, wanted: TracedScalar, made: Fact
+    ) -> list[Fact | TracedScalar]:
         pointer = entry.source.instruction.args[0]
         place = self._builder.places.get(entry.source.ids[pointer])
         if place is None or place.type is None:
@@ -197,10 +199,12 @@ class Dataflow:
                 name = _SEMANTICS.get(built_in, built_in)
             name += wording.follow(self._builder, place.type, path)[2]
             return [replace(made, name=name, value=self._own_scalar(entry, wanted)[1])]
-        indices = [Scalar(register, 0, wanted.lane, entry.time, True) for register, _ in place.path]
-        return [Scalar(place.register, scalar, wanted.lane, entry.time), *indices]
+        indices = [
+            TracedScalar(register, 0, wanted.lane, entry.time, True) for register, _ in place.path
+        ]
+        return [TracedScalar(place.register, scalar, wanted.lane, entry.time), *indices]
 
-    def _read(self, element: Element, entry: Entry, lane: int, channel: int = 0) -> Fact:
+    def _read(self, element: Element, entry: JournalEntry, lane: int, channel: int = 0) -> Fact:
         """An element that is read is fed by the stores that made it, where the journal has them."""
         writes = []
         for write in self.writes_to(element, entry.time, channel):
@@ -215,7 +219,7 @@ class Dataflow:
         name, place = accessed.name_of(self.journal, element), entry.source.site.location
         return Fact(name, element.text, place, entry.time, lane, (*writes, *indices), remark)
 
-    def _own_scalar(self, entry: Entry, wanted: Scalar) -> tuple[str, str]:
+    def _own_scalar(self, entry: JournalEntry, wanted: TracedScalar) -> tuple[str, str]:
         of = self._builder.type_of[entry.source.instruction.id]
         return self._scalar(self.journal.pick(entry.value, wanted.lane), of, wanted.scalar)
 

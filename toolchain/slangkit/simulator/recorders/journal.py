@@ -33,7 +33,7 @@ def is_users(name: str) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class JournalEntry:
     """One instruction, as the workgroup's active threads carried it out."""
 
     #: Its place in the journal.
@@ -68,19 +68,19 @@ class Journal:
     group: int
     kernel: DecodedKernel
     spaces: Mapping[int, Memory | None]
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[JournalEntry] = field(default_factory=list)
     #: The times at which each register was set, and at which each memory was written.
     _sets: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
     _writes: dict[Memory, list[int]] = field(default_factory=lambda: defaultdict(list))
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: JournalEntry) -> None:
         self.entries.append(entry)
         if entry.register is not None:
             self._sets[entry.register].append(entry.time)
         for memory in {touch.memory for touch in entry.writes}:
             self._writes[memory].append(entry.time)
 
-    def name_of(self, entry: Entry) -> str:
+    def name_of(self, entry: JournalEntry) -> str:
         """The variable that holds its result in the source, if one does."""
         if entry.value is None or entry.source.instruction.op == "Phi":
             return ""
@@ -93,15 +93,15 @@ class Journal:
     def pick(self, value: Value, lane: int) -> Value:
         return in_lane(value, lane, (1, self.grid.threads))
 
-    def is_active(self, entry: Entry, lane: int) -> bool:
+    def is_active(self, entry: JournalEntry, lane: int) -> bool:
         return bool(entry.lanes.flat[lane if entry.lanes.size > 1 else 0])
 
-    def setters(self, register: int, lane: int, before: int) -> Iterator[Entry]:
+    def setters(self, register: int, lane: int, before: int) -> Iterator[JournalEntry]:
         """The entries in which a lane set a register, from the latest back."""
         earlier = self._back(self._sets.get(register, []), before)
         return (entry for entry in earlier if self.is_active(entry, lane))
 
-    def writers(self, memory: Memory, before: int) -> Iterator[Entry]:
+    def writers(self, memory: Memory, before: int) -> Iterator[JournalEntry]:
         return self._back(self._writes.get(memory, []), before)
 
     def value(self, register: int, lane: int, before: int) -> Value:
@@ -109,7 +109,7 @@ class Journal:
         entry = next(self.setters(register, lane, before), None)
         return self.pick(entry.value, lane) if entry else self.kernel.registers[register]
 
-    def _back(self, times: list[int], before: int) -> Iterator[Entry]:
+    def _back(self, times: list[int], before: int) -> Iterator[JournalEntry]:
         end = bisect.bisect_left(times, before)
         return (self.entries[times[index]] for index in range(end - 1, -1, -1))
 
@@ -194,7 +194,9 @@ class JournalRecorder(WriteRecorder):
             own = None if value is None else _value_in_row(value, row)
             reads = tuple(_touch_in_row(touch, row) for touch in self._reads)
             writes = tuple(_touch_in_row(touch, row) for touch in self._writes)
-            journal.add(Entry(len(journal.entries), source, lanes, register, own, reads, writes))
+            journal.add(
+                JournalEntry(len(journal.entries), source, lanes, register, own, reads, writes)
+            )
             self._spend(own, *(touch.offsets for touch in (*reads, *writes)))
         self._reads, self._writes = [], []
 

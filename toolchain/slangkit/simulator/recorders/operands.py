@@ -9,7 +9,7 @@ import numpy as np
 
 from slangkit.simulator.instructions.subgroups import SOURCE_LANES
 from slangkit.simulator.recorders import wording
-from slangkit.simulator.recorders.journal import Entry, Journal
+from slangkit.simulator.recorders.journal import Journal, JournalEntry
 from slangkit.simulator.values import Value, plain
 from slangkit.spirv.operands import id_positions
 
@@ -20,7 +20,7 @@ _EXCLUSIVE, _INCLUSIVE = 2, 1
 
 
 @dataclass(frozen=True)
-class Scalar:
+class TracedScalar:
     """One scalar of what a register holds in one lane, just before some time in the journal."""
 
     register: int
@@ -36,7 +36,7 @@ def lanes_of(marks: Value, threads: int) -> list[int]:
     return lanes
 
 
-def _values(journal: Journal, entry: Entry) -> list[int]:
+def _values(journal: Journal, entry: JournalEntry) -> list[int]:
     """The ids among its operands that have a register."""
     instruction, builder = entry.source.instruction, journal.kernel.builder
     ids = instruction.args
@@ -46,16 +46,16 @@ def _values(journal: Journal, entry: Entry) -> list[int]:
 
 
 def _whole(
-    journal: Journal, entry: Entry, operand: int, lane: int, is_index: bool = False
-) -> list[Scalar]:
+    journal: Journal, entry: JournalEntry, operand: int, lane: int, is_index: bool = False
+) -> list[TracedScalar]:
     builder, register = journal.kernel.builder, entry.source.ids[operand]
     count = builder.size(builder.type_of[operand])
-    return [Scalar(register, scalar, lane, entry.time, is_index) for scalar in range(count)]
+    return [TracedScalar(register, scalar, lane, entry.time, is_index) for scalar in range(count)]
 
 
 def of_write(
-    journal: Journal, entry: Entry, lane: int, operand: int | None, scalar: int
-) -> tuple[Scalar, ...]:
+    journal: Journal, entry: JournalEntry, lane: int, operand: int | None, scalar: int
+) -> tuple[TracedScalar, ...]:
     """One scalar of the operand that is stored, if there is one, and then what picks the place."""
     feeders = []
     if operand is not None:
@@ -66,12 +66,14 @@ def of_write(
     return tuple(feeders)
 
 
-def of_arithmetic(journal: Journal, entry: Entry, wanted: Scalar) -> Iterator[Scalar]:
+def of_arithmetic(
+    journal: Journal, entry: JournalEntry, wanted: TracedScalar
+) -> Iterator[TracedScalar]:
     source, builder, lane = entry.source, journal.kernel.builder, wanted.lane
     if source.instruction.op in ("Phi", "ReturnValue"):
-        yield Scalar(source.moves[0][1], wanted.scalar, lane, entry.time)
+        yield TracedScalar(source.moves[0][1], wanted.scalar, lane, entry.time)
     elif chosen := _moved(journal, entry, wanted):
-        yield Scalar(source.ids[chosen[0]], chosen[1], lane, entry.time)
+        yield TracedScalar(source.ids[chosen[0]], chosen[1], lane, entry.time)
     else:
         op = source.instruction.op
         size = builder.size(builder.type_of[source.instruction.id])
@@ -81,7 +83,7 @@ def of_arithmetic(journal: Journal, entry: Entry, wanted: Scalar) -> Iterator[Sc
             yield from scalars if is_mixing or len(scalars) != size else [scalars[wanted.scalar]]
 
 
-def _moved(journal: Journal, entry: Entry, wanted: Scalar) -> tuple[int, int] | None:
+def _moved(journal: Journal, entry: JournalEntry, wanted: TracedScalar) -> tuple[int, int] | None:
     """For an instruction that only moves scalars about: the operand, and which of its scalars."""
     builder, scalar = journal.kernel.builder, wanted.scalar
     op, args = entry.source.instruction.op, entry.source.instruction.args
@@ -111,7 +113,9 @@ def _moved(journal: Journal, entry: Entry, wanted: Scalar) -> tuple[int, int] | 
     return None
 
 
-def of_collective(journal: Journal, entry: Entry, wanted: Scalar) -> tuple[str, tuple[Scalar, ...]]:
+def of_collective(
+    journal: Journal, entry: JournalEntry, wanted: TracedScalar
+) -> tuple[str, tuple[TracedScalar, ...]]:
     """A name for a result in which other threads have a part, and its feeders."""
     op, args = entry.source.instruction.op, entry.source.instruction.args
     if op.startswith("Atomic"):

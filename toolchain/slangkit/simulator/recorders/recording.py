@@ -12,7 +12,7 @@ from slangkit.simulator.recorders.coverage import CoverageRecorder
 from slangkit.simulator.recorders.footprints import FootprintRecorder
 from slangkit.simulator.recorders.printing import Printer
 from slangkit.simulator.recorders.recorder import Recorder
-from slangkit.simulator.runner import Dispatch
+from slangkit.simulator.runner import BoundKernel
 
 
 def _close_lookers(request: ObservationRequest) -> Iterator[Recorder]:
@@ -48,7 +48,7 @@ class Recording:
         self._recorders += _close_lookers(request)
         self.observers: list[Observer] = [self._printer, *self._recorders]
 
-    def shader(self, dispatch: Dispatch) -> Dispatch:
+    def shader(self, dispatch: BoundKernel) -> BoundKernel:
         """What is to run in its place."""
         if not self._recorders:
             return dispatch

@@ -12,8 +12,8 @@ from slangkit.simulator.observations import Observations
 from slangkit.simulator.recorders import accessed, wording
 from slangkit.simulator.recorders.journal import (
     MOST_BYTES,
-    Entry,
     Journal,
+    JournalEntry,
     JournalRecorder,
     is_users,
 )
@@ -62,12 +62,14 @@ class StepsRecorder(JournalRecorder):
             yield TraceLine(None, "and more, which a higher --limit shows")
 
 
-def _line(entry: Entry) -> tuple[str, int] | None:
+def _line(entry: JournalEntry) -> tuple[str, int] | None:
     place = entry.location
     return (place.file, place.line) if place and entry.source.instruction.op != "Variable" else None
 
 
-def _remarks(journal: Journal, entry: Entry, lane: int, latest: dict[str, str]) -> Iterator[str]:
+def _remarks(
+    journal: Journal, entry: JournalEntry, lane: int, latest: dict[str, str]
+) -> Iterator[str]:
     """`latest` has each name's last value. Slang loads and stores many of them again and again."""
     op = entry.source.instruction.op
     if op == "ControlBarrier":
@@ -91,7 +93,7 @@ def _remarks(journal: Journal, entry: Entry, lane: int, latest: dict[str, str]) 
         latest[name] = text
 
 
-def _verb(entry: Entry) -> tuple[str, str]:
+def _verb(entry: JournalEntry) -> tuple[str, str]:
     op = entry.source.instruction.op
     if accessed.operand_of(entry) is None:
         return "reads", "="
@@ -102,7 +104,7 @@ def _verb(entry: Entry) -> tuple[str, str]:
     return "atomically", accessed.sign_of(op.removeprefix("Atomic"))
 
 
-def _elements(journal: Journal, entry: Entry, lane: int) -> list[Element]:
+def _elements(journal: Journal, entry: JournalEntry, lane: int) -> list[Element]:
     if not accessed.is_through_pointer(journal, entry):
         touches = (*entry.reads, *entry.writes)
         return [texel for touch in touches for texel in wording.texels_of(journal, touch, lane)]
@@ -112,7 +114,7 @@ def _elements(journal: Journal, entry: Entry, lane: int) -> list[Element]:
     return [one for i in range(count) for one in accessed.elements_of(journal, entry, lane, i)]
 
 
-def _assignment(journal: Journal, entry: Entry, lane: int) -> tuple[str, str] | None:
+def _assignment(journal: Journal, entry: JournalEntry, lane: int) -> tuple[str, str] | None:
     instruction, builder = entry.source.instruction, journal.kernel.builder
     if instruction.op == "Store":
         place = builder.places.get(entry.source.ids[instruction.args[0]])

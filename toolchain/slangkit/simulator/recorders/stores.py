@@ -12,7 +12,7 @@ from slangkit.simulator.events import IN_MODULE
 from slangkit.simulator.grid import Batch, Grid
 from slangkit.simulator.observations import Observations
 from slangkit.simulator.recorders.touches import Touch, WriteRecorder
-from slangkit.simulator.traces import Cell, Store, Stores, Thread
+from slangkit.simulator.traces import Cell, Stores, Thread, TracedStore
 
 MOST_STORES = 4
 
@@ -40,14 +40,14 @@ class StoreRecorder(WriteRecorder):
                 latest = (*stores.latest, *made)[-MOST_STORES:]
                 self._stores[cell] = Stores(stores.count + len(lanes), latest)
 
-    def _store(self, touch: Touch, lane: int) -> Store:
+    def _store(self, touch: Touch, lane: int) -> TracedStore:
         grid, number, site = self._batch.grid, self._batch.first_thread + lane, touch.site
         name, thread, output = grid.name(number), Thread(len(self._grids) - 1, number), None
         if isinstance(grid, StageGrid) and (shaded := grid.fragments):
             order = next(order for order, one in enumerate(self._grids) if one is shaded.grid)
             thread, output = Thread(order, int(shaded.threads[number])), shaded.location
         calls = tuple(note for note in site.notes if note.message != IN_MODULE)
-        return Store(thread, name, site.location, calls, bool(touch.op), output)
+        return TracedStore(thread, name, site.location, calls, bool(touch.op), output)
 
     def report(self, so_far: Observations) -> Observations:
         return replace(so_far, stores=dict(self._stores))

@@ -10,10 +10,10 @@ from slangkit.simulator.grid import Grid
 from slangkit.simulator.observations import Observations
 from slangkit.simulator.recorders.dataflow import Dataflow, Fact, Write
 from slangkit.simulator.recorders.journal import MOST_BYTES, Journal, JournalRecorder
-from slangkit.simulator.recorders.operands import Scalar
+from slangkit.simulator.recorders.operands import TracedScalar
 from slangkit.simulator.recorders.stores import MOST_STORES
 from slangkit.simulator.recorders.wording import Element
-from slangkit.simulator.traces import Cell, Store, Stores, TraceLine, WhyRequest
+from slangkit.simulator.traces import Cell, Stores, TracedStore, TraceLine, WhyRequest
 
 #: The first path down a tree goes this deep whatever the limit, so that it reaches an input.
 _DEEPEST = 64
@@ -60,7 +60,9 @@ class WhyRecorder(JournalRecorder):
             yield TraceLine(None, "what fed it is too much to keep; choose a smaller --case")
 
 
-def _stored(cell: Cell, store: Store, journal: Journal, writes: Iterator[Write]) -> Fact | None:
+def _stored(
+    cell: Cell, store: TracedStore, journal: Journal, writes: Iterator[Write]
+) -> Fact | None:
     """A render target is given a shader's output. Anything else has the next of `writes`."""
     flow, ports = Dataflow(journal), journal.kernel.ports
     if store.output is None:
@@ -69,7 +71,7 @@ def _stored(cell: Cell, store: Store, journal: Journal, writes: Iterator[Write])
     if not ports or not (holder := ports.holders.get((store.output, cell.channel))):
         return None
     lane = store.thread.number % journal.grid.threads
-    facts = flow.facts([Scalar(*holder, lane, len(journal.entries))])
+    facts = flow.facts([TracedScalar(*holder, lane, len(journal.entries))])
     return replace(facts[0], name=cell.name, sign="=") if facts else None
 
 

@@ -15,7 +15,7 @@ from slangkit.simulator.builder import Builder, LocalPointer
 from slangkit.simulator.images.memory import ImageMemory
 from slangkit.simulator.instructions.atomics import LOAD_PART
 from slangkit.simulator.memory import BufferMemory, Memory
-from slangkit.simulator.recorders.journal import Entry, Journal
+from slangkit.simulator.recorders.journal import Journal, JournalEntry
 from slangkit.simulator.recorders.touches import Touch
 from slangkit.simulator.values import Value, plain, signed, unset_bits, unsigned, view
 from slangkit.spirv.types import Type
@@ -139,7 +139,7 @@ def texels_of(journal: Journal, touch: Touch, lane: int) -> list[Element]:
     return found
 
 
-def narrow_bits(journal: Journal, entry: Entry, lane: int) -> int | None:
+def narrow_bits(journal: Journal, entry: JournalEntry, lane: int) -> int | None:
     """The bits of a word that the `storage` module writes, or keeps of what it has read."""
     for touch in entry.writes:
         return None if touch.bits is None else int(journal.pick(touch.bits, lane))

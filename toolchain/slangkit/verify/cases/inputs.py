@@ -18,7 +18,7 @@ from slangkit.core.findings import usage_error
 from slangkit.devices.protocol import Buffer
 from slangkit.interface.packing import Packing
 from slangkit.interface.types import dotted
-from slangkit.manifest.model import Fill, Function, Stored, Values
+from slangkit.manifest.model import Fill, PythonFunction, Stored, Values
 from slangkit.spirv.types import round_up
 from slangkit.verify.cases import hard_inputs, image_files, images, records, streams, user_code
 from slangkit.verify.cases.binding import Bound
@@ -216,7 +216,7 @@ class _Filler:
                 contents = elements(tight)
             records.store(buffer, one.field, contents)
 
-    def _ask(self, source: Function | Stored, plan: BufferPlan, rng: Any) -> Given:
+    def _ask(self, source: PythonFunction | Stored, plan: BufferPlan, rng: Any) -> Given:
         if isinstance(source, Stored):
             return load(source, plan)
         arguments = {**offered(self.earlier, self.values), "rng": lambda: rng}

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from slangkit.core.findings import Finding, Note, suggest
 from slangkit.devices.protocol import Buffer
 from slangkit.interface.packing import field_of
-from slangkit.manifest.model import Function, Test
+from slangkit.manifest.model import PythonFunction, Test
 from slangkit.verify.cases import image_files, inputs, records, user_code
 from slangkit.verify.cases.binding import Bound
 from slangkit.verify.cases.given import Given
@@ -34,7 +34,7 @@ class Expected:
     notes: dict[str, Note] = field(default_factory=dict)
 
 
-def _objections(check: Function, verdict: Any) -> list[Finding]:
+def _objections(check: PythonFunction, verdict: Any) -> list[Finding]:
     """What a check's result says. One that is no truth value may have meant a failure."""
     if verdict is None:
         return []
@@ -65,7 +65,7 @@ class Reference:
             elif stored:
                 expected.arrays[name] = inputs.load(stored, plan).listed(plan)
         function = self.test.reference
-        if not isinstance(function, Function) or not self._unstored:
+        if not isinstance(function, PythonFunction) or not self._unstored:
             return expected
         own = user_code.Transcript(printed=transcript.printed)
         answer = self._answer(function, inputs.offered(self.buffers, self.bound.values), own)
@@ -89,7 +89,7 @@ class Reference:
             return records.map_fields(make(), lambda a: change(a) if a.dtype.kind == "f" else a)
 
         function = self.test.reference
-        assert isinstance(function, Function)
+        assert isinstance(function, PythonFunction)
         arguments = inputs.offered(self.buffers, self.bound.values)
         for changed in self._float_inputs:
             arguments[changed] = partial(changed_floats, arguments[changed])
@@ -130,7 +130,7 @@ class Reference:
 
     def _answer(
         self,
-        function: Function,
+        function: PythonFunction,
         arguments: user_code.Arguments,
         transcript: user_code.Transcript | None,
     ) -> Mapping[Any, Any]:
@@ -160,7 +160,7 @@ class Reference:
         members = {one.name.partition(".")[0] for one in packing.fields}
         return any(str(key).partition(".")[0] in members for key in answer)
 
-    def _stray(self, function: Function, name: Any, is_compared: bool) -> Finding:
+    def _stray(self, function: PythonFunction, name: Any, is_compared: bool) -> Finding:
         if is_compared:
             role = self.buffers[name].role
             why = f"whose role is `{role}`; it is compared all the same"

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from slangkit.core.findings import Finding, Location, suggest
 from slangkit.manifest.expressions import Expression
-from slangkit.manifest.model import Function, Test, ToleranceFormula
+from slangkit.manifest.model import PythonFunction, Test, ToleranceFormula
 from slangkit.registry.kernel import Kernel
 from slangkit.verify.cases.built import built_values
 from slangkit.verify.cases.constants import spellings
@@ -71,7 +71,7 @@ def idle_keys(test: Test, users: Sequence[Sequence[Kernel]]) -> Iterator[Finding
                 message = f"the kernel reads no constants, so it never gets {names}"
                 yield _warning(message, step.location, "remove `constants`")
     outputs = [spec for spec in test.buffers if spec.role in ("out", "inout")]
-    if isinstance(test.reference, Function) and all(spec.reference for spec in outputs):
+    if isinstance(test.reference, PythonFunction) and all(spec.reference for spec in outputs):
         message = f"{test.reference.name}() is never called, since every output has a stored array"
         yield _warning(message, test.reference.location, "remove one of the two references")
 

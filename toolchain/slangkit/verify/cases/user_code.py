@@ -22,7 +22,7 @@ from slangkit.core.package import PACKAGE_FOLDER
 from slangkit.core.replay import Signature
 from slangkit.core.text import decode
 from slangkit.manifest import limits
-from slangkit.manifest.model import Function, Stored
+from slangkit.manifest.model import PythonFunction, Stored
 from slangkit.verify.cases import printing
 
 #: What a function may name as its parameters, each with a way to make the argument.
@@ -115,7 +115,7 @@ def forget_if_edited(files: Mapping[str, Signature]) -> None:
     _loaded.update(files)
 
 
-def call(function: Function, offered: Arguments, transcript: Transcript | None = None) -> Any:
+def call(function: PythonFunction, offered: Arguments, transcript: Transcript | None = None) -> Any:
     """Call it with those of the `offered` arguments that its signature names."""
     transcript = transcript or Transcript()
     with printing.captured(transcript.printed):
@@ -126,7 +126,7 @@ def call(function: Function, offered: Arguments, transcript: Transcript | None =
         return _guarded(f"{function.name}()", function, lambda: target(**arguments), Raised)
 
 
-def _find(function: Function) -> Any:
+def _find(function: PythonFunction) -> Any:
     if not os.path.isfile(function.file):
         raise usage_error(f"there is no file {shown(function.file)}", function.location)
     _neighbours().enter(os.path.dirname(function.file))
@@ -140,7 +140,7 @@ def _find(function: Function) -> Any:
     return target
 
 
-def _parameters(target: Any, function: Function, offered: Arguments) -> list[str]:
+def _parameters(target: Any, function: PythonFunction, offered: Arguments) -> list[str]:
     try:
         parameters = inspect.signature(target).parameters
     except (TypeError, ValueError):
@@ -161,7 +161,7 @@ def _parameters(target: Any, function: Function, offered: Arguments) -> list[str
 
 
 def _guarded(
-    what: str, function: Function, action: Callable[[], Any], failure: type[Unanswered]
+    what: str, function: PythonFunction, action: Callable[[], Any], failure: type[Unanswered]
 ) -> Any:
     try:
         with np.errstate(all="ignore"):
@@ -184,7 +184,7 @@ def _guarded(
         raise failure(Finding("crash", message, place, notes=tuple(frames[1:6]))) from None
 
 
-def _is_users(file: str, function: Function) -> bool:
+def _is_users(file: str, function: PythonFunction) -> bool:
     libraries = (PACKAGE_FOLDER, os.path.dirname(os.__file__), "<")
     is_library = file.startswith(libraries) or "-packages" in file or not os.path.isabs(file)
     return file == function.file or not is_library

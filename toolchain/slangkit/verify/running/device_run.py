@@ -19,7 +19,7 @@ from slangkit.core.findings import Finding, errors
 from slangkit.core.workers import announce
 from slangkit.devices.catalog import SIMULATOR, TRAITS, open_device
 from slangkit.devices.protocol import Buffer
-from slangkit.manifest.model import Function
+from slangkit.manifest.model import PythonFunction
 from slangkit.simulator.observations import ObservationRequest, Observations
 from slangkit.simulator.traces import Cell, Stores
 from slangkit.verify.cases import inputs, records
@@ -64,7 +64,7 @@ class DeviceRun:
     def imprecisions(self) -> list[precision.Imprecision]:
         """Of the images that the kernels read. A stored reference may come from any device."""
         trial = self.trial
-        is_computed = isinstance(trial.test.reference, Function) and not any(
+        is_computed = isinstance(trial.test.reference, PythonFunction) and not any(
             plan.spec.reference for plan in trial.bound.outputs
         )
         filters_exactly = is_computed and TRAITS[trial.device].is_simulated

@@ -30,7 +30,7 @@ from slangkit.verify.cases.launch import Launch
 if TYPE_CHECKING:
     from slangkit.devices.protocol import Bytes
     from slangkit.simulator.exact import ExactFloats
-    from slangkit.verify.running.pointers import Pointers
+    from slangkit.verify.running.pointers import StoredPointers
 
 _KEPT_PIPELINES = 64
 
@@ -95,7 +95,9 @@ def time(device: Device[Any, Any], job: Job, repeats: int) -> list[float]:
 @contextmanager
 def _on_device(
     device: Device[Any, Any], job: Job
-) -> Iterator[tuple[dict[str, Any], list[Dispatch[Any, Any] | Draw[Any, Any]], list[Pointers]]]:
+) -> Iterator[
+    tuple[dict[str, Any], list[Dispatch[Any, Any] | Draw[Any, Any]], list[StoredPointers]]
+]:
     # A launch of no workgroups does nothing, and some drivers refuse it.
     launches = [launch for launch in job.launches if all(launch.groups)]
     kept = _by_device.setdefault(device, _Pipelines(device))
@@ -120,16 +122,16 @@ def _with_pointers(
     launches: list[Launch],
     buffers: Mapping[str, Buffer],
     allocations: Mapping[str, Any],
-) -> tuple[list[Launch], list[Pointers]]:
+) -> tuple[list[Launch], list[StoredPointers]]:
     """Put the device's own addresses into the launches' constants, and into the buffers."""
-    from slangkit.verify.running.pointers import Pointers
+    from slangkit.verify.running.pointers import StoredPointers
 
-    by_buffers: dict[tuple[str, ...], Pointers] = {}
+    by_buffers: dict[tuple[str, ...], StoredPointers] = {}
     placed = []
     for launch in launches:
         among = tuple(launch.addressed.values())
         if among and among not in by_buffers:
-            by_buffers[among] = Pointers(device, launch, buffers, allocations)
+            by_buffers[among] = StoredPointers(device, launch, buffers, allocations)
             by_buffers[among].write_stored()
         placed.append(by_buffers[among].placed(launch) if among else launch)
     return placed, list(by_buffers.values())

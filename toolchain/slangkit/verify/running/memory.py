@@ -10,7 +10,7 @@ from pathlib import Path
 from slangkit.core import dtypes
 from slangkit.core.findings import SlangkitError, unsupported
 from slangkit.devices.catalog import TRAITS
-from slangkit.manifest.model import Function
+from slangkit.manifest.model import PythonFunction
 from slangkit.verify.running.trial import Trial
 
 #: A case whose buffers take more than this is worth some care about memory.
@@ -73,7 +73,7 @@ def _needed(trial: Trial) -> int:
     held = _buffer_bytes(trial)
     is_simulated = trial.simulated or TRAITS[trial.device].is_simulated
     running = held * (4 if is_simulated else 3)
-    if not (isinstance(trial.test.reference, Function) or trial.test.check):
+    if not (isinstance(trial.test.reference, PythonFunction) or trial.test.check):
         return running
     asking = held
     for plan in (part for buffer in trial.bound.buffers for part in buffer.parts):

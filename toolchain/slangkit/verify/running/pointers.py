@@ -29,7 +29,7 @@ class _Region:
     count: int
 
 
-class Pointers:
+class StoredPointers:
     """The addresses among one launch's buffers, while those are allocated."""
 
     def __init__(

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from slangkit.writers.cuda import floats, integers
-from slangkit.writers.cuda.draft import Draft, is_composite
+from slangkit.writers.cuda.draft import CudaDraft, is_composite
 from slangkit.writers.cuda.operations import regroup
-from slangkit.writers.cuda.references import Reference, as_object
+from slangkit.writers.cuda.references import CudaReference, as_object
 from slangkit.writers.cuda.values import (
     Value,
     binary,
@@ -49,7 +49,7 @@ _UPDATES: dict[str, integers.Rule] = {
 }
 
 
-def barrier(out: Draft, op: Op, operands: Sequence[Value]) -> None:
+def barrier(out: CudaDraft, op: Op, operands: Sequence[Value]) -> None:
     """A barrier of a subgroup has the mask of its lanes as a first operand."""
     scope, semantics = operands[-2].number, operands[-1].number or 0
     is_wider = scope not in (_WORKGROUP, _SUBGROUP, _INVOCATION)
@@ -59,12 +59,12 @@ def barrier(out: Draft, op: Op, operands: Sequence[Value]) -> None:
         out.line(f"__syncwarp({operands[0].text});" if len(operands) == 4 else "__syncthreads();")
 
 
-def _fence(out: Draft, scope: int | None) -> None:
+def _fence(out: CudaDraft, scope: int | None) -> None:
     is_local = scope in (_WORKGROUP, _SUBGROUP, _INVOCATION)
     out.line("__threadfence_block();" if is_local else "__threadfence();")
 
 
-def atomic(out: Draft, op: Op, place: Reference, operands: Sequence[Value]) -> Value | None:
+def atomic(out: CudaDraft, op: Op, place: CudaReference, operands: Sequence[Value]) -> Value | None:
     """`operands` are those after the pointer."""
     name = op.name.removeprefix("Atomic").removesuffix("Weak")
     scope, semantics, *values = operands
@@ -80,7 +80,9 @@ def atomic(out: Draft, op: Op, place: Reference, operands: Sequence[Value]) -> V
     return result
 
 
-def _access(out: Draft, name: str, place: Reference, values: Sequence[Value]) -> Value | None:
+def _access(
+    out: CudaDraft, name: str, place: CudaReference, values: Sequence[Value]
+) -> Value | None:
     of = place.type
     if name == "Load":
         return Value(f"sk_load_volatile({as_object(place, of.dtype)})", of)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from slangkit.spirv.types import Type
-from slangkit.writers.cuda.draft import WARP, Draft
+from slangkit.writers.cuda.draft import WARP, CudaDraft
 from slangkit.writers.cuda.values import Value, binary, convert, named, scalar, uint
 
 _AXES = {"LocalInvocationId": "threadIdx", "WorkgroupId": "blockIdx", "NumWorkgroups": "gridDim"}
@@ -18,13 +18,13 @@ _MASKS = {
 }
 
 
-def read(out: Draft, name: str, of: Type) -> Value:
+def read(out: CudaDraft, name: str, of: Type) -> Value:
     lanes = [convert(lane, of.dtype) for lane in _lanes(out, name)]
     value = out.build(of, lanes)
     return value if value.is_simple and not value.parts else out.at_start(name, value)
 
 
-def thread(out: Draft) -> Value:
+def thread(out: CudaDraft) -> Value:
     steps = (1, out.size[0], out.size[0] * out.size[1])
     terms = [
         f"threadIdx.{axis}" + (f" * {step}u" if step > 1 else "")
@@ -34,11 +34,11 @@ def thread(out: Draft) -> Value:
     return out.at_start("thread", _word(" + ".join(terms) or "0u"))
 
 
-def lane(out: Draft) -> Value:
+def lane(out: CudaDraft) -> Value:
     return out.at_start("lane", binary(thread(out), "%", uint(WARP)))
 
 
-def whole_warp(out: Draft) -> Value:
+def whole_warp(out: CudaDraft) -> Value:
     """The mask of the threads that this warp has. The last warp of a block may have fewer."""
     full, rest = divmod(math.prod(out.size), WARP)
     if not rest or not full:
@@ -51,7 +51,7 @@ def _word(text: str) -> Value:
     return Value(text, scalar("u32"), is_tight=False)
 
 
-def _lanes(out: Draft, name: str) -> list[Value]:
+def _lanes(out: CudaDraft, name: str) -> list[Value]:
     if name in _AXES:
         return [named(f"{_AXES[name]}.{axis}", scalar("u32")) for axis in "xyz"]
     if name == "GlobalInvocationId":

@@ -7,17 +7,21 @@ from collections.abc import Callable
 from slangkit.interface.model import Interface
 from slangkit.interface.types import Scalar
 from slangkit.spirv import names
-from slangkit.writers.cuda.draft import Draft
+from slangkit.writers.cuda.draft import CudaDraft
 from slangkit.writers.cuda.operations import compute, construct, zero
-from slangkit.writers.cuda.parameters import Parameters, dtype_of
+from slangkit.writers.cuda.parameters import CudaParameters, dtype_of
 from slangkit.writers.cuda.values import Value, convert, from_bits, integer, scalar
 from slangkit.writers.structured.structure import split_operands
 from slangkit.writers.structured.tree import Op
 
 
-class Constants:
+class CudaConstants:
     def __init__(
-        self, out: Draft, parameters: Parameters, spirv: Interface, value: Callable[[int], Value]
+        self,
+        out: CudaDraft,
+        parameters: CudaParameters,
+        spirv: Interface,
+        value: Callable[[int], Value],
     ) -> None:
         self._out, self._value = out, value
         self._globals = {name: (text, shape) for name, text, shape in parameters.globals}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from slangkit.core.findings import Location, SlangkitError, unsupported
 from slangkit.spirv.types import Type
-from slangkit.writers.cuda.names import Namespace
+from slangkit.writers.cuda.names import CudaNamespace
 from slangkit.writers.cuda.values import LANES, Value, listed, named, spell
 from slangkit.writers.structured.tree import Symbols
 
@@ -17,12 +17,12 @@ MATRIX = "CooperativeMatrixKHR"
 _MOST_PARTS = 1024
 
 
-class Draft:
+class CudaDraft:
     def __init__(self, symbols: Symbols, entry: str, size: Sequence[int]) -> None:
         self.symbols = symbols
         #: The workgroup's size.
         self.size = size
-        self.names = Namespace(entry)
+        self.names = CudaNamespace(entry)
         #: Definitions of structs, each after those that it holds.
         self.structs: list[str] = []
         #: What the kernel starts with: its parameters by name, and its variables.
@@ -103,7 +103,7 @@ class Draft:
 
     def _struct(self, of: Type) -> tuple[str, list[str]]:
         if of.id not in self._struct_names:
-            names = Namespace()
+            names = CudaNamespace()
             members = [(self.type_name(m.type), names.new(m.name)) for m in of.members]
             name = self.define(self.symbols.name(of.id) or "Struct", members)
             self._struct_names[of.id] = name, [member for _, member in members]

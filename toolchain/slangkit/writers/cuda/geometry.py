@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from slangkit.writers.cuda import floats
-from slangkit.writers.cuda.draft import Draft
+from slangkit.writers.cuda.draft import CudaDraft
 from slangkit.writers.cuda.values import Value, binary, choose, convert, real, unary
 from slangkit.writers.structured.tree import Op
 
@@ -18,7 +18,7 @@ NAMES = (
 )
 
 
-def compute(out: Draft, op: Op, operands: Sequence[Value], is_precise: bool) -> Value:
+def compute(out: CudaDraft, op: Op, operands: Sequence[Value], is_precise: bool) -> Value:
     def narrowed(lanes: Lanes) -> Lanes:
         return [convert(lane, op.type.dtype) for lane in lanes]
 
@@ -33,7 +33,7 @@ def compute(out: Draft, op: Op, operands: Sequence[Value], is_precise: bool) -> 
 class _Algebra:
     """f16 and bf16 are widened once, and only the result is rounded."""
 
-    def __init__(self, out: Draft, is_precise: bool) -> None:
+    def __init__(self, out: CudaDraft, is_precise: bool) -> None:
         self._out = out
         rules = floats.PRECISE if is_precise else floats.RULES
         self._add, self._subtract, self._times = rules["FAdd"], rules["FSub"], rules["FMul"]

@@ -16,8 +16,8 @@ from slangkit.interface.model import Binding
 from slangkit.interface.types import Image
 from slangkit.spirv.names import IMAGE_FORMATS
 from slangkit.writers.cuda import floats, integers
-from slangkit.writers.cuda.draft import Draft
-from slangkit.writers.cuda.memory import Memory
+from slangkit.writers.cuda.draft import CudaDraft
+from slangkit.writers.cuda.memory import CudaMemory
 from slangkit.writers.cuda.operations import from_normalized, regroup, to_normalized, zero
 from slangkit.writers.cuda.values import (
     Value,
@@ -46,12 +46,12 @@ _OFFSETS = ("ConstOffset", "Offset")
 _CARRIERS = {1: ("u8", 1), 2: ("u16", 1), 4: ("u32", 1), 8: ("u32", 2), 16: ("u32", 4)}
 
 
-class Images:
+class CudaImages:
     def __init__(
         self,
-        out: Draft,
+        out: CudaDraft,
         pointers: Pointers,
-        memory: Memory,
+        memory: CudaMemory,
         value: Callable[[int], Value],
         body: Body,
     ) -> None:

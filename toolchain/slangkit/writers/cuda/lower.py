@@ -18,17 +18,17 @@ from slangkit.interface.model import Interface
 from slangkit.spirv.module import Module
 from slangkit.spirv.names import LOCAL_SIZE_ID
 from slangkit.writers.cuda import helpers, masks
-from slangkit.writers.cuda.draft import INDENT, Draft
+from slangkit.writers.cuda.draft import INDENT, CudaDraft
 from slangkit.writers.cuda.images import UNCOUNTED
-from slangkit.writers.cuda.parameters import GLOBALS, Parameters, as_passed
+from slangkit.writers.cuda.parameters import GLOBALS, CudaParameters, as_passed
 from slangkit.writers.cuda.values import quoted
-from slangkit.writers.cuda.writer import Writer
+from slangkit.writers.cuda.writer import CudaWriter
 from slangkit.writers.structured import jumps
 from slangkit.writers.structured.structure import deep_stack, structure
 from slangkit.writers.structured.tree import Symbols
 
 
-class Lowered(NamedTuple):
+class LoweredCuda(NamedTuple):
     #: The helpers that the rest needs.
     prelude: str
     #: The structs, `SLANG_globalParams` and the kernel.
@@ -37,11 +37,11 @@ class Lowered(NamedTuple):
     declared: Interface
 
 
-def lower(module: Module, spirv: Interface, cuda: Interface) -> Lowered:
+def lower(module: Module, spirv: Interface, cuda: Interface) -> LoweredCuda:
     """`cuda` is what reflection declares for CUDA. What the writer lacks is `unsupported`."""
     # C++ keeps the name `main` for itself.
     entry = "main_0" if cuda.entry == "main" else cuda.entry
-    out = Draft(Symbols(module, "the CUDA writer", prints=True), entry, spirv.workgroup_size)
+    out = CudaDraft(Symbols(module, "the CUDA writer", prints=True), entry, spirv.workgroup_size)
     try:
         with deep_stack():
             parameters, declared = _write(out, spirv, replace(as_passed(cuda), entry=entry))
@@ -59,10 +59,10 @@ def lower(module: Module, spirv: Interface, cuda: Interface) -> Lowered:
     if UNCOUNTED.text in code:
         raise out.refuse("a way to count an image's layers or levels")
     own = "\n\n".join([*parts, "\n".join([*kernel, *_with_places(out.lines), "}\n"])])
-    return Lowered(helpers.needed_by(code) + "\n\n", own, declared)
+    return LoweredCuda(helpers.needed_by(code) + "\n\n", own, declared)
 
 
-def _write(out: Draft, spirv: Interface, cuda: Interface) -> tuple[Parameters, Interface]:
+def _write(out: CudaDraft, spirv: Interface, cuda: Interface) -> tuple[CudaParameters, Interface]:
     symbols = out.symbols
     (entry,) = symbols.module.entry_points
     for mode in symbols.module.execution_modes:
@@ -70,9 +70,9 @@ def _write(out: Draft, spirv: Interface, cuda: Interface) -> tuple[Parameters, I
             raise out.refuse("workgroups whose size is a specialization constant")
     if any(binding.implicit == "heap" for binding in spirv.bindings):
         raise out.refuse("descriptor handles")
-    parameters = Parameters(out, cuda)
+    parameters = CudaParameters(out, cuda)
     body = masks.count_lanes(symbols, jumps.legalize(symbols, structure(symbols, entry.function)))
-    writer = Writer(out, parameters, spirv, cuda, body)
+    writer = CudaWriter(out, parameters, spirv, cuda, body)
     writer.write(body)
     return parameters, replace(cuda, bindings=tuple(map(writer.images.described, cuda.bindings)))
 

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 
 from slangkit.spirv.types import Type
 from slangkit.writers.cuda import built_ins
-from slangkit.writers.cuda.draft import Draft
-from slangkit.writers.cuda.references import Reference
+from slangkit.writers.cuda.draft import CudaDraft
+from slangkit.writers.cuda.references import CudaReference
 from slangkit.writers.cuda.values import (
     NARROW_FLOATS,
     Value,
@@ -28,11 +28,15 @@ from slangkit.writers.structured.tree import Op
 
 _RIGHT_OPERAND = 1
 #: An array in shared memory, and an index into it.
-SharedPlace = tuple[Reference, Value]
+SharedPlace = tuple[CudaReference, Value]
 
 
 def load(
-    out: Draft, of: Type, place: Reference, operands: Sequence[Value], in_shared: SharedPlace | None
+    out: CudaDraft,
+    of: Type,
+    place: CudaReference,
+    operands: Sequence[Value],
+    in_shared: SharedPlace | None,
 ) -> Value:
     """`operands` are the layout and the stride."""
     template, rest = _transfer(out, of, place, operands)
@@ -46,12 +50,14 @@ def load(
     return Value(f"sk_load_blocks<{template}>({array.address()}, {offset.text}, {rest})", of)
 
 
-def store(out: Draft, value: Value, place: Reference, operands: Sequence[Value]) -> None:
+def store(out: CudaDraft, value: Value, place: CudaReference, operands: Sequence[Value]) -> None:
     template, rest = _transfer(out, value.type, place, operands)
     out.line(f"sk_store_fragment<{template}>((char*){place.address()}, {rest}, {value.text});")
 
 
-def _transfer(out: Draft, of: Type, place: Reference, operands: Sequence[Value]) -> tuple[str, str]:
+def _transfer(
+    out: CudaDraft, of: Type, place: CudaReference, operands: Sequence[Value]
+) -> tuple[str, str]:
     """A helper's template arguments, and its arguments that follow the address."""
     layout, stride = operands[:2]
     if layout.number not in (0, 1):
@@ -66,7 +72,7 @@ def _transfer(out: Draft, of: Type, place: Reference, operands: Sequence[Value])
     return template, f"{pitch.text}, {built_ins.lane(out).text}"
 
 
-def _unit_bytes(out: Draft, place: Reference) -> int:
+def _unit_bytes(out: CudaDraft, place: CudaReference) -> int:
     """The size of what a stride counts."""
     unit = place.type
     while unit.kind in ARRAYS:
@@ -76,7 +82,7 @@ def _unit_bytes(out: Draft, place: Reference) -> int:
     return bits_of(unit.dtype) // 8 * (unit.count or 1)
 
 
-def multiply_add(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def multiply_add(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     a, b, c = operands
     (rows, depth), (_, columns) = out.matrix_shape(a.type), out.matrix_shape(b.type)
     if a.dtype not in NARROW_FLOATS or b.dtype != a.dtype or rows % 16 or depth % 16:

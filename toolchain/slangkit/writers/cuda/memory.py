@@ -9,16 +9,16 @@ from slangkit.interface import types as tree
 from slangkit.interface.model import Binding, ConstantBlock, Interface
 from slangkit.spirv.types import Type
 from slangkit.writers.cuda import built_ins
-from slangkit.writers.cuda.draft import Draft, is_composite
-from slangkit.writers.cuda.parameters import Parameters, Shape
+from slangkit.writers.cuda.draft import CudaDraft, is_composite
+from slangkit.writers.cuda.parameters import CudaParameters, Shape
 from slangkit.writers.cuda.pointers import ADDRESS
 from slangkit.writers.cuda.references import (
     Bytes,
+    CudaReference,
+    CudaVariable,
     Declared,
     Elements,
     Loose,
-    Reference,
-    Variable,
     is_wrapper,
 )
 from slangkit.writers.cuda.values import Value, call, scalar
@@ -26,12 +26,12 @@ from slangkit.writers.structured.pointers import ANY_BUFFER, ARRAYS, Pointee, Po
 from slangkit.writers.structured.tree import VOID
 
 
-class Memory:
+class CudaMemory:
     def __init__(
         self,
-        out: Draft,
+        out: CudaDraft,
         pointers: Pointers,
-        parameters: Parameters,
+        parameters: CudaParameters,
         interfaces: tuple[Interface, Interface],
         value: Callable[[int], Value],
     ) -> None:
@@ -39,7 +39,7 @@ class Memory:
         self._out, self._symbols = out, out.symbols
         self._pointers, self._parameters, self._value = pointers, parameters, value
         self._spirv, self._cuda = interfaces
-        self._roots: dict[int, Reference] = {}
+        self._roots: dict[int, CudaReference] = {}
         self._declarations: dict[int, Binding | ConstantBlock | None] = {}
         self._aliases: dict[str, str] = {}
         #: Each variable that only ever holds one constant: the first such, and the constant.
@@ -54,12 +54,12 @@ class Memory:
     def is_table(self, variable: int) -> bool:
         return variable in self._tables
 
-    def reference(self, place: Pointee) -> Reference:
+    def reference(self, place: Pointee) -> CudaReference:
         top = place.path[0][0] if place.path else place.type
         if place.storage == ADDRESS:
             shape, pointer = self.target(top), self._value(place.root)
             text = f"(*({shape.spelling}*){pointer.operand})"
-            reference: Reference = Declared(out=self._out, type=top, text=text, shape=shape)
+            reference: CudaReference = Declared(out=self._out, type=top, text=text, shape=shape)
         elif place.root == ANY_BUFFER:
             reference = self._chosen_buffer(place, top)
         elif isinstance(binding := self._declaration(place.root), Binding):
@@ -143,13 +143,13 @@ class Memory:
                 return binding
         raise self._out.refuse(f"a parameter for '{here[0].name}'")
 
-    def _buffer(self, root: int, binding: Binding, of: Type, resource: str) -> Reference:
+    def _buffer(self, root: int, binding: Binding, of: Type, resource: str) -> CudaReference:
         marks = self._symbols.module.decorations.get(root, {})
         is_volatile = "Coherent" in marks or "Volatile" in marks
         # The slots of a heap may well be one buffer, and then the kernel's own stores change it.
         is_constant = not binding.writable and binding.count is None
         out, held, pointer = self._out, binding.type, f"{resource}.data"
-        reference: Reference
+        reference: CudaReference
         if held is None:
             reference = Bytes(out=out, type=of, pointer=pointer, spot=Spot(of))
         elif isinstance(held, (tree.Image, tree.Sampler)):
@@ -162,7 +162,7 @@ class Memory:
             reference = Elements(out=out, type=of, pointer=pointer, shape=shape)
         return replace(reference, is_volatile=is_volatile, is_constant=is_constant)
 
-    def _chosen_buffer(self, place: Pointee, of: Type) -> Reference:
+    def _chosen_buffer(self, place: Pointee, of: Type) -> CudaReference:
         """Every buffer that it may be must have one layout."""
         chosen, found = self._value(place.slot or 0).operand, []
         for root in sorted(self._pointers.passed_around - {ANY_BUFFER}):
@@ -177,14 +177,14 @@ class Memory:
             return replace(first, pointer=f"(({first.shape.spelling}*){chosen}.data)")
         return first
 
-    def _root(self, place: Pointee) -> Reference:
+    def _root(self, place: Pointee) -> CudaReference:
         out, root = self._out, place.root
         of = self._pointers[root].type
         if isinstance(block := self._declaration(root), ConstantBlock):
             return self._block(block, of)
         if place.storage == "Input":
             value = built_ins.read(out, self._symbols.built_in(root), of)
-            return Variable(out=out, type=of, text=value.text, number=value.number)
+            return CudaVariable(out=out, type=of, text=value.text, number=value.number)
         if place.storage not in ("Function", "Private", "Workgroup"):
             raise out.refuse(f"{place.storage} variables")
         declared = self._symbols.module.globals.get(root)
@@ -200,9 +200,9 @@ class Memory:
             raise out.refuse("shared memory that starts as zeros")
         name = out.names.new(self._symbols.name(root))
         out.prologue.append(f"{qualifiers}{out.type_name(of)} {name}{start};")
-        return Variable(out=out, type=of, text=name, is_simple=place.storage != "Workgroup")
+        return CudaVariable(out=out, type=of, text=name, is_simple=place.storage != "Workgroup")
 
-    def _block(self, block: ConstantBlock, of: Type) -> Reference:
+    def _block(self, block: ConstantBlock, of: Type) -> CudaReference:
         parameters = self._parameters
         if block.name in parameters.blocks:
             text = f"(*{self._alias(block.name, parameters.resources[block.name])})"

@@ -28,7 +28,7 @@ _FAMILIES = re.compile(
 _FOREIGN = re.compile(r"[^A-Za-z0-9]+")
 
 
-class Namespace:
+class CudaNamespace:
     """One namespace. Names that start with `sk_` are left to the writer's own helpers."""
 
     def __init__(self, *taken: str) -> None:

@@ -7,7 +7,7 @@ from functools import reduce
 
 from slangkit.spirv.types import Type
 from slangkit.writers.cuda import floats, geometry, integers
-from slangkit.writers.cuda.draft import MATRIX, Draft, is_composite
+from slangkit.writers.cuda.draft import MATRIX, CudaDraft, is_composite
 from slangkit.writers.cuda.values import (
     Value,
     binary,
@@ -26,7 +26,7 @@ from slangkit.writers.cuda.values import (
 )
 from slangkit.writers.structured.tree import ID_LIMIT, Op
 
-Operation = Callable[[Draft, Op, Sequence[Value]], Value]
+Operation = Callable[[CudaDraft, Op, Sequence[Value]], Value]
 _OPERATIONS: dict[str, Operation] = {}
 _LANEWISE = integers.RULES | floats.RULES
 #: The lane of a shuffle that may hold anything.
@@ -34,7 +34,7 @@ _ANY_LANE = 0xFFFFFFFF
 _NORMALIZED = {"Snorm4x8": "i8", "Unorm4x8": "u8", "Snorm2x16": "i16", "Unorm2x16": "u16"}
 
 
-def compute(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def compute(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     is_precise = "NoContraction" in out.symbols.module.decorations.get(op.id % ID_LIMIT, ())
     name = op.name
     if name == "MatrixTimesScalar" and not is_float(op.type.dtype):
@@ -57,7 +57,7 @@ def _handles(*names: str) -> Callable[[Operation], Operation]:
     return register
 
 
-def zero(out: Draft, of: Type) -> Value:
+def zero(out: CudaDraft, of: Type) -> Value:
     if of.kind in ("Int", "Bool"):
         return integer(of.dtype, 0)
     if of.kind == "Float" and of.dtype in ("f32", "f64"):
@@ -67,7 +67,7 @@ def zero(out: Draft, of: Type) -> Value:
     return Value(f"{out.type_name(of)}{{}}", of, is_simple=True)
 
 
-def construct(out: Draft, of: Type, parts: Sequence[Value]) -> Value:
+def construct(out: CudaDraft, of: Type, parts: Sequence[Value]) -> Value:
     if of.kind == "Vector":
         parts = [lane for part in parts for lane in out.parts(part)]
     elif of.kind == MATRIX or (len(parts) == 1 and out.count(of) > 1):
@@ -76,24 +76,24 @@ def construct(out: Draft, of: Type, parts: Sequence[Value]) -> Value:
 
 
 @_handles("Undef")
-def _undefined(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _undefined(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     return zero(out, op.type)
 
 
 @_handles("CompositeConstruct", "CompositeConstructReplicateEXT")
-def _construct(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _construct(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     if op.name.endswith("EXT"):
         operands = [out.reusable(operands[0])] * out.count(op.type)
     return construct(out, op.type, operands)
 
 
 @_handles("CompositeExtract")
-def _extract(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _extract(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     return reduce(out.part, op.literals, operands[0])
 
 
 @_handles("CompositeInsert")
-def _insert(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _insert(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     part, whole = operands
     if op.type.kind == "Vector":
         lanes = out.parts(whole)
@@ -105,13 +105,13 @@ def _insert(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
 
 
 @_handles("VectorShuffle")
-def _shuffle(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _shuffle(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     lanes = [*out.parts(operands[0]), *out.parts(operands[1])]
     return out.build(op.type, [lanes[0 if at == _ANY_LANE else at] for at in op.literals])
 
 
 @_handles("VectorExtractDynamic", "VectorInsertDynamic")
-def _dynamic_lane(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _dynamic_lane(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     """Choosing keeps the vector in registers, where an index would not."""
     lanes, index = out.parts(operands[0]), out.reusable(operands[-1])
     tests = [binary(index, "==", integer(index.dtype, at), "bool") for at in range(len(lanes))]
@@ -127,7 +127,7 @@ def _dynamic_lane(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
 
 
 @_handles("CopyObject", "CopyLogical", "ExpectKHR")
-def _copy(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _copy(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     def copied(value: Value, of: Type) -> Value:
         if out.type_name(value.type) == out.type_name(of):
             return value._replace(type=of)
@@ -138,26 +138,26 @@ def _copy(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
 
 
 @_handles("Select")
-def _select(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _select(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     if op.type.kind == "Vector":
         return out.lanewise(op.type, choose, *operands)
     return choose(*operands)
 
 
 @_handles("Any", "All")
-def _any_or_all(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _any_or_all(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     operator = "||" if op.name == "Any" else "&&"
     return reduce(lambda a, b: binary(a, operator, b), out.parts(operands[0]))
 
 
 @_handles("ConvertFToU", "ConvertFToS")
-def _to_integer(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _to_integer(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     dtype = op.type.dtype
     read_as = ("u" if op.name == "ConvertFToU" else "i") + dtype[1:]
     return out.lanewise(op.type, lambda x: convert(convert(x, read_as), dtype), *operands)
 
 
-def regroup(out: Draft, value: Value, of: Type) -> Value:
+def regroup(out: CudaDraft, value: Value, of: Type) -> Value:
     """The bits of a scalar or a vector as another. Lower lanes have the lower bits."""
     lanes, had, has = out.parts(value), bits_of(value.dtype), bits_of(of.dtype)
     if had == has:
@@ -180,7 +180,7 @@ def _shifted(word: Value, operator: str, count: int) -> Value:
 
 
 @_handles("Bitcast", "PackDouble2x32", "UnpackDouble2x32", "ConvertPtrToU", "ConvertUToPtr")
-def _bitcast(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _bitcast(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     value = operands[0]
     if value.type.kind == op.type.kind == "Pointer":
         return value._replace(type=op.type)
@@ -195,12 +195,12 @@ def _bitcast(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
 
 
 @_handles("PtrEqual", "PtrNotEqual")
-def _same_pointer(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _same_pointer(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     return binary(operands[0], "==" if op.name == "PtrEqual" else "!=", operands[1], "bool")
 
 
 @_handles("PackHalf2x16", *(f"Pack{name}" for name in _NORMALIZED))
-def _pack(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _pack(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     dtype = _NORMALIZED.get(op.name.removeprefix("Pack"), "f16")
     narrow = convert if dtype == "f16" else to_normalized
     lanes = [narrow(lane, dtype) for lane in out.parts(operands[0])]
@@ -208,7 +208,7 @@ def _pack(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
 
 
 @_handles("UnpackHalf2x16", *(f"Unpack{name}" for name in _NORMALIZED))
-def _unpack(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _unpack(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     dtype = _NORMALIZED.get(op.name.removeprefix("Unpack"), "f16")
     widen = floats.wide if dtype == "f16" else from_normalized
     return out.lanewise(op.type, widen, regroup(out, operands[0], vector(dtype, op.type.count)))
@@ -231,7 +231,7 @@ def _normalized_range(dtype: str) -> tuple[Value, Value]:
     return real("f32", -is_signed), real("f32", (1 << (bits_of(dtype) - is_signed)) - 1)
 
 
-def split(out: Draft, name: str, value: Value, types: Sequence[Type]) -> list[Value]:
+def split(out: CudaDraft, name: str, value: Value, types: Sequence[Type]) -> list[Value]:
     """The two results of `Modf` or `Frexp`."""
     value = out.reusable(value)
     helpers = (
@@ -249,7 +249,7 @@ def split(out: Draft, name: str, value: Value, types: Sequence[Type]) -> list[Va
 
 
 @_handles("ModfStruct", "FrexpStruct")
-def _split(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _split(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     return out.build(op.type, split(out, op.name, operands[0], [m.type for m in op.type.members]))
 
 
@@ -263,7 +263,7 @@ _PAIRS: dict[str, tuple[str, integers.Rule]] = {
 
 
 @_handles(*_PAIRS)
-def _pair(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _pair(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     first, second = _PAIRS[op.name]
     of, both = op.type.members[0].type, [out.reusable(one) for one in operands]
     low = out.lanewise(of, lambda a, b: convert(integers.RULES[first](a, b), of.dtype), *both)
@@ -272,7 +272,7 @@ def _pair(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
 
 
 @_handles("SDot", "UDot", "SUDot")
-def _integer_dot(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _integer_dot(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     def lanes(value: Value, is_signed: bool) -> list[Value]:
         whole = value if is_composite(value.type) else regroup(out, value, vector("u8", 4))
         read = signed if is_signed else unsigned
@@ -283,5 +283,5 @@ def _integer_dot(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
 
 
 @_handles("CooperativeMatrixLengthKHR")
-def _matrix_length(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def _matrix_length(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     return integer(op.type.dtype, out.count(operands[0].type))

@@ -22,8 +22,8 @@ from slangkit.interface.types import (
     Scalar,
     Vector,
 )
-from slangkit.writers.cuda.draft import Draft
-from slangkit.writers.cuda.names import Namespace
+from slangkit.writers.cuda.draft import CudaDraft
+from slangkit.writers.cuda.names import CudaNamespace
 from slangkit.writers.cuda.values import spell
 
 GLOBALS = "SLANG_globalParams"
@@ -57,8 +57,8 @@ class _Struct:
         return [(name, self.members[name][1]) for name in names]
 
 
-class Parameters:
-    def __init__(self, out: Draft, declared: Interface) -> None:
+class CudaParameters:
+    def __init__(self, out: CudaDraft, declared: Interface) -> None:
         self._out, self._declared = out, declared
         self._shapes: dict[DataType, Shape] = {}
         #: By name, the expression for each resource: a buffer's pair, or a block's pointer.
@@ -95,7 +95,7 @@ class Parameters:
                 one = self.shape(element)
                 return Shape(f"FixedArray<{one.spelling}, {count}>", of, element=one)
             case Record(members) if members:
-                names = Namespace()
+                names = CudaNamespace()
                 held = [(names.new(member.name), self.shape(member.type)) for member in members]
                 declarations = [(shape.spelling, name) for name, shape in held]
                 return Shape(self._out.define(of.name or "Record", declarations), of, held)
@@ -168,7 +168,7 @@ class Parameters:
         return held
 
     def _declare(self, wish: str, struct: _Struct, path: str) -> Shape:
-        names, declarations, data = Namespace(), [], []
+        names, declarations, data = CudaNamespace(), [], []
         for source_name, held in struct.ordered():
             name = names.new(source_name)
             spelling, shape = self._member(source_name, held, path + name)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from slangkit.interface.types import Matrix, Pointer, Scalar, Vector
 from slangkit.spirv.types import Type
-from slangkit.writers.cuda.draft import Draft, is_composite
+from slangkit.writers.cuda.draft import CudaDraft, is_composite
 from slangkit.writers.cuda.parameters import Shape, dtype_of, is_column_major
 from slangkit.writers.cuda.values import (
     LANES,
@@ -33,15 +33,15 @@ _CACHED = re.compile(r"(u?(char|short|int)|float)[24]?|(u?longlong|double)2?")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reference:
-    out: Draft
+class CudaReference:
+    out: CudaDraft
     type: Type
     #: Other workgroups may see or change it while the kernel runs.
     is_volatile: bool = False
     #: Nothing writes it while the kernel runs.
     is_constant: bool = False
 
-    def step(self, index: Value) -> Reference:
+    def step(self, index: Value) -> CudaReference:
         raise NotImplementedError
 
     def whole(self) -> Value | None:
@@ -79,7 +79,7 @@ class Reference:
     def _leaf(self) -> Value | None:
         return None if self.is_volatile and is_composite(self.type) else self.whole()
 
-    def _parts(self) -> list[Reference]:
+    def _parts(self) -> list[CudaReference]:
         return [self.step(uint(index)) for index in self.out.indices(self.type)]
 
     def _part_type(self, index: Value) -> Type:
@@ -104,13 +104,13 @@ def _lane(text: str, index: Value) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Variable(Reference):
+class CudaVariable(CudaReference):
     text: str
     is_simple: bool = True
     #: The value of a built-in that is known, such as the size of a warp.
     number: int | None = None
 
-    def step(self, index: Value) -> Reference:
+    def step(self, index: Value) -> CudaReference:
         if self.type.kind == "Vector":
             text = _lane(self.text, index)
         elif self.type.kind == "Struct":
@@ -125,7 +125,7 @@ class Variable(Reference):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Declared(Reference):
+class Declared(CudaReference):
     """In the parameters, a structured buffer, a block, or behind a pointer."""
 
     text: str
@@ -133,7 +133,7 @@ class Declared(Reference):
     #: In a column-major matrix, the row that has been chosen.
     row: Value | None = None
 
-    def step(self, index: Value) -> Reference:
+    def step(self, index: Value) -> CudaReference:
         of, shape, inner = self.type, self.shape, replace(self, type=self._part_type(index))
         if of.kind == "Struct":
             if is_wrapper(of, shape):
@@ -194,12 +194,12 @@ def _declared_depth(shape: Shape) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Loose(Reference):
+class Loose(CudaReference):
     """The block that SPIR-V gathers loose uniforms in. On CUDA each stands alone."""
 
     members: tuple[tuple[str, Shape], ...]
 
-    def step(self, index: Value) -> Reference:
+    def step(self, index: Value) -> CudaReference:
         text, shape = self.members[index.number or 0]
         return Declared(out=self.out, type=self._part_type(index), text=text, shape=shape)
 
@@ -208,13 +208,13 @@ class Loose(Reference):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Elements(Reference):
+class Elements(CudaReference):
     """All of a structured buffer: SPIR-V's struct, or the array within that."""
 
     pointer: str
     shape: Shape
 
-    def step(self, index: Value) -> Reference:
+    def step(self, index: Value) -> CudaReference:
         if self.type.kind == "Struct":
             return replace(self, type=self._part_type(index))
         return Declared(
@@ -234,13 +234,13 @@ class Elements(Reference):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bytes(Reference):
+class Bytes(CudaReference):
     pointer: str
     spot: Spot
     #: The indices that are known only at run time, each with its stride.
     terms: tuple[tuple[Value, int], ...] = ()
 
-    def step(self, index: Value) -> Reference:
+    def step(self, index: Value) -> CudaReference:
         inner = replace(self, type=self._part_type(index))
         if index.number is not None:
             return replace(inner, spot=self.spot.part(index.number))
@@ -281,7 +281,7 @@ class Bytes(Reference):
         return " + ".join([*terms, str(self.spot.offset // size)])
 
 
-def as_object(reference: Reference, dtype: str) -> str:
+def as_object(reference: CudaReference, dtype: str) -> str:
     """A pointer to the place, as to a scalar of that type."""
     whole = None if isinstance(reference, Declared) and reference.row else reference.whole()
     if whole is not None and whole.dtype == dtype and not is_composite(whole.type):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from slangkit.writers.cuda import built_ins, floats, integers
-from slangkit.writers.cuda.draft import WARP, Draft
+from slangkit.writers.cuda.draft import WARP, CudaDraft
 from slangkit.writers.cuda.masks import PREFIX
 from slangkit.writers.cuda.values import (
     Value,
@@ -50,7 +50,7 @@ _COUNTED = ("", " & ((2u << {lane}) - 1u)", " & ((1u << {lane}) - 1u)")
 _INFINITIES = {"f16": 0x7C00, "bf16": 0x7F80, "f32": 0x7F800000, "f64": 0x7FF << 52}
 
 
-def compute(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
+def compute(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     name, (mask, *rest) = op.name.removeprefix(PREFIX), operands
     lane = built_ins.lane(out)
     first = Value(f"uint(__ffs({mask.text}) - 1)", scalar("u32"))
@@ -86,17 +86,17 @@ def compute(out: Draft, op: Op, operands: Sequence[Value]) -> Value:
     return _arithmetic(out, op, name, mask, rest)
 
 
-def _as_ballot(out: Draft, op: Op, votes: Value) -> Value:
+def _as_ballot(out: CudaDraft, op: Op, votes: Value) -> Value:
     return out.build(op.type, [convert(word, op.type.dtype) for word in (votes, *[uint(0)] * 3)])
 
 
-def _shuffle(out: Draft, mask: Value, value: Value, source: Value) -> Value:
+def _shuffle(out: CudaDraft, mask: Value, value: Value, source: Value) -> Value:
     return out.lanewise(
         value.type, lambda x, at: call("sk_shuffle", x.dtype, mask, x, at), value, source
     )
 
 
-def _all_equal(out: Draft, mask: Value, value: Value, first: Value) -> Value:
+def _all_equal(out: CudaDraft, mask: Value, value: Value, first: Value) -> Value:
     rule = floats.RULES["FOrdEqual"] if is_float(value.dtype) else integers.RULES["LogicalEqual"]
     # Every lane must shuffle, which `&&` would cut short.
     others = out.parts(out.bind(_shuffle(out, mask, value, first)))
@@ -104,7 +104,7 @@ def _all_equal(out: Draft, mask: Value, value: Value, first: Value) -> Value:
     return convert(call("__all_sync", "i32", mask, same), "bool")
 
 
-def _arithmetic(out: Draft, op: Op, name: str, mask: Value, rest: Sequence[Value]) -> Value:
+def _arithmetic(out: CudaDraft, op: Op, name: str, mask: Value, rest: Sequence[Value]) -> Value:
     dtype, mode, lane = op.type.dtype, op.literals[0], built_ins.lane(out)
     a, b = (named(letter, scalar(dtype)) for letter in "ab")
     combined = convert(_RULES[name](a, b), dtype)

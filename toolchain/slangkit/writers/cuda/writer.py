@@ -11,13 +11,13 @@ from functools import reduce
 
 from slangkit.interface.model import Interface
 from slangkit.writers.cuda import atomics, built_ins, floats, masks, matrices, operations, subgroups
-from slangkit.writers.cuda.constants import Constants
-from slangkit.writers.cuda.draft import Draft, is_composite
-from slangkit.writers.cuda.images import UNCOUNTED, Images
-from slangkit.writers.cuda.memory import Memory
-from slangkit.writers.cuda.parameters import Parameters
+from slangkit.writers.cuda.constants import CudaConstants
+from slangkit.writers.cuda.draft import CudaDraft, is_composite
+from slangkit.writers.cuda.images import UNCOUNTED, CudaImages
+from slangkit.writers.cuda.memory import CudaMemory
+from slangkit.writers.cuda.parameters import CudaParameters
 from slangkit.writers.cuda.pointers import ADDRESS, Addresses
-from slangkit.writers.cuda.references import Reference
+from slangkit.writers.cuda.references import CudaReference
 from slangkit.writers.cuda.values import (
     Value,
     binary,
@@ -57,18 +57,23 @@ _COHERENT = 0x1 | 0x8 | 0x10
 _NOTHING: frozenset[int] = frozenset()
 
 
-class Writer:
+class CudaWriter:
     def __init__(
-        self, out: Draft, parameters: Parameters, spirv: Interface, cuda: Interface, body: Body
+        self,
+        out: CudaDraft,
+        parameters: CudaParameters,
+        spirv: Interface,
+        cuda: Interface,
+        body: Body,
     ) -> None:
         self._out, self._symbols = out, out.symbols
         self._pointers = Addresses(out.symbols, body)
         self._usage = Usage(self._pointers, body)
-        self._constants = Constants(out, parameters, spirv, self._value)
-        self._memory = Memory(out, self._pointers, parameters, (spirv, cuda), self._value)
+        self._constants = CudaConstants(out, parameters, spirv, self._value)
+        self._memory = CudaMemory(out, self._pointers, parameters, (spirv, cuda), self._value)
         for constant, stores in tables.copies_of(out.symbols, body, self._pointers).items():
             self._memory.share_table([one.args[0] for one in stores], constant)
-        self.images = Images(out, self._pointers, self._memory, self._value, body)
+        self.images = CudaImages(out, self._pointers, self._memory, self._value, body)
         self._values: dict[int, Value] = {}
         #: What each value that has no variable yet reads.
         self._reads: dict[int, frozenset[int]] = {}
@@ -267,7 +272,7 @@ class Writer:
         outer = place._replace(type=array, path=place.path[:-1])
         return self._memory.reference(outer), self._value(index)
 
-    def _reference(self, op: Op, place: Pointee) -> Reference:
+    def _reference(self, op: Op, place: Pointee) -> CudaReference:
         reference = self._memory.reference(place)
         is_plain = op.name in ("Load", "Store") and place.storage in (ADDRESS, "StorageBuffer")
         if is_plain and op.literals and op.literals[0] & _COHERENT:

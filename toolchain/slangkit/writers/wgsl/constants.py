@@ -14,7 +14,7 @@ from slangkit.spirv.types import Type, scalar_value
 from slangkit.writers.structured.structure import split_operands
 from slangkit.writers.structured.tree import Body, Op, Symbols, operations
 from slangkit.writers.wgsl.conversions import to_float
-from slangkit.writers.wgsl.draft import Draft
+from slangkit.writers.wgsl.draft import WgslDraft
 from slangkit.writers.wgsl.expressions import (
     CONSTANT,
     FIXED,
@@ -66,8 +66,8 @@ def _as_op(symbols: Symbols, declared: Instruction) -> Op:
     return Op(name, symbols.types[declared.type], declared.id, *split_operands(name, words))
 
 
-class Constants:
-    def __init__(self, out: Draft, specialization: Iterable[Specialization]) -> None:
+class WgslConstants:
+    def __init__(self, out: WgslDraft, specialization: Iterable[Specialization]) -> None:
         self._out, self._symbols = out, out.symbols
         self._overrides: dict[int, Expr] = {}
         # A host may set a constant that the kernel never reads, so each is declared.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from slangkit.writers.structured.pointers import scalar_bytes
-from slangkit.writers.wgsl.draft import Draft
+from slangkit.writers.wgsl.draft import WgslDraft
 from slangkit.writers.wgsl.expressions import (
     NARROW,
     WIDE,
@@ -25,7 +25,7 @@ from slangkit.writers.wgsl.expressions import (
 )
 
 
-def by_lane(out: Draft, function: Callable[..., Expr], *operands: Expr) -> Expr:
+def by_lane(out: WgslDraft, function: Callable[..., Expr], *operands: Expr) -> Expr:
     """Apply a function of scalars to vectors."""
     lanes = max(operand.lanes for operand in operands)
     if lanes == 1:
@@ -43,7 +43,7 @@ def bitcast(value: Expr, dtype: str) -> Expr:
     return call(f"bitcast<{spell(dtype, value.lanes)}>", dtype, value.lanes, value)
 
 
-def to_bits(out: Draft, scalar: Expr) -> Expr:
+def to_bits(out: WgslDraft, scalar: Expr) -> Expr:
     """A scalar's bits: a u64 if it has 64, else a u32 that is zero above them."""
     dtype = scalar.dtype
     if dtype == "f64":
@@ -60,7 +60,7 @@ def to_bits(out: Draft, scalar: Expr) -> Expr:
     return signed(scalar, "u").typed("u64" if dtype in WIDE else "u32", 1)
 
 
-def from_bits(out: Draft, bits: Expr, dtype: str) -> Expr:
+def from_bits(out: WgslDraft, bits: Expr, dtype: str) -> Expr:
     """The inverse of `to_bits`. Whatever lies above a narrow dtype's bits is ignored."""
     if dtype == "f64":
         return out.helper("f64_from_bits", dtype, 1, bits)
@@ -83,7 +83,7 @@ def from_words(low: Expr, high: Expr, dtype: str = "u64") -> Expr:
     return call("vec2", dtype, 1, low, high)
 
 
-def reinterpret(out: Draft, value: Expr, dtype: str, lanes: int) -> Expr:
+def reinterpret(out: WgslDraft, value: Expr, dtype: str, lanes: int) -> Expr:
     """SPIR-V's bitcast, which may also regroup the bits into more or fewer lanes."""
     have, want = scalar_bytes(value.dtype), scalar_bytes(dtype)
     if have == want:
@@ -116,7 +116,7 @@ def _regroup(pieces: list[Expr], have: int, want: int) -> list[Expr]:
     return joined
 
 
-def resize(out: Draft, value: Expr, dtype: str) -> Expr:
+def resize(out: WgslDraft, value: Expr, dtype: str) -> Expr:
     """An integer at another width, extended as its own dtype says."""
     if value.dtype in WIDE:
         return value.typed(dtype, 1) if dtype in WIDE else wrap(as_index(value), dtype)
@@ -127,7 +127,7 @@ def resize(out: Draft, value: Expr, dtype: str) -> Expr:
     return from_words(value, u32(0), dtype)
 
 
-def to_float(out: Draft, value: Expr, dtype: str) -> Expr:
+def to_float(out: WgslDraft, value: Expr, dtype: str) -> Expr:
     if value.dtype in WIDE:
         middle = "f64" if dtype == "f64" else "f32"
         value = out.helper(f"{value.dtype}_to_{middle}", middle, 1, value)
@@ -138,7 +138,7 @@ def to_float(out: Draft, value: Expr, dtype: str) -> Expr:
     return value.typed(dtype, value.lanes)
 
 
-def to_integer(out: Draft, value: Expr, dtype: str) -> Expr:
+def to_integer(out: WgslDraft, value: Expr, dtype: str) -> Expr:
     if dtype in WIDE:
         middle = "f64" if value.dtype == "f64" else "f32"
         return out.helper("to_int64", dtype, 1, to_float(out, value, middle), T=middle)

@@ -14,7 +14,7 @@ from slangkit.spirv.types import Type
 from slangkit.writers.structured.tree import VOID, Symbols
 from slangkit.writers.wgsl.capacity import WAY_OUT
 from slangkit.writers.wgsl.expressions import CONSTANT, WIDE, Expr, call, shape, spell
-from slangkit.writers.wgsl.names import Namespace
+from slangkit.writers.wgsl.names import WgslNamespace
 
 INDENT = "    "
 _HELPER = re.compile(r"\bsk_[a-z0-9_]*[a-z0-9]")
@@ -28,10 +28,10 @@ def _library() -> dict[str, str]:
     return {_HELPER.findall(text.partition("fn ")[2])[0]: text for text in paragraphs}
 
 
-class Draft:
+class WgslDraft:
     def __init__(self, symbols: Symbols, stage: str) -> None:
         self.symbols, self.stage = symbols, stage
-        self.names = Namespace()
+        self.names = WgslNamespace()
         self.structs: list[str] = []
         self.declarations: list[str] = []
         self.helpers: dict[str, str] = {}
@@ -167,7 +167,7 @@ class Draft:
 
     def _struct(self, struct: Type) -> tuple[str, list[str]]:
         if struct.id not in self._struct_names:
-            scope = Namespace()
+            scope = WgslNamespace()
             members = [scope.new(member.name) for member in struct.members]
             types = [self.type_name(member.type) for member in struct.members]
             rows = [f"{INDENT}{m}: {t},\n" for m, t in zip(members, types, strict=True)]

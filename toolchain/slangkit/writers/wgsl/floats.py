@@ -7,7 +7,7 @@ from functools import partial
 
 from slangkit.writers.structured.tree import Op
 from slangkit.writers.wgsl.conversions import bitcast, by_lane, to_bits, to_float, words
-from slangkit.writers.wgsl.draft import Draft
+from slangkit.writers.wgsl.draft import WgslDraft
 from slangkit.writers.wgsl.expressions import (
     WIDE,
     Expr,
@@ -74,7 +74,7 @@ _COMPARISONS = {
 }
 
 
-def _built_in(function: str, out: Draft, op: Op, *operands: Expr) -> Expr:
+def _built_in(function: str, out: WgslDraft, op: Op, *operands: Expr) -> Expr:
     first = operands[0]
     if function == "normalize" and first.lanes == 1:
         return like("sign", first)
@@ -93,20 +93,20 @@ def _built_in(function: str, out: Draft, op: Op, *operands: Expr) -> Expr:
     return call(function, dtype, lanes, *operands)
 
 
-def _operator(operator: str, out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
+def _operator(operator: str, out: WgslDraft, op: Op, a: Expr, b: Expr) -> Expr:
     return binary(a, operator, b).typed(*shape(op.type))
 
 
-def _divide(operator: str, out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
+def _divide(operator: str, out: WgslDraft, op: Op, a: Expr, b: Expr) -> Expr:
     return binary(a, operator, b if b.value else out.at_run_time(b))
 
 
-def _modulo(out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
+def _modulo(out: WgslDraft, op: Op, a: Expr, b: Expr) -> Expr:
     a, b = out.reusable(a), out.reusable(out.at_run_time(b))
     return binary(a, "-", binary(b, "*", like("floor", binary(a, "/", b))))
 
 
-def _compare(operator: str, ordered: bool, out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
+def _compare(operator: str, ordered: bool, out: WgslDraft, op: Op, a: Expr, b: Expr) -> Expr:
     # WGSL's `!=` is ordered on some backends and unordered on others, so it is never written.
     if operator == "<>":
         a, b = out.reusable(a), out.reusable(b)
@@ -116,7 +116,7 @@ def _compare(operator: str, ordered: bool, out: Draft, op: Op, a: Expr, b: Expr)
     return result if ordered else unary("!", result)
 
 
-def _classify(operator: str, out: Draft, op: Op, value: Expr) -> Expr:
+def _classify(operator: str, out: WgslDraft, op: Op, value: Expr) -> Expr:
     """Compare the magnitude's bits with infinity's: WGSL may assume that no float is NaN."""
     if value.dtype != "f64":
         bits = bitcast(to_float(out, value, "f32"), "u32")
@@ -131,37 +131,37 @@ def _classify(operator: str, out: Draft, op: Op, value: Expr) -> Expr:
     return by_lane(out, double, value)
 
 
-def _of_numbers(function: str, out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
+def _of_numbers(function: str, out: WgslDraft, op: Op, a: Expr, b: Expr) -> Expr:
     """The least or greatest, where a NaN loses to any number."""
     a, b = out.reusable(a), out.reusable(b)
     both = select(_classify(">", out, op, b), a, like(function, a, b))
     return select(_classify(">", out, op, a), b, both)
 
 
-def _ldexp(out: Draft, op: Op, value: Expr, power: Expr) -> Expr:
+def _ldexp(out: WgslDraft, op: Op, value: Expr, power: Expr) -> Expr:
     if power.dtype in WIDE:
         power = by_lane(out, as_index, power)
     return like("ldexp", value, out.at_run_time(wrap(power, "i32")))
 
 
-def _dot(out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
+def _dot(out: WgslDraft, op: Op, a: Expr, b: Expr) -> Expr:
     product = call("dot", a.dtype, 1, a, b)
     return to_float(out, product, "bf16") if a.dtype == "bf16" else product
 
 
-def _outer_product(out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
+def _outer_product(out: WgslDraft, op: Op, a: Expr, b: Expr) -> Expr:
     a, b = out.reusable(a), out.reusable(b)
     return out.construct(op.type, [binary(a, "*", component(b, i)) for i in range(b.lanes)])
 
 
-def _derivative(function: str, out: Draft, op: Op, value: Expr) -> Expr:
+def _derivative(function: str, out: WgslDraft, op: Op, value: Expr) -> Expr:
     out.use_derivatives("take the difference between two threads' values")
     if value.dtype == "f32":
         return like(function, value)
     return to_float(out, like(function, to_float(out, value, "f32")), value.dtype)
 
 
-def split(out: Draft, function: str, value: Expr, second: str) -> list[Expr]:
+def split(out: WgslDraft, function: str, value: Expr, second: str) -> list[Expr]:
     """The two results of `modf` or `frexp`. The second has the dtype `second`."""
     # naga's frexp of an f16 has a 16-bit exponent, which no device need have. An f32's is exact.
     value = out.at_run_time(value)
@@ -179,7 +179,7 @@ def split(out: Draft, function: str, value: Expr, second: str) -> list[Expr]:
     return [fraction, wrap(power, second)]
 
 
-def _split(function: str, out: Draft, op: Op, value: Expr) -> Expr:
+def _split(function: str, out: WgslDraft, op: Op, value: Expr) -> Expr:
     return out.construct(op.type, split(out, function, value, op.type.members[1].type.dtype))
 
 

@@ -9,7 +9,7 @@ from slangkit.spirv.types import Type
 from slangkit.writers.structured.pointers import Pointee, Pointers, image_operands
 from slangkit.writers.structured.tree import BOOL, Body, Node, Op, Symbols, rewrite
 from slangkit.writers.wgsl.conversions import to_float
-from slangkit.writers.wgsl.draft import Draft
+from slangkit.writers.wgsl.draft import WgslDraft
 from slangkit.writers.wgsl.expressions import (
     Expr,
     as_index,
@@ -62,7 +62,7 @@ def lanes_of(value: Expr, count: int) -> Expr:
     return suffixed(value, "." + "xyzw"[:count], value.dtype, count)
 
 
-def converted(out: Draft, value: Expr, dtype: str) -> Expr:
+def converted(out: WgslDraft, value: Expr, dtype: str) -> Expr:
     """A float as another float, or an integer as another integer."""
     if value.dtype == dtype:
         return value
@@ -75,16 +75,16 @@ def four_channels(value: Expr) -> Expr:
     return vector([value, *filler[value.lanes :]])
 
 
-def as_result(out: Draft, value: Expr, of: Type) -> Expr:
+def as_result(out: WgslDraft, value: Expr, of: Type) -> Expr:
     dtype, lanes = shape(of)
     if value.lanes < lanes:
         value = four_channels(value)
     return converted(out, lanes_of(value, lanes), dtype)
 
 
-class Images:
+class WgslImages:
     def __init__(
-        self, out: Draft, textures: Textures, pointers: Pointers, value: Callable[[int], Expr]
+        self, out: WgslDraft, textures: Textures, pointers: Pointers, value: Callable[[int], Expr]
     ) -> None:
         self._out, self._textures, self._pointers, self._value = out, textures, pointers, value
 
@@ -135,7 +135,7 @@ class Images:
         return u32(0), [names[min(int(index.value), len(names) - 1)]]
 
 
-def _row_major(out: Draft, row: Expr, width: int, column: Expr) -> Expr:
+def _row_major(out: WgslDraft, row: Expr, width: int, column: Expr) -> Expr:
     if row.value is not None and column.value is not None:
         return u32(int(row.value * width + column.value))
     if row.value == 0 or width == 1:
@@ -148,7 +148,7 @@ class _TextureCall:
 
     def __init__(
         self,
-        out: Draft,
+        out: WgslDraft,
         op: Op,
         value: Callable[[int], Expr],
         texture: TextureVariable,

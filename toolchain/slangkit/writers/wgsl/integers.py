@@ -11,7 +11,7 @@ from functools import partial, reduce
 
 from slangkit.writers.structured.tree import Op
 from slangkit.writers.wgsl.conversions import resize, words
-from slangkit.writers.wgsl.draft import Draft
+from slangkit.writers.wgsl.draft import WgslDraft
 from slangkit.writers.wgsl.expressions import (
     NARROW,
     WIDE,
@@ -42,19 +42,19 @@ def _result(op: Op, value: Expr) -> Expr:
     return value.typed(dtype, value.lanes) if dtype in WIDE else wrap(value, dtype)
 
 
-def arithmetic(out: Draft, a: Expr, operator: str, b: Expr) -> Expr:
+def arithmetic(out: WgslDraft, a: Expr, operator: str, b: Expr) -> Expr:
     if a.dtype in WIDE and operator in _WIDE_HELPERS:
         return out.helper(_WIDE_HELPERS[operator], a.dtype, 1, a, b)
     return binary(a, operator, b)
 
 
-def _modular(operator: str, out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
+def _modular(operator: str, out: WgslDraft, op: Op, a: Expr, b: Expr) -> Expr:
     sign = op.type.dtype[0]
     result = arithmetic(out, signed(a, sign), operator, signed(b, sign))
     return _result(op, result) if operator in "+-*" else result
 
 
-def _divide(sign: str, operator: str, out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
+def _divide(sign: str, operator: str, out: WgslDraft, op: Op, a: Expr, b: Expr) -> Expr:
     a, b = signed(a, sign), signed(b, sign)
     if a.dtype in WIDE:
         both = out.helper(f"divide_{sign}64", "u32", 4, a, b)
@@ -68,14 +68,14 @@ def _divide(sign: str, operator: str, out: Draft, op: Op, a: Expr, b: Expr) -> E
     return _result(op, binary(a, operator, b))
 
 
-def _modulo(out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
+def _modulo(out: WgslDraft, op: Op, a: Expr, b: Expr) -> Expr:
     a, b = signed(a, "i"), signed(b, "i")
     if a.dtype in WIDE:
         return out.helper("modulo64", op.type.dtype, 1, a, b)
     return _result(op, out.helper("modulo", a.dtype, a.lanes, a, b, T=spell(a.dtype, a.lanes)))
 
 
-def _shift(sign: str, operator: str, out: Draft, op: Op, a: Expr, by: Expr) -> Expr:
+def _shift(sign: str, operator: str, out: WgslDraft, op: Op, a: Expr, by: Expr) -> Expr:
     a, by = signed(a, sign or a.dtype[0]), as_index(by)
     if a.dtype in WIDE:
         name = f"shift_right_{sign}64" if sign else "shift_left64"
@@ -85,7 +85,7 @@ def _shift(sign: str, operator: str, out: Draft, op: Op, a: Expr, by: Expr) -> E
     return _result(op, binary(a, operator, by))
 
 
-def compare(out: Draft, a: Expr, operator: str, b: Expr) -> Expr:
+def compare(out: WgslDraft, a: Expr, operator: str, b: Expr) -> Expr:
     if a.dtype not in WIDE:
         return binary(a, operator, b)
     if operator in ("==", "!="):
@@ -96,12 +96,12 @@ def compare(out: Draft, a: Expr, operator: str, b: Expr) -> Expr:
     return unary("!", less) if "=" in operator else less
 
 
-def _compare(sign: str, operator: str, out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
+def _compare(sign: str, operator: str, out: WgslDraft, op: Op, a: Expr, b: Expr) -> Expr:
     sign = sign or a.dtype[0]
     return compare(out, signed(a, sign), operator, signed(b, sign))
 
 
-def _extreme(sign: str, function: str, out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
+def _extreme(sign: str, function: str, out: WgslDraft, op: Op, a: Expr, b: Expr) -> Expr:
     a, b = signed(a, sign), signed(b, sign)
     if a.dtype not in WIDE:
         return signed(like(function, a, b), op.type.dtype[0])
@@ -109,25 +109,25 @@ def _extreme(sign: str, function: str, out: Draft, op: Op, a: Expr, b: Expr) -> 
     return _result(op, select(compare(out, a, "<" if function == "min" else ">", b), a, b))
 
 
-def _clamp(sign: str, out: Draft, op: Op, x: Expr, low: Expr, high: Expr) -> Expr:
+def _clamp(sign: str, out: WgslDraft, op: Op, x: Expr, low: Expr, high: Expr) -> Expr:
     return _extreme(sign, "min", out, op, _extreme(sign, "max", out, op, x, low), high)
 
 
-def _of_signed(function: str, out: Draft, op: Op, a: Expr) -> Expr:
+def _of_signed(function: str, out: WgslDraft, op: Op, a: Expr) -> Expr:
     a = signed(a, "i")
     if a.dtype in WIDE:
         return out.helper(f"{function}64", op.type.dtype, 1, a)
     return _result(op, unary("-", a) if function == "negate" else like(function, a))
 
 
-def _count_bits(out: Draft, op: Op, a: Expr) -> Expr:
+def _count_bits(out: WgslDraft, op: Op, a: Expr) -> Expr:
     count = like("countOneBits", signed(a, "u"))
     if a.dtype in WIDE:
         count = call("dot", "u32", 1, count, splat(u32(1), 2))
     return resize(out, count, op.type.dtype)
 
 
-def _reverse_bits(out: Draft, op: Op, a: Expr) -> Expr:
+def _reverse_bits(out: WgslDraft, op: Op, a: Expr) -> Expr:
     backwards = like("reverseBits", signed(a, "u"))
     if a.dtype in WIDE:
         return suffixed(backwards, ".yx", op.type.dtype, 1)
@@ -136,20 +136,20 @@ def _reverse_bits(out: Draft, op: Op, a: Expr) -> Expr:
     return _result(op, backwards)
 
 
-def _find_bit(sign: str, function: str, out: Draft, op: Op, a: Expr) -> Expr:
+def _find_bit(sign: str, function: str, out: WgslDraft, op: Op, a: Expr) -> Expr:
     if a.dtype in WIDE:
         raise out.refuse("WGSL cannot find a bit in a 64-bit integer", "search each half")
     return _result(op, like(function, signed(a, sign)))
 
 
-def _field(out: Draft, offset: Expr, count: Expr) -> tuple[Expr, Expr]:
+def _field(out: WgslDraft, offset: Expr, count: Expr) -> tuple[Expr, Expr]:
     offset, count = as_index(offset), as_index(count)
     if offset.value is None or count.value is None or offset.value + count.value > 32:
         return out.at_run_time(offset), count
     return offset, count
 
 
-def _extract(sign: str, out: Draft, op: Op, a: Expr, offset: Expr, count: Expr) -> Expr:
+def _extract(sign: str, out: WgslDraft, op: Op, a: Expr, offset: Expr, count: Expr) -> Expr:
     if a.dtype not in WIDE:
         return _result(op, like("extractBits", signed(a, sign), *_field(out, offset, count)))
     offset, count = out.reusable(out.at_run_time(as_index(offset))), out.reusable(as_index(count))
@@ -159,7 +159,7 @@ def _extract(sign: str, out: Draft, op: Op, a: Expr, offset: Expr, count: Expr) 
     return select(binary(count, "==", u32(0)), literal(op.type.dtype, 0), field)
 
 
-def _insert(out: Draft, op: Op, a: Expr, bits: Expr, offset: Expr, count: Expr) -> Expr:
+def _insert(out: WgslDraft, op: Op, a: Expr, bits: Expr, offset: Expr, count: Expr) -> Expr:
     if a.dtype not in WIDE:
         return _result(op, like("insertBits", a, bits, *_field(out, offset, count)))
     offset = out.reusable(as_index(offset))
@@ -169,7 +169,7 @@ def _insert(out: Draft, op: Op, a: Expr, bits: Expr, offset: Expr, count: Expr) 
     return binary(binary(a, "&", unary("~", mask)), "|", binary(moved, "&", mask))
 
 
-def _extended(sign: str, operator: str, out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
+def _extended(sign: str, operator: str, out: WgslDraft, op: Op, a: Expr, b: Expr) -> Expr:
     """A result and its carry, borrow or high word."""
     dtype = a.dtype
     if dtype not in ("u32", "i32"):
@@ -183,7 +183,7 @@ def _extended(sign: str, operator: str, out: Draft, op: Op, a: Expr, b: Expr) ->
     return out.construct(op.type, [wrap(vector(part), dtype) for part in zip(*halves, strict=True)])
 
 
-def _dot(signs: str, out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
+def _dot(signs: str, out: WgslDraft, op: Op, a: Expr, b: Expr) -> Expr:
     dtype = op.type.dtype
 
     def lanes(value: Expr, sign: str) -> list[Expr]:

@@ -27,14 +27,14 @@ from slangkit.writers.structured.pointers import Pointers
 from slangkit.writers.structured.structure import deep_stack, structure
 from slangkit.writers.structured.tree import BARRIERS, Body, Op, Symbols
 from slangkit.writers.wgsl import capacity
-from slangkit.writers.wgsl.constants import Constants, derived
-from slangkit.writers.wgsl.draft import INDENT, Draft
+from slangkit.writers.wgsl.constants import WgslConstants, derived
+from slangkit.writers.wgsl.draft import INDENT, WgslDraft
 from slangkit.writers.wgsl.expressions import Expr, as_index, spell, u32
 from slangkit.writers.wgsl.images import all_resident
 from slangkit.writers.wgsl.places import SlangRules
-from slangkit.writers.wgsl.resources import Resources
+from slangkit.writers.wgsl.resources import WgslResources
 from slangkit.writers.wgsl.stages import Stage
-from slangkit.writers.wgsl.writer import Writer
+from slangkit.writers.wgsl.writer import WgslWriter
 
 #: Constructs that surely fit in WGSL's levels, with room for those that barriers add.
 _MOST_NESTING = 32
@@ -54,7 +54,7 @@ _STAGES = ("compute", "vertex", "fragment")
 
 
 @dataclass(frozen=True)
-class Lowered:
+class LoweredWgsl:
     text: str
     interface: Interface
     #: The source of each line of `text`.
@@ -62,7 +62,7 @@ class Lowered:
     warnings: tuple[Finding, ...] = ()
 
 
-def lower(module: Module, interface: Interface, rules: SlangRules | None = None) -> Lowered:
+def lower(module: Module, interface: Interface, rules: SlangRules | None = None) -> LoweredWgsl:
     """The WGSL for a SPIR-V artifact. Raises `unsupported` at what WebGPU cannot express."""
     if interface.stage not in _STAGES:
         hint = f"do this work in a compute pass, or {capacity.WAY_OUT}"
@@ -70,7 +70,7 @@ def lower(module: Module, interface: Interface, rules: SlangRules | None = None)
     named = [entry for entry in module.entry_points if entry.name == interface.entry]
     entry = (named or module.entry_points)[0]
     symbols = Symbols(module, "WGSL")
-    out = Draft(symbols, interface.stage)
+    out = WgslDraft(symbols, interface.stage)
     try:
         with deep_stack():
             return _lower(out, entry, interface, rules)
@@ -85,13 +85,13 @@ def lower(module: Module, interface: Interface, rules: SlangRules | None = None)
 
 
 def _lower(
-    out: Draft, entry: EntryPoint, interface: Interface, rules: SlangRules | None
-) -> Lowered:
+    out: WgslDraft, entry: EntryPoint, interface: Interface, rules: SlangRules | None
+) -> LoweredWgsl:
     symbols = out.symbols
     name = rules.entry if rules and out.names.keep(rules.entry) else "main"
     body, pointers = _one_function(symbols, entry)
-    constants = Constants(out, interface.specialization)
-    resources = Resources(out, constants, pointers, body, interface, rules)
+    constants = WgslConstants(out, interface.specialization)
+    resources = WgslResources(out, constants, pointers, body, interface, rules)
     if release := handoffs.first_release(symbols, body, pointers, resources.coherent):
         raise _unordered(release)
     stage = Stage(out, pointers, body, bool(rules and rules.inverts_y))
@@ -99,7 +99,7 @@ def _lower(
         body = barriers.make_uniform(symbols, body, pointers, resources.surroundings())
     else:
         stage.declare(entry.interface)
-    Writer(out, constants, pointers, resources, stage).write(body)
+    WgslWriter(out, constants, pointers, resources, stage).write(body)
     attributes, subgroup_size = f"@{out.stage}", None
     if out.stage == "compute":
         sizes = _workgroup_size(out, constants, entry, interface)
@@ -137,7 +137,7 @@ def _unordered(release: Op) -> SlangkitError:
 
 
 def _workgroup_size(
-    out: Draft, constants: Constants, entry: EntryPoint, interface: Interface
+    out: WgslDraft, constants: WgslConstants, entry: EntryPoint, interface: Interface
 ) -> list[Expr]:
     for mode in out.symbols.module.execution_modes:
         if mode.args[:2] == (entry.function, LOCAL_SIZE_ID):
@@ -145,7 +145,7 @@ def _workgroup_size(
     return [u32(size) for size in interface.workgroup_size]
 
 
-def _warn_of_late_tests(out: Draft, interface: Interface) -> None:
+def _warn_of_late_tests(out: WgslDraft, interface: Interface) -> None:
     modes = [EXECUTION_MODES.get(mode.args[1]) for mode in out.symbols.module.execution_modes]
     if "EarlyFragmentTests" in modes and any(b.used and b.writable for b in interface.bindings):
         out.warn(
@@ -155,7 +155,7 @@ def _warn_of_late_tests(out: Draft, interface: Interface) -> None:
         )
 
 
-def _warn_of_precise(out: Draft) -> None:
+def _warn_of_precise(out: WgslDraft) -> None:
     if any("NoContraction" in marks for marks in out.symbols.module.decorations.values()):
         out.warn(
             "WGSL has no `precise`, so a driver may regroup or fuse this kernel's arithmetic",
@@ -164,7 +164,7 @@ def _warn_of_precise(out: Draft) -> None:
         )
 
 
-def _subgroup_size(out: Draft, interface: Interface, width: Expr) -> int | None:
+def _subgroup_size(out: WgslDraft, interface: Interface, width: Expr) -> int | None:
     """The size to require of WebGPU: the source's, if the kernel can tell and WGSL can ask."""
     wanted = interface.subgroup_size
     if wanted is None or not out.subgroup_uses:
@@ -180,7 +180,9 @@ def _subgroup_size(out: Draft, interface: Interface, width: Expr) -> int | None:
     return None
 
 
-def _assemble(out: Draft, interface: Interface, attributes: str, result_type: str) -> Lowered:
+def _assemble(
+    out: WgslDraft, interface: Interface, attributes: str, result_type: str
+) -> LoweredWgsl:
     code = "\n".join([*out.prologue, *(text for text, _ in out.lines)])
     # A pipeline's automatic layout has only what the code names.
     named = set(_NAME.findall(code))
@@ -209,4 +211,4 @@ def _assemble(out: Draft, interface: Interface, attributes: str, result_type: st
     lines = (*[None] * (head.count("\n") + 1), *(place for _, place in out.lines), None)
     shared = interface.shared_bytes + 16 * "".join(out.helpers.values()).count("var<workgroup>")
     interface = replace(interface, entry=name, features=features, shared_bytes=shared, limits={})
-    return Lowered(text, interface, lines, tuple(out.warnings))
+    return LoweredWgsl(text, interface, lines, tuple(out.warnings))

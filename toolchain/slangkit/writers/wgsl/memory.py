@@ -9,7 +9,7 @@ from typing import NamedTuple
 from slangkit.writers.structured.pointers import Pointee, Spot, locate, scalar_bytes
 from slangkit.writers.structured.tree import Op
 from slangkit.writers.wgsl.conversions import bitcast, from_bits, from_words, to_bits, words
-from slangkit.writers.wgsl.draft import Draft
+from slangkit.writers.wgsl.draft import WgslDraft
 from slangkit.writers.wgsl.expressions import (
     FIXED,
     Expr,
@@ -24,7 +24,7 @@ from slangkit.writers.wgsl.expressions import (
     vector,
 )
 from slangkit.writers.wgsl.operations import part
-from slangkit.writers.wgsl.resources import Resources
+from slangkit.writers.wgsl.resources import WgslResources
 from slangkit.writers.wgsl.storage import FlatArray, is_element
 
 _NATIVE_ATOMICS = {
@@ -80,7 +80,9 @@ class _Cell(NamedTuple):
 
 
 class FlatMemory:
-    def __init__(self, out: Draft, resources: Resources, value: Callable[[int], Expr]) -> None:
+    def __init__(
+        self, out: WgslDraft, resources: WgslResources, value: Callable[[int], Expr]
+    ) -> None:
         self._out, self._resources, self._value = out, resources, value
         self._bases: dict[str, Expr] = {}
 

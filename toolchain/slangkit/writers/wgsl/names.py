@@ -45,7 +45,7 @@ _FAMILIES = re.compile(
 _FOREIGN = re.compile(r"[^A-Za-z0-9_]+")
 
 
-class Namespace:
+class WgslNamespace:
     """One namespace. Names that start with `sk_` are left to the lowering's own functions."""
 
     def __init__(self) -> None:

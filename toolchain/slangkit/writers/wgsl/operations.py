@@ -9,7 +9,7 @@ from slangkit.spirv.types import Type
 from slangkit.writers.structured.tree import VOID, Op
 from slangkit.writers.wgsl import floats, integers, subgroups
 from slangkit.writers.wgsl.conversions import by_lane, reinterpret, resize, to_float, to_integer
-from slangkit.writers.wgsl.draft import Draft
+from slangkit.writers.wgsl.draft import WgslDraft
 from slangkit.writers.wgsl.expressions import (
     CONSTANT,
     WIDE,
@@ -27,7 +27,7 @@ from slangkit.writers.wgsl.expressions import (
 )
 
 
-def part(out: Draft, whole: Expr, of: Type, index: int) -> tuple[Expr, Type]:
+def part(out: WgslDraft, whole: Expr, of: Type, index: int) -> tuple[Expr, Type]:
     """A member, element, column or lane of a value or a variable, with its type."""
     if of.kind == "Struct":
         inner = of.members[index].type
@@ -38,7 +38,7 @@ def part(out: Draft, whole: Expr, of: Type, index: int) -> tuple[Expr, Type]:
     return suffixed(whole, f"[{index}]", *shape(inner)), inner
 
 
-def element(out: Draft, whole: Expr, of: Type, index: Expr) -> Expr:
+def element(out: WgslDraft, whole: Expr, of: Type, index: Expr) -> Expr:
     """As `part`, for an index that may be known only at run time, or lie out of range."""
     if index.value is not None and 0 <= index.value < (len(of.members) or of.count):
         return part(out, whole, of, int(index.value))[0]
@@ -46,28 +46,28 @@ def element(out: Draft, whole: Expr, of: Type, index: Expr) -> Expr:
     return Expr(f"{whole.within(0)}[{index.text}]", *shape(of.element or VOID))
 
 
-def _extract(out: Draft, op: Op, types: Sequence[Type], whole: Expr) -> Expr:
+def _extract(out: WgslDraft, op: Op, types: Sequence[Type], whole: Expr) -> Expr:
     of = types[0]
     for index in op.literals:
         whole, of = part(out, whole, of, index)
     return whole
 
 
-def _insert(out: Draft, op: Op, types: Sequence[Type], value: Expr, whole: Expr) -> Expr:
+def _insert(out: WgslDraft, op: Op, types: Sequence[Type], value: Expr, whole: Expr) -> Expr:
     copy = out.bind(whole, keyword="var")
     out.line(f"{_extract(out, op, types[1:], copy).text} = {value.text};")
     return copy
 
 
 def _insert_at(
-    out: Draft, op: Op, types: Sequence[Type], whole: Expr, value: Expr, index: Expr
+    out: WgslDraft, op: Op, types: Sequence[Type], whole: Expr, value: Expr, index: Expr
 ) -> Expr:
     copy = out.bind(whole, keyword="var")
     out.line(f"{element(out, copy, op.type, index).text} = {value.text};")
     return copy
 
 
-def _copy(out: Draft, value: Expr, have: Type, want: Type) -> Expr:
+def _copy(out: WgslDraft, value: Expr, have: Type, want: Type) -> Expr:
     """The same value in a type that differs only in layout, which WGSL's values lack."""
     if out.type_name(have) == out.type_name(want):
         return value
@@ -78,7 +78,7 @@ def _copy(out: Draft, value: Expr, have: Type, want: Type) -> Expr:
     return out.construct(want, parts)
 
 
-def construct(out: Draft, op: Op, *parts: Expr) -> Expr:
+def construct(out: WgslDraft, op: Op, *parts: Expr) -> Expr:
     if op.name.endswith("ReplicateEXT"):
         parts = (out.reusable(parts[0]),) * (len(op.type.members) or op.type.count)
     if op.type.kind != "Vector":
@@ -89,7 +89,7 @@ def construct(out: Draft, op: Op, *parts: Expr) -> Expr:
     return vector(parts)
 
 
-def _shuffle(out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
+def _shuffle(out: WgslDraft, op: Op, a: Expr, b: Expr) -> Expr:
     picks = [0 if pick == 0xFFFFFFFF else pick for pick in op.literals]
     if max(picks) < a.lanes and a.dtype not in WIDE:
         return suffixed(a, "." + "".join("xyzw"[pick] for pick in picks), a.dtype, len(picks))
@@ -97,7 +97,7 @@ def _shuffle(out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
     return vector([component(a, p) if p < a.lanes else component(b, p - a.lanes) for p in picks])
 
 
-def _select(out: Draft, op: Op, condition: Expr, a: Expr, b: Expr) -> Expr:
+def _select(out: WgslDraft, op: Op, condition: Expr, a: Expr, b: Expr) -> Expr:
     if a.lanes:
         return select(condition, a, b)
     chosen = out.bind(b, keyword="var")
@@ -105,11 +105,11 @@ def _select(out: Draft, op: Op, condition: Expr, a: Expr, b: Expr) -> Expr:
     return chosen
 
 
-def _bitcast(out: Draft, op: Op, value: Expr) -> Expr:
+def _bitcast(out: WgslDraft, op: Op, value: Expr) -> Expr:
     return reinterpret(out, value, *shape(op.type))
 
 
-def _logical(operator: str, out: Draft, op: Op, a: Expr, b: Expr) -> Expr:
+def _logical(operator: str, out: WgslDraft, op: Op, a: Expr, b: Expr) -> Expr:
     return binary(a, operator, b)
 
 
@@ -166,7 +166,7 @@ def _is_mistyped(op: Op, operands: Sequence[Expr]) -> bool:
     return op.name in integers.LANEWISE and op.name not in _ALSO_FOR_BOOLEANS and any(booleans)
 
 
-def compute(out: Draft, op: Op, operands: Sequence[Expr], types: Sequence[Type]) -> Expr:
+def compute(out: WgslDraft, op: Op, operands: Sequence[Expr], types: Sequence[Type]) -> Expr:
     if _is_mistyped(op, operands):
         raise out.refuse(
             f"Slang gave invalid SPIR-V: {op.name} on {operands[0].dtype}",

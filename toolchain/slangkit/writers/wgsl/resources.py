@@ -26,11 +26,11 @@ from slangkit.writers.structured.pointers import (
 from slangkit.writers.structured.tree import VOID, Body, operations
 from slangkit.writers.structured.uniformity import SAME, VARYING, Surroundings
 from slangkit.writers.wgsl import capacity
-from slangkit.writers.wgsl.constants import Constants
-from slangkit.writers.wgsl.draft import Draft
+from slangkit.writers.wgsl.constants import WgslConstants
+from slangkit.writers.wgsl.draft import WgslDraft
 from slangkit.writers.wgsl.expressions import WIDE, Expr, as_index, binary, shape, u32
 from slangkit.writers.wgsl.places import Places, SlangRules, Slot, laid_out_as, slot_of
-from slangkit.writers.wgsl.storage import FlatArray, Touch
+from slangkit.writers.wgsl.storage import FlatArray, StorageUse
 from slangkit.writers.wgsl.textures import Textures, split_sampler
 
 ARENA_VERSION = 1
@@ -47,13 +47,13 @@ class Home(NamedTuple):
     layout: Type | None = None
 
 
-class Resources:
+class WgslResources:
     """Declares the variables. Those in flat memory get a `Home`; the rest a plain name."""
 
     def __init__(
         self,
-        out: Draft,
-        constants: Constants,
+        out: WgslDraft,
+        constants: WgslConstants,
         pointers: Pointers,
         body: Body,
         source: Interface,
@@ -67,11 +67,11 @@ class Resources:
         self.table = ""
         self.coherent = coherent_roots(out.symbols, body, pointers)
         self.shared_bytes = 0
-        self._accesses: dict[int, list[Touch]] = defaultdict(list)
+        self._accesses: dict[int, list[StorageUse]] = defaultdict(list)
         self._first_use: dict[int, Location | None] = {}
         for op in operations(body):
             for place, mode in pointers.accesses(op):
-                self._accesses[place.root].append(Touch(place, mode, op.name, op.location))
+                self._accesses[place.root].append(StorageUse(place, mode, op.name, op.location))
                 self._first_use[place.root] = self._first_use.get(place.root) or op.location
         #: The variables of buffers and of uniform blocks, by their places in the SPIR-V.
         self._bound: dict[Slot, list[int]] = defaultdict(list)

@@ -16,7 +16,7 @@ from slangkit.writers.structured.pointers import Pointers
 from slangkit.writers.structured.tree import VOID, Body, Op, operations
 from slangkit.writers.wgsl import subgroups
 from slangkit.writers.wgsl.capacity import WAY_OUT
-from slangkit.writers.wgsl.draft import INDENT, Draft
+from slangkit.writers.wgsl.draft import INDENT, WgslDraft
 from slangkit.writers.wgsl.expressions import (
     Expr,
     binary,
@@ -27,7 +27,7 @@ from slangkit.writers.wgsl.expressions import (
     vector,
     wrap,
 )
-from slangkit.writers.wgsl.names import Namespace
+from slangkit.writers.wgsl.names import WgslNamespace
 from slangkit.writers.wgsl.operations import part
 
 #: WGSL's name for each system value that it can read, with its lanes and dtype.
@@ -84,7 +84,7 @@ class _Leaf(NamedTuple):
 
 
 class Stage:
-    def __init__(self, out: Draft, pointers: Pointers, body: Body, inverts_y: bool) -> None:
+    def __init__(self, out: WgslDraft, pointers: Pointers, body: Body, inverts_y: bool) -> None:
         self._out, self._symbols, self._inverts_y = out, out.symbols, inverts_y
         self._pointers, self._body = pointers, body
         self._variables: dict[int, Expr] = {}
@@ -288,7 +288,7 @@ class Stage:
         self._outputs.append((attributes, name, value, spell(value.dtype, value.lanes)))
 
     def _declare_result(self) -> None:
-        out, scope = self._out, Namespace()
+        out, scope = self._out, WgslNamespace()
         self.result_type = out.names.new(f"{out.stage.title()}Output")
         rows = [f"{INDENT}{at} {scope.new(name)}: {of},\n" for at, name, _, of in self._outputs]
         out.structs.append(f"struct {self.result_type} {{\n{''.join(rows)}}}")

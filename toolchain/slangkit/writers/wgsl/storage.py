@@ -21,7 +21,7 @@ _ELEMENTS = ("f32", "u32", "i32", "f16", "f64")
 ALIGNMENT = 16
 
 
-class Touch(NamedTuple):
+class StorageUse(NamedTuple):
     place: Pointee
     mode: str
     #: The operation's name.
@@ -51,7 +51,7 @@ class FlatArray:
     def element(self) -> str:
         return f"atomic<{self.dtype}>" if self.atomic else spell(self.dtype, self.lanes)
 
-    def suit(self, symbols: Symbols, accesses: Sequence[Touch]) -> None:
+    def suit(self, symbols: Symbols, accesses: Sequence[StorageUse]) -> None:
         """Choose the element that serves all these accesses, an atomic only if one needs it."""
         leaves: list[tuple[Spot, str]] = []
         strides: set[int] = set()

@@ -7,7 +7,7 @@ from functools import partial
 
 from slangkit.writers.structured.tree import Op
 from slangkit.writers.wgsl.conversions import by_lane
-from slangkit.writers.wgsl.draft import Draft
+from slangkit.writers.wgsl.draft import WgslDraft
 from slangkit.writers.wgsl.expressions import (
     WIDE,
     Expr,
@@ -28,15 +28,15 @@ _REDUCE, _INCLUSIVE, _EXCLUSIVE = range(3)
 _QUAD_SWAPS = ("quadSwapX", "quadSwapY", "quadSwapDiagonal")
 
 
-def _lane(out: Draft) -> Expr:
+def _lane(out: WgslDraft) -> Expr:
     return out.built_in("subgroup_invocation_id")
 
 
-def _below(out: Draft, lane: Expr) -> Expr:
+def _below(out: WgslDraft, lane: Expr) -> Expr:
     return out.helper("lanes_below", "u32", 4, lane)
 
 
-def mask(out: Draft, built_in: str) -> Expr:
+def mask(out: WgslDraft, built_in: str) -> Expr:
     """`SubgroupLtMask` and its kin."""
     less, up_to = _below(out, _lane(out)), _below(out, binary(_lane(out), "+", u32(1)))
     every = _below(out, out.built_in("subgroup_size"))
@@ -47,7 +47,7 @@ def mask(out: Draft, built_in: str) -> Expr:
     return less if relation == "Lt" else up_to
 
 
-def _apply(out: Draft, function: str, value: Expr, *rest: Expr) -> Expr:
+def _apply(out: WgslDraft, function: str, value: Expr, *rest: Expr) -> Expr:
     """Call a function that takes numbers, on booleans and on vectors of 64 bits too."""
     if value.dtype == "bool":
         number = call(spell("u32", value.lanes), "u32", value.lanes, value)
@@ -57,25 +57,25 @@ def _apply(out: Draft, function: str, value: Expr, *rest: Expr) -> Expr:
     return like(function, value, *rest)
 
 
-def _move(function: str, out: Draft, op: Op, value: Expr, *lanes: Expr) -> Expr:
+def _move(function: str, out: WgslDraft, op: Op, value: Expr, *lanes: Expr) -> Expr:
     indices = [as_index(lane) for lane in lanes]
     checked = [i if i.value is not None and i.value < 128 else out.at_run_time(i) for i in indices]
     return _apply(out, function, value, *checked)
 
 
-def _quad_broadcast(out: Draft, op: Op, value: Expr, index: Expr) -> Expr:
+def _quad_broadcast(out: WgslDraft, op: Op, value: Expr, index: Expr) -> Expr:
     first = binary(_lane(out), "&", u32(~3))
     return _apply(out, "subgroupShuffle", value, binary(first, "|", as_index(index)))
 
 
-def _rotate(out: Draft, op: Op, value: Expr, by: Expr, cluster: Expr | None = None) -> Expr:
+def _rotate(out: WgslDraft, op: Op, value: Expr, by: Expr, cluster: Expr | None = None) -> Expr:
     last = out.bind(binary(cluster or out.built_in("subgroup_size"), "-", u32(1)))
     within = binary(binary(_lane(out), "+", as_index(by)), "&", last)
     source = binary(binary(_lane(out), "&", unary("~", last)), "|", within)
     return _apply(out, "subgroupShuffle", value, source)
 
 
-def _combine(function: str, sign: str, out: Draft, op: Op, value: Expr, *cluster: Expr) -> Expr:
+def _combine(function: str, sign: str, out: WgslDraft, op: Op, value: Expr, *cluster: Expr) -> Expr:
     mode = op.literals[0]
     if mode > _EXCLUSIVE:
         raise out.refuse(
@@ -99,7 +99,7 @@ def _combine(function: str, sign: str, out: Draft, op: Op, value: Expr, *cluster
     )
 
 
-def _all_equal(out: Draft, op: Op, value: Expr) -> Expr:
+def _all_equal(out: WgslDraft, op: Op, value: Expr) -> Expr:
     def same(lane: Expr) -> Expr:
         first = _apply(out, "subgroupBroadcastFirst", lane)
         return call("all", "bool", 1, binary(lane, "==", first))
@@ -107,7 +107,7 @@ def _all_equal(out: Draft, op: Op, value: Expr) -> Expr:
     return like("subgroupAll", call("all", "bool", 1, by_lane(out, same, out.reusable(value))))
 
 
-def _count(out: Draft, op: Op, ballot: Expr) -> Expr:
+def _count(out: WgslDraft, op: Op, ballot: Expr) -> Expr:
     if op.literals[0] == _REDUCE:
         counted = _below(out, out.built_in("subgroup_size"))
     else:
@@ -117,13 +117,13 @@ def _count(out: Draft, op: Op, ballot: Expr) -> Expr:
     )
 
 
-def _bit(out: Draft, op: Op, ballot: Expr, lane: Expr | None = None) -> Expr:
+def _bit(out: WgslDraft, op: Op, ballot: Expr, lane: Expr | None = None) -> Expr:
     lane = out.reusable(as_index(lane or _lane(out)))
     only = binary(_below(out, binary(lane, "+", u32(1))), "^", _below(out, lane))
     return call("any", "bool", 1, binary(binary(ballot, "&", only), "!=", splat(u32(0), 4)))
 
 
-def _find(helper: str, out: Draft, op: Op, ballot: Expr) -> Expr:
+def _find(helper: str, out: WgslDraft, op: Op, ballot: Expr) -> Expr:
     present = binary(ballot, "&", _below(out, out.built_in("subgroup_size")))
     return out.helper(helper, "u32", 1, present)
 

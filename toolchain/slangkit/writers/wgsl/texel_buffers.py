@@ -9,7 +9,7 @@ from slangkit.spirv.types import Type
 from slangkit.writers.structured.pointers import Pointee
 from slangkit.writers.structured.tree import U32, Op
 from slangkit.writers.wgsl.conversions import bitcast
-from slangkit.writers.wgsl.draft import Draft
+from slangkit.writers.wgsl.draft import WgslDraft
 from slangkit.writers.wgsl.expressions import (
     Expr,
     as_index,
@@ -26,14 +26,18 @@ from slangkit.writers.wgsl.expressions import (
 )
 from slangkit.writers.wgsl.images import as_result, converted, four_channels
 from slangkit.writers.wgsl.memory import FlatMemory
-from slangkit.writers.wgsl.resources import Resources
+from slangkit.writers.wgsl.resources import WgslResources
 
 
 class TexelBuffers:
     """A texel beyond the end reads as zero, and is not written."""
 
     def __init__(
-        self, out: Draft, resources: Resources, memory: FlatMemory, value: Callable[[int], Expr]
+        self,
+        out: WgslDraft,
+        resources: WgslResources,
+        memory: FlatMemory,
+        value: Callable[[int], Expr],
     ) -> None:
         self._out, self._resources, self._memory, self._value = out, resources, memory, value
 

@@ -19,7 +19,7 @@ from slangkit.spirv.types import scalar_value
 from slangkit.writers.structured.pointers import Pointers, image_operands
 from slangkit.writers.structured.tree import Body, Op, Symbols, operations
 from slangkit.writers.wgsl.capacity import WAY_OUT
-from slangkit.writers.wgsl.draft import Draft
+from slangkit.writers.wgsl.draft import WgslDraft
 from slangkit.writers.wgsl.places import Places, slot_of
 
 #: Each element of an array is a binding, and a case wherever the index is not known.
@@ -42,7 +42,7 @@ class TextureVariable(NamedTuple):
 class Textures:
     """Declares all but texel buffers, which are flat memory and only get their type here."""
 
-    def __init__(self, out: Draft, places: Places, pointers: Pointers, body: Body) -> None:
+    def __init__(self, out: WgslDraft, places: Places, pointers: Pointers, body: Body) -> None:
         self._out, self._places, self._body = out, places, body
         self.variables: dict[int, TextureVariable] = {}
         self.samplers: dict[int, list[str]] = {}

@@ -23,9 +23,9 @@ from slangkit.writers.structured.tree import (
 )
 from slangkit.writers.structured.usage import Usage, variable_of
 from slangkit.writers.wgsl import capacity, floats, subgroups
-from slangkit.writers.wgsl.constants import Constants
+from slangkit.writers.wgsl.constants import WgslConstants
 from slangkit.writers.wgsl.conversions import to_bits
-from slangkit.writers.wgsl.draft import Draft
+from slangkit.writers.wgsl.draft import WgslDraft
 from slangkit.writers.wgsl.expressions import (
     CONSTANT,
     FIXED,
@@ -38,11 +38,11 @@ from slangkit.writers.wgsl.expressions import (
     unary,
     wrap,
 )
-from slangkit.writers.wgsl.images import Images
+from slangkit.writers.wgsl.images import WgslImages
 from slangkit.writers.wgsl.integers import compare
 from slangkit.writers.wgsl.memory import FlatMemory
 from slangkit.writers.wgsl.operations import compute, element
-from slangkit.writers.wgsl.resources import Resources
+from slangkit.writers.wgsl.resources import WgslResources
 from slangkit.writers.wgsl.stages import Stage
 from slangkit.writers.wgsl.texel_buffers import TexelBuffers
 
@@ -54,19 +54,19 @@ _PINNED += ("ImageRead", "ImageSampleImplicit", "ImageSampleDrefImplicit")
 _NOTHING: frozenset[int] = frozenset()
 
 
-class Writer:
+class WgslWriter:
     def __init__(
         self,
-        out: Draft,
-        constants: Constants,
+        out: WgslDraft,
+        constants: WgslConstants,
         pointers: Pointers,
-        resources: Resources,
+        resources: WgslResources,
         stage: Stage,
     ) -> None:
         self._out, self._symbols = out, out.symbols
         self._constants, self._pointers, self._resources = constants, pointers, resources
         self._memory = FlatMemory(out, resources, self._value)
-        self._images = Images(out, resources.textures, pointers, self._value)
+        self._images = WgslImages(out, resources.textures, pointers, self._value)
         self._texel_buffers = TexelBuffers(out, resources, self._memory, self._value)
         self._stage = stage
         self._values: dict[int, Expr] = {}
