@@ -233,17 +233,73 @@ def test_what_a_manifest_states_is_no_guess(folder, suspect):
     assert (done.returncode, [kinds(r) for r in results if r["findings"]]) == (1, [["race"]])
 
 
-def test_other_devices_are_compared_with_the_simulator(tmp_path, need):
+COMPARED = f"""
+StructuredBuffer<float> x; RWStructuredBuffer<float> y; RWByteAddressBuffer words; uniform uint n;
+ByteAddressBuffer pairs;
+void add(uint at, float value) {{
+    uint seen = 0, assumed;
+    do {{
+        assumed = seen;
+        words.InterlockedCompareExchange(at * 4, assumed, asuint(asfloat(assumed) + value), seen);
+    }} while (seen != assumed);
+}}
+void put(uint at, float value) {{
+    uint shift = (at & 1) * 16, seen = words.Load(at / 2 * 4), assumed;
+    do {{
+        assumed = seen;
+        uint word = (assumed & ~(0xFFFFu << shift)) | (asuint(value) >> 16 << shift);
+        words.InterlockedCompareExchange(at / 2 * 4, assumed, word, seen);
+    }} while (seen != assumed);
+}}
+float get(uint at) {{ return asfloat(pairs.Load(at / 2 * 4) >> (at & 1) * 16 << 16); }}
+// No two devices agree on this, so it stands for a miscompile.
+float wild(float value) {{ return sin(value * 1e20); }}
+
+{ENTRY} void agrees({THREAD}) {{ if (id.x < n) y[id.x] = sin(x[id.x]); }}
+{ENTRY} void differs({THREAD}) {{ if (id.x < n) y[id.x] = wild(x[id.x]); }}
+{ENTRY} void power({THREAD}) {{ if (id.x < n) y[id.x] = max(pow(x[id.x], x[0] * 0 + 2), 0); }}
+{ENTRY} void power_differs({THREAD}) {{ if (id.x < n) y[id.x] = wild(pow(x[id.x], 1.5)); }}
+{ENTRY} void always_nan({THREAD}) {{
+    if (id.x < n) y[id.x] = max(log(-abs(x[id.x])), -2) + wild(x[id.x]);
+}}
+{ENTRY} void sums({THREAD}) {{ if (id.x < n) add(id.x % 3, sin(x[id.x])); }}
+{ENTRY} void sums_differ({THREAD}) {{ if (id.x < n) add(id.x % 3, wild(x[id.x])); }}
+{ENTRY} void halves({THREAD}) {{ if (id.x < n) put(id.x, exp(get(id.x))); }}
+{ENTRY} void low_halves_differ({THREAD}) {{ if (id.x < n) put(id.x * 2, wild(get(id.x))); }}
+{ENTRY} void overlapping({THREAD}) {{ if (id.x < n) put(id.x % 3, wild(get(id.x))); }}
+"""
+
+
+@pytest.fixture(scope="module")
+def compared(tmp_path_factory):
+    return write(tmp_path_factory.mktemp("compared"), {"k.slang": COMPARED})
+
+
+def test_only_a_real_difference_from_the_simulator_fails(compared, need):
     need("vulkan")
-    source = f"""
-        StructuredBuffer<float> x; RWStructuredBuffer<float> y; uniform uint n;
-        {ENTRY} void agrees({THREAD}) {{ if (id.x < n) y[id.x] = sin(x[id.x]); }}
-        {ENTRY} void differs({THREAD}) {{ if (id.x < n) y[id.x] = sin(x[id.x] * 1e20); }}
-    """
-    done, results = scan(write(tmp_path, {"k.slang": source}), ".", "-d", "vulkan")
-    seen = {(r["kernel"].split(".")[1], r["device"], *kinds(r)) for r in results}
+    done, results = scan(compared, ".", "-d", "vulkan")
+    seen = {}
+    for result in (result for result in results if result["device"] == "vulkan"):
+        own = seen.setdefault(result["kernel"].split(".")[1], set())
+        own.update((finding["severity"], finding["kind"]) for finding in result["findings"])
+    differing = ("differs", "power_differs", "sums_differ", "low_halves_differ")
     assert done.returncode == 1
     assert seen == {
-        *(("agrees", "sim"), ("agrees", "vulkan")),
-        *(("differs", "sim"), ("differs", "vulkan", "mismatch")),
+        **{name: set() for name in ("agrees", "power", "sums", "halves")},
+        **{name: {("error", "mismatch")} for name in differing},
+        **{name: {("warning", "mismatch")} for name in ("always_nan", "overlapping")},
     }
+    assert "computes a NaN on sim" in done.stderr
+    assert "several threads replace one element of 'words'" in done.stderr
+
+
+def test_a_draft_gives_numbers_and_types_words_by_how_they_are_made(compared):
+    scan(
+        compared, ".", "--name", "power", "--name", "sums", "--name", "halves", "--write-tests", "d"
+    )
+    tests = yaml.safe_load((compared / "d/scanned.yaml").read_text())["tests"]
+    (compared / "d/scanned.yaml").unlink()
+    buffers = {test["kernel"].split(".")[1]: test["buffers"] for test in tests}
+    assert buffers["power"]["x"]["fill"] == {"uniform": [0.125, 1]}
+    assert buffers["sums"]["words"].get("dtype", "f32") == "f32"
+    assert [buffer["dtype"] for buffer in buffers["halves"].values()] == ["bf16", "bf16"]

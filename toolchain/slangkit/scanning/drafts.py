@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from slangkit.core import dtypes
@@ -33,6 +33,8 @@ IMAGE_AXES = {"1d": 1, "buffer": 1, "2d": 2, "cube": 2, "3d": 3}
 _STAND_IN = "nothing"
 #: Without a reference to say how much rounding is due, devices only have to agree this well.
 _TOLERANCE, _IMAGE_TOLERANCE = {"rtol": 0.001, "atol": 0.001}, {"rtol": 0.01, "atol": 0.01}
+#: A right device may round a 16-bit float to its neighbour.
+_HALF_TOLERANCE = {"rtol": 0.01, "atol": 0.01}
 _PLAIN_FORMATS = {"f": "rgba32float", "u": "rgba32uint", "i": "rgba32sint"}
 
 
@@ -42,6 +44,8 @@ class DraftLayout:
 
     shapes: Mapping[str, Shape]
     roles: Mapping[str, str]
+    #: The dtypes of the buffers whose words each hold two floats. Their shapes count words.
+    halves: Mapping[str, str] = field(default_factory=dict)
 
 
 def as_test(data: Data, place: Location) -> Test:
@@ -107,6 +111,10 @@ class Drafter:
     def _buffer(self, buffer: Resource, layout: DraftLayout, style: str) -> Data:
         dtype, role = self.dtype_of(buffer), layout.roles[buffer.name]
         data: Data = {"shape": list(layout.shapes[buffer.name])}
+        if buffer.name in layout.halves:
+            dtype = layout.halves[buffer.name]
+            data["shape"].append(2)
+            data |= {"tolerance": dict(_HALF_TOLERANCE)} if role != "in" else {}
         if dtype != self._kernel.dtype:
             data["dtype"] = dtype
         if dtype == RECORD and buffer.packing and (buffer.slot is not None or not buffer.binding):

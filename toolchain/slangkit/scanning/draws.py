@@ -10,6 +10,7 @@ from slangkit.core.findings import Finding, errors
 from slangkit.core.workers import Worker
 from slangkit.devices.catalog import SIMULATOR
 from slangkit.manifest.model import Values
+from slangkit.scanning.code.facts import Facts
 from slangkit.simulator.observations import Coverage, ObservationRequest, Observations
 from slangkit.verify.cases.subjects import Subject
 from slangkit.verify.results import Result
@@ -67,6 +68,16 @@ class ScanDraw:
         return self.observations.coverage or Coverage()
 
 
+def why_unportable(draw: ScanDraw, facts: Facts) -> str:
+    """Why a right device may give other results than this patient draw. Empty if it may not."""
+    if draw.observations.makes_nan:
+        return "this case computes a NaN on sim, where a device may give any number"
+    for name in sorted(draw.observations.contested):
+        if name not in facts.traffic or not facts.traffic[name].swaps_floats:
+            return f"several threads replace one element of '{name}', in an order that is not fixed"
+    return ""
+
+
 @dataclass(frozen=True)
 class Simulation:
     """The runner, and the one worker on which a kernel's draws run in turn."""
@@ -77,7 +88,10 @@ class Simulation:
     def run(
         self, subject: Subject, case: Values, is_final: bool = False, is_patient: bool = False
     ) -> ScanDraw:
-        """A final run finds the calls behind each fault. A patient one has only a time limit."""
+        """A final run finds the calls behind each fault.
+
+        A patient one has only a time limit, and notes what another device may do otherwise.
+        """
         prepared = self.runner.prepare(subject, SIMULATOR, case)
         if prepared.trial is None:
             return ScanDraw(case, prepared.result)
@@ -86,6 +100,7 @@ class Simulation:
             footprints=True,
             most_work=None if is_patient else MOST_WORK,
             exact_calls=is_final,
+            portability=is_patient,
         )
         evidence = gather(replace(prepared.trial, observe=request), self.worker)
         # The judge's warnings are about a tolerance, which is ours here.

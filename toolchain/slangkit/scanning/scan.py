@@ -22,7 +22,7 @@ from slangkit.registry.kernel import Kernel
 from slangkit.scanning.code.facts import Facts, read_facts
 from slangkit.scanning.domains import DomainOfTest, Guessed
 from slangkit.scanning.drafts import Data
-from slangkit.scanning.draws import ScanDraw, Simulation, Suspect
+from slangkit.scanning.draws import ScanDraw, Simulation, Suspect, why_unportable
 from slangkit.scanning.guesses import CONTENTS, STYLES
 from slangkit.scanning.overruns import overruns
 from slangkit.scanning.search import DrawSearch
@@ -55,6 +55,8 @@ class Scanned:
     drafted: Data | None = None
     #: Why another device may rightly give other results.
     may_differ: str = ""
+    #: The cases of its own test that have such a reason of their own, each with it.
+    unportable: Sequence[tuple[Values, str]] = ()
 
 
 def scan(
@@ -150,9 +152,14 @@ class _KernelScan:
         scanned = replace(scanned, may_differ=_may_differ(self.kernel, facts))
         if isinstance(domain, DomainOfTest):
             cases = [draw.case for draw in clean if domain.is_stated(draw.case)]
-            return replace(scanned, clean=domain.subject.with_cases(cases))
+            reasons = (why_unportable(domain.run(case, is_patient=True), facts) for case in cases)
+            unportable = [pair for pair in zip(cases, reasons, strict=True) if pair[1]]
+            return replace(scanned, clean=domain.subject.with_cases(cases), unportable=unportable)
         if drafted := draft(search, domain, only):
-            return replace(scanned, clean=drafted.subject, drafted=drafted.data)
+            may_differ = scanned.may_differ or drafted.may_differ
+            return replace(
+                scanned, clean=drafted.subject, drafted=drafted.data, may_differ=may_differ
+            )
         return scanned
 
     def _only(self, search: DrawSearch) -> ScanDraw | None:
@@ -265,8 +272,10 @@ def _excused(result: Result, scanned: Scanned) -> Result:
     result = replace(result, findings=tuple(findings))
     if scanned.drafted:
         result = replace(result, test=None)
-    if not scanned.may_differ or {finding.kind for finding in findings} != {"mismatch"}:
+    own = (reason for case, reason in scanned.unportable if case == result.case)
+    reason = next(own, scanned.may_differ)
+    if not reason or {finding.kind for finding in findings} != {"mismatch"}:
         return result
-    note = Note(scanned.may_differ)
+    note = Note(reason)
     warnings = (replace(one, severity="warning", notes=(*one.notes, note)) for one in findings)
-    return replace(result, findings=tuple(warnings), explored={"guess": scanned.may_differ})
+    return replace(result, findings=tuple(warnings), explored={"guess": reason})

@@ -11,10 +11,10 @@ from slangkit.scanning.code.guards import product
 from slangkit.scanning.code.names import Resource
 from slangkit.scanning.domains import LENGTH, Guessed
 from slangkit.scanning.drafts import Data, DraftLayout, Shape
-from slangkit.scanning.draws import ScanDraw
-from slangkit.scanning.guesses import PLAIN_DRAWS
+from slangkit.scanning.draws import ScanDraw, why_unportable
+from slangkit.scanning.guesses import CONTENTS, PLAIN_DRAWS
 from slangkit.scanning.search import DrawSearch
-from slangkit.simulator.observations import Footprint
+from slangkit.simulator.observations import Footprint, Line
 from slangkit.verify.cases.reserved import RESERVED
 from slangkit.verify.cases.subjects import Subject
 
@@ -29,6 +29,8 @@ Factors = list[str | int]
 class DraftedShapes:
     data: Data
     subject: Subject
+    #: Why a right device may give other results. Empty if it may not.
+    may_differ: str
 
 
 def fit(extents: Sequence[int], sizes: Mapping[str, Sequence[int]]) -> Factors | None:
@@ -101,6 +103,19 @@ def sizes_in(
 def draft(search: DrawSearch, domain: Guessed, only: ScanDraw | None) -> DraftedShapes | None:
     """A test that passes, with buffers no larger than its cases touch. None if no draw is clean."""
     siblings = [only] if only else _siblings(search, domain)
+    drafted = _draft_from(siblings, search, domain, only)
+    if drafted and drafted.may_differ and not only:
+        # Roots, powers and logarithms mostly give numbers once the contents are positive.
+        tried = (search.attempt({**draw.case, CONTENTS: "positive"}) for draw in siblings)
+        other = _draft_from([d for d in tried if d and d.is_clean], search, domain, only)
+        if other and not other.may_differ:
+            return other
+    return drafted
+
+
+def _draft_from(
+    siblings: Sequence[ScanDraw], search: DrawSearch, domain: Guessed, only: ScanDraw | None
+) -> DraftedShapes | None:
     if not siblings or not siblings[0].is_clean:
         return None
     resources = [r for r in domain.facts.resources.values() if r.kind != "sampler"]
@@ -109,20 +124,44 @@ def draft(search: DrawSearch, domain: Guessed, only: ScanDraw | None) -> Drafted
     for resource in resources:
         shapes[resource.name] = _shape(domain, resource, siblings, cases)
         roles[resource.name] = _role(domain, resource, siblings)
-    layout = DraftLayout(shapes, roles)
+    layout = DraftLayout(shapes, roles, _halves(domain, siblings))
     if not only and all(case.keys() == siblings[0].case.keys() for case in cases):
         others = (draw for draw in search.kept if draw.is_clean and draw not in siblings)
         alike = (draw for draw in others if draw.case.keys() == cases[0].keys())
+        alike = (draw for draw in alike if draw.case.get(CONTENTS) == cases[0].get(CONTENTS))
+        alike = (draw for draw in alike if _halves(domain, [draw]) == layout.halves)
         cases += [dict(draw.case) for draw in alike if _fills(domain, draw, layout)]
     subject = domain.subject(cases[:_MOST_CASES], layout)
+    runs = (domain.simulation.run(subject, case, is_patient=True) for case in subject.test.cases)
     passing = [
-        case
-        for case, stated in zip(cases, subject.test.cases, strict=False)
-        if domain.simulation.run(subject, stated, is_patient=True).is_clean
+        (case, why_unportable(draw, domain.facts))
+        for case, draw in zip(cases, runs, strict=False)
+        if draw.is_clean
     ]
     if not passing:
         return None
-    return DraftedShapes(domain.drafter.test(passing, layout), domain.subject(passing, layout))
+    portable = [case for case, reason in passing if not reason]
+    kept = portable or [case for case, _ in passing]
+    may_differ = "" if portable else passing[0][1]
+    return DraftedShapes(
+        domain.drafter.test(kept, layout), domain.subject(kept, layout), may_differ
+    )
+
+
+def _halves(domain: Guessed, draws: Sequence[ScanDraw]) -> dict[str, str]:
+    """The buffers of words in which all the lines that these draws reach mean 16-bit floats."""
+    reached = {line for draw in draws for line in draw.coverage.reached()}
+    found = {}
+    for name, resource in domain.facts.resources.items():
+        meant = {
+            dtype
+            for place, dtype in domain.facts.traffic[name].meanings
+            if place is None or Line(domain.kernel.unit.path_of(place.file), place.line) in reached
+        }
+        is_narrow = resource.kind == "buffer" and meant in ({"bf16"}, {"f16"})
+        if is_narrow and not resource.packing and domain.drafter.element_bytes(resource) == 4:
+            found[name] = meant.pop()
+    return found
 
 
 def _siblings(search: DrawSearch, domain: Guessed) -> list[ScanDraw]:

@@ -30,6 +30,8 @@ class ObservationRequest:
     most_work: int | None = None
     #: Whether a faulty run is made again, to find the calls that led to each fault.
     exact_calls: bool = True
+    #: What would let a right device give other results.
+    portability: bool = False
     profile: bool = False
     #: Those whose stores are sought.
     cells: tuple[Cell, ...] = ()
@@ -118,6 +120,10 @@ class Observations:
     footprints: Mapping[str, Footprint] = field(default_factory=dict)
     #: About how many instructions were executed. One counts more if it had very many lanes.
     work: int = 0
+    #: With `portability`: whether any arithmetic gave a NaN, which a device need not give or keep.
+    makes_nan: bool = False
+    #: And the memories in which several threads replace the same byte with atomics.
+    contested: frozenset[str] = frozenset()
     profile: Mapping[Line, Costs] | None = None
     stores: Mapping[Cell, Stores] = field(default_factory=dict)
     #: One for each cell of `why`, or for each dispatch that has the thread of `steps`.

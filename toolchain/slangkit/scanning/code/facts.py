@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 
 from slangkit.core.findings import Location
 from slangkit.interface.model import Interface
+from slangkit.scanning.code import words
 from slangkit.scanning.code.control import decided_by
 from slangkit.scanning.code.flow import (
     CHAINS,
-    COPIES,
     NONE,
     Flow,
     Sources,
@@ -31,9 +31,6 @@ _DIVISIONS = ("UDiv", "SDiv", "UMod", "SRem", "SMod")
 _SHIFTS = ("ShiftLeftLogical", "ShiftRightLogical", "ShiftRightArithmetic")
 _ACCESSES = ("Load", "Store", "Atomic", "CooperativeMatrixLoad", "CooperativeMatrixStore")
 _TO_INTEGERS = ("ConvertFToU", "ConvertFToS")
-#: The operations by which a float's bits are put together or taken out of a word.
-_BIT_MOVES = (*(op for op in COPIES if op != "Bitcast"), *_SHIFTS[:2], "BitwiseAnd", "BitwiseOr")
-_VECTOR_MOVES = ("CompositeConstruct", "CompositeExtract", "Phi", "Select")
 #: With a fixed operand, these keep the order of the other one's values.
 _IN_STEP = ("IAdd", "ISub", "IMul", "Bitcast", "UConvert", "SConvert", "CopyObject")
 #: A case's values for the extents that a kernel asks for, by axis.
@@ -72,7 +69,11 @@ class Traffic:
 
     #: The scalars that are loaded and stored, as the kernel means them.
     dtypes: set[str] = field(default_factory=set)
+    #: Those that each line writes, or reads as floats. They may be narrower than its words.
+    meanings: set[tuple[Location | None, str]] = field(default_factory=set)
     is_written: bool = False
+    #: Threads combine floats in it by compare-and-swap, whose order only changes the rounding.
+    swaps_floats: bool = False
     #: Threads count or signal in it, with atomics.
     is_counter: bool = False
     #: The code asks about levels of the image other than its first.
@@ -336,11 +337,13 @@ class _Reader:
     def _note_floats(self, bits: int) -> None:
         """Words whose bits become a float are meant as floats."""
         flow = self._flow
-        for origin in flow.origins(bits, (*_BIT_MOVES, *_VECTOR_MOVES)):
+        for origin in flow.origins(bits, (*words.BIT_MOVES, *words.VECTOR_MOVES)):
             made_by = flow.made_by.get(origin)
             if made_by and made_by.op == "Load" and flow.type_of(origin).dtype == "u32":
                 for target in targets(flow.of(made_by.args[0])):
                     self._traffic[target.name].dtypes.add("f32")
+                    meaning = made_by.location, words.read_dtype(flow, bits)
+                    self._traffic[target.name].meanings.add(meaning)
 
     def _note_access(self, instruction: Instruction) -> None:
         flow, op, args = self._flow, instruction.op, instruction.args
@@ -373,17 +376,20 @@ class _Reader:
                     "AtomicUMin",
                     "AtomicSMin",
                 )
-                traffic.dtypes.update(self._dtypes(instruction))
+                self._note_dtypes(traffic, instruction)
 
-    def _dtypes(self, access: Instruction) -> Iterator[str]:
-        flow = self._flow
-        if access.op != "Store":
-            yield flow.type_of(access.id or access.args[0]).dtype
+    def _note_dtypes(self, traffic: Traffic, access: Instruction) -> None:
+        flow, word = self._flow, words.written_value(access)
+        if word is None:
+            traffic.dtypes.add(flow.type_of(access.id or access.args[0]).dtype)
             return
-        for origin in flow.origins(access.args[1], _VECTOR_MOVES):
-            made_by = flow.made_by.get(origin)
-            is_cast = made_by is not None and made_by.op == "Bitcast"
-            yield flow.type_of(made_by.args[0] if made_by and is_cast else origin).dtype
+        whole = words.whole_dtypes(flow, word)
+        traffic.dtypes |= whole
+        traffic.meanings |= {(access.location, d) for d in words.packed_dtypes(flow, word) or whole}
+        if access.op == "AtomicCompareExchange" and whole == {"f32"}:
+            # The float that is swapped in must be made from the one that was there.
+            origins = flow.origins(word, ("Bitcast", "FAdd", "FSub", "FMul", "ExtInst"))
+            traffic.swaps_floats |= access.args[5] in origins
 
     def _note_lengths(self, chain: Instruction) -> None:
         flow = self._flow

@@ -17,6 +17,10 @@ from slangkit.simulator.runner import BoundKernel
 
 def _close_lookers(request: ObservationRequest) -> Iterator[Recorder]:
     """Few runs need these, so they are imported late."""
+    if request.portability:
+        from slangkit.simulator.recorders.portability import PortabilityRecorder
+
+        yield PortabilityRecorder()
     if request.profile:
         from slangkit.simulator.recorders.profile import ProfileRecorder
 
