@@ -135,8 +135,11 @@ static const CoopMatMatrixLayout COLUMNS = CoopMatMatrixLayout.ColumnMajor;
 
 static const uint STAGE = A_PACKS + B_PACKS;
 
+/// Slang's own CUDA reads eight rows past a column-major B matrix, and then drops them.
+static const uint SPARE = B_ALONG_K ? 8 * OperandB.PITCH : 0;
+
 /// Two stages of slices. Afterwards it holds one matrix of totals for each patch, as f32 bits.
-groupshared uint4 slices[2 * STAGE];
+groupshared uint4 slices[2 * STAGE + SPARE];
 
 [ForceInline]
 MatrixA load_a(uint stage, uint row, uint depth)

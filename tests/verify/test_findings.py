@@ -276,7 +276,7 @@ def test_a_padded_element_has_the_shipped_layout(tmp_path, device):
     source = kernel_source(head=head, body="if (id.x < n) result[id.x] = x[id.x].z;")
     write(folder, {"k.slang": source, "ref.py": "def double(x):\n    return x[:, 2]"})
     verdicts = [result["verdict"] for result in results_of(folder, "-d", device)[1]]
-    assert verdicts == (["pass", "error"] if device in ("cuda", "nvrtc") else ["error", "pass"])
+    assert verdicts == (["pass", "fail"] if device in ("cuda", "nvrtc") else ["error", "pass"])
 
 
 def test_hlsl_runs_unless_its_registers_share_a_binding(tmp_path, need):

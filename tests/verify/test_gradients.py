@@ -155,7 +155,9 @@ def test_a_wrong_gradient_fails_at_an_element(rig, name, values, expected):
     assert re.match(expected, fault), fault
 
 
-def test_the_backward_kernel_runs_on_any_device(rig, device):
+@pytest.mark.parametrize("device", ["vulkan", "slangpy", "webgpu"])
+def test_the_backward_kernel_runs_on_other_devices(rig, need, device):
+    need(device)
     assert rig.faults("soft_back", device) == []
     assert rig.faults("soft_back", device, fault=1)
 

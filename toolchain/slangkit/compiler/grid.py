@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 from slangkit.compiler.unit import CALLER, Unit
 from slangkit.core.package import PACKAGE_FOLDER
@@ -28,8 +29,12 @@ def grid_unit(varyings: Sequence[StageParameter]) -> Unit:
         f"[[vk::location({one.location})]] {' '.join(one.modifiers)} {_declaration(one)};"
         for one in varyings
     ]
-    parameters = [f"float2 {CORNER}", *map(_declaration, varyings)]
-    values = [f"float4({CORNER}, 0.5, 1)", *map(input_for, varyings)]
+    # Slang wraps an array of matrices in a struct, which Khronos's layer refuses as a vertex input.
+    # So a matrix comes in as an array of its rows.
+    inputs = (_declaration(replace(one, rank=min(one.rank, 1))) for one in varyings)
+    parameters = [f"float2 {CORNER}", *inputs]
+    values = [f"float4({CORNER}, 0.5, 1)"]
+    values += (_value(input_for(one), one.shape[:-1] if one.rank == 2 else ()) for one in varyings)
     lines = [
         "struct Varyings { float4 position : SV_Position;",
         *outputs,
@@ -38,6 +43,13 @@ def grid_unit(varyings: Sequence[StageParameter]) -> Unit:
         f"{{ Varyings varyings = {{ {', '.join(values)} }}; return varyings; }}",
     ]
     return Unit(GRID_SOURCE, caller="\n".join(lines) + "\n")
+
+
+def _value(name: str, axes: Sequence[int]) -> str:
+    """An initializer that lists the input's elements along those axes."""
+    if not axes:
+        return name
+    return "{" + ", ".join(_value(f"{name}[{i}]", axes[1:]) for i in range(axes[0])) + "}"
 
 
 def _declaration(varying: StageParameter) -> str:

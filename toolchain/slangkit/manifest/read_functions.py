@@ -19,7 +19,7 @@ from slangkit.manifest.values import ABSENT
 
 OWN_KEYS = ("function", "source", "count", "arguments", "generics")
 #: The caller is the one kernel that runs, and its dispatch follows from `count`.
-_DISPATCH_KEYS = ("kernel", "steps", "threads", "groups", "exclude", "draw")
+_DISPATCH_KEYS = ("kernel", "steps", "threads", "groups", "exclude", "draw", "gradient_of")
 FUNCTION_KEYS = (*OWN_KEYS, *(key for key in TEST_KEYS if key not in _DISPATCH_KEYS))
 ARGUMENT_KEYS = ("fill", "tolerance", "reference")
 DEFAULT_COUNT = 256
