@@ -1,4 +1,4 @@
-"""A Ray head and a second node on loopback. Neither can see the folder that is hidden from them.
+"""A Ray head and a second node on loopback. Where the system allows it, a folder is hidden.
 
 The head has no Vulkan driver, so its `webgpu` is on OpenGL. The second node has lavapipe, and
 tells Ray that it has one GPU. A reference can tell them apart by the variable `NODE`.
@@ -35,10 +35,23 @@ sys.stdin.read()
 _HIDE = 'mount -t tmpfs none "$0" && exec "$@"'
 
 
+def hiding(folder):
+    """What to put before a command so that it cannot see the folder. Empty if that is forbidden.
+
+    Some systems refuse the namespace, and others give it and then refuse the mount.
+    """
+    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", _HIDE, str(folder)]
+    try:
+        subprocess.run([*prefix, "true"], capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return []
+    return prefix
+
+
 class Node:
-    def __init__(self, command, hidden, environment):
+    def __init__(self, command, environment):
         self.process = subprocess.Popen(
-            ["unshare", "--map-root-user", "--mount", "sh", "-c", _HIDE, hidden, *command],
+            command,
             cwd=environment["RAY_TMPDIR"],
             env={**os.environ, **environment},
             stdin=subprocess.PIPE,
@@ -60,6 +73,8 @@ class Node:
 
 class TwoNodes:
     def __init__(self, stack, hidden):
+        prefix = hiding(hidden)
+        self.hides = bool(prefix)
         # Ray's sockets lie there, and pytest's folders are too long for a socket's name.
         scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         #: What every process of the cluster needs, a command included.
@@ -74,12 +89,12 @@ class TwoNodes:
         }
         shared = {**self.environment, "TMPDIR": scratch}
         no_vulkan = {"NODE": "head", "VK_DRIVER_FILES": f"{scratch}/no-such-driver.json"}
-        self.head = Node([sys.executable, "-c", _HEAD], hidden, shared | no_vulkan)
+        self.head = Node([*prefix, sys.executable, "-c", _HEAD], shared | no_vulkan)
         stack.callback(self.head.kill)
         self.address = self.head.process.stdout.readline().strip()
         assert self.address.startswith("127.0.0.1:")
 
         own = {"NODE": "second", "CUDA_VISIBLE_DEVICES": "0"}
-        self.second = Node([sys.executable, "-c", _SECOND, self.address], hidden, shared | own)
+        self.second = Node([*prefix, sys.executable, "-c", _SECOND, self.address], shared | own)
         stack.callback(self.second.kill)
         assert self.second.process.stdout.readline() == "joined\n"

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 
-from cluster.ray_nodes import TwoNodes
+from cluster.ray_nodes import TwoNodes, hiding
 from slangkit.core.package import PACKAGE_FOLDER
 from support import kernel_source, slangkit, wait_for, write
 
@@ -71,7 +71,7 @@ STALLING = """
     import os, pathlib, time
 
     def scale(input):
-        assert not os.path.exists({project!r}), "the node sees the project"
+        assert os.path.exists({project!r}) != {is_hidden}
         sign = pathlib.Path({sign!r})
         if os.environ["NODE"] == "second":
             sign.touch()
@@ -102,8 +102,14 @@ def results(stdout, device):
     return [{**one, "seconds": 0} for one in found if one["device"] == device]
 
 
+def test_the_project_is_hidden_from_the_nodes(tmp_path):
+    if not (prefix := hiding(write(tmp_path, {"file": ""}))):
+        pytest.skip("this system cannot hide a folder, so Ray's nodes run in sight of the project")
+    assert subprocess.check_output([*prefix, "ls", tmp_path]) == b""
+
+
 def test_two_nodes(tmp_path, need):
-    need("ray", "unshare", "vulkan")
+    need("ray", "vulkan")
     (hidden := tmp_path / "hidden").mkdir()
     with contextlib.ExitStack() as stack:
         project = Project(hidden / "project", TwoNodes(stack, hidden))
@@ -170,7 +176,9 @@ def another_slangkit_is_refused(project, folder):
 
 
 def a_dead_node_costs_a_retry(project, sign):
-    reference = STALLING.format(project=str(project.folder), sign=str(sign))
+    reference = STALLING.format(
+        project=str(project.folder), is_hidden=project.nodes.hides, sign=str(sign)
+    )
     write(project.folder, {"manifests/references.py": reference})
     command = [sys.executable, "-m", "slangkit", "test", "-d", "sim", "--timeout", "300"]
     with subprocess.Popen(
