@@ -201,8 +201,12 @@ def test_bindings_follow_the_folder_until_they_are_deleted(built):
     build(built, "--emit", "c")
     before = outputs(built)["kernels.c"]
     write(built, {"shaders/b.slang": kernel_source(body="result[0] = 5;")})
+    write(built, {"build/kernels.h": "// as a formatter left it"})
     build(built, "--name", "b")
     after = outputs(built)["kernels.c"]
+    assert b"formatter" not in outputs(built)["kernels.h"]
+    write(built, {f"build/spirv/{A}.spv": "damaged"})
+    assert "bindings embed this artifact" in build(built, "--name", "b", code=2).stderr
     build(built)
     assert before != after == outputs(built)["kernels.c"]
     (built / "build/kernels.h").unlink()

@@ -176,3 +176,7 @@ def test_wins_follow_tuning_in_records_that_a_build_leaves_alone(tmp_path):
 
     assert wins_after("default.a.generic.f32") == {"a": [{"family": "fill", **contest}]}
     assert list(wins_after("default.b.generic.f32", "--name", "c")) == ["b"]
+    # A build that does not read the manifest keeps its winners, in the bindings too.
+    write(tmp_path, {"other.slang": storing(1)})
+    assert slangkit("build", "other.slang", "-t", "spirv", "--emit=c", cwd=tmp_path).returncode == 0
+    assert '"fill"' in (tmp_path / "build/kernels.c").read_text()

@@ -102,7 +102,7 @@ def test_bindings_can_be_made_from_the_old_registry_alone():
     """A build of some kernels or targets leaves the old records of the others in place."""
     out = RELEASED / "out"
     records = load(out / "registry.json")["kernels"]
-    made = emit.emit(["c"], {}, records, lambda name: (out / name).read_bytes())["kernels.h"]
+    made = emit.emit(["c"], records, lambda one: (out / one["path"]).read_bytes())["kernels.h"]
     old, first = (out / "kernels.h").read_text(), "typedef struct slangkit_default_"
     assert old[old.index(first) :].removesuffix("\n\n#endif\n") in made
 

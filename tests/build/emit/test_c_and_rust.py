@@ -162,7 +162,9 @@ def built(tmp_path_factory):
 @pytest.fixture(scope="module")
 def kernels(built):
     records = json.loads((built / "registry.json").read_text())["kernels"]
-    real = [HostKernel.of(record, lambda name: (built / name).read_bytes()) for record in records]
+    real = [
+        HostKernel.of(record, lambda one: (built / one["path"]).read_bytes()) for record in records
+    ]
     made_up = map(awkward_kernel, ("a-b", "a_b", "a+b", "größe"), (100, 10**5, 10**8, 0))
     return [*real, *made_up]
 

@@ -101,7 +101,13 @@ def records_in(document: Mapping[str, Any]) -> dict[str, Record]:
             and record.get("failures") == sound(record, "failures", str)
             and record.get("artifacts") == sound(record, "artifacts", dict)
             and all(isinstance(one.get("path"), str) for one in record["artifacts"].values())
+            and isinstance(wins := record.get("wins", []), list)
+            and all(map(is_win, wins))
         )
+
+    def is_win(win: Any) -> bool:
+        kinds = {"family": str, "device": str, "adapter": str, "case": dict}
+        return isinstance(win, dict) and all(isinstance(win.get(k), of) for k, of in kinds.items())
 
     kernels = document.get("kernels")
     return {r["id"]: r for r in filter(is_whole, kernels if isinstance(kernels, list) else ())}

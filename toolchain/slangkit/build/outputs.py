@@ -71,6 +71,10 @@ class OutputFolder:
         now = signature(f"{self.path}/{name}")
         return now is not None and self._files.get(name, [])[:1] == [list(now)]
 
+    def has(self, name: str) -> bool:
+        """Whether slangkit wrote a file of this name that is still there, changed or not."""
+        return name in self._files and os.path.isfile(f"{self.path}/{name}")
+
     def is_ours(self, name: str) -> bool:
         """Whether the file is there, and holds what slangkit wrote."""
         return name in self._files and Disk().digest(f"{self.path}/{name}") in self._files[name][1:]

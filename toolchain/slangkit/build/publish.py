@@ -19,8 +19,8 @@ from slangkit.build.artifacts import Artifact
 from slangkit.build.catalogue import Record
 from slangkit.build.outputs import File, OutputFolder, locked, read_json, sound, write_ahead
 from slangkit.build.settled import Settled, Unsettled
-from slangkit.core.disk import Disk, relative
-from slangkit.core.findings import Finding, Note, UsageError
+from slangkit.core.disk import Disk, digest, relative
+from slangkit.core.findings import Finding, Location, Note, UsageError, usage_error
 from slangkit.core.replay import Signature, signature
 from slangkit.manifest.paths import OUTPUT_RECORD
 from slangkit.registry.kernel import Kernel
@@ -88,12 +88,10 @@ def publish(
         reasons = _take_notes(project, own, records, output, scope)
         keep = {name for note in output.notes.values() for name in _files_in(note).values()}
         keep |= {a["path"] for record in records.values() for a in record["artifacts"].values()}
-        wanted = [
-            k for k, name in emit.FILES.items() if k in scope.languages or output.is_ours(name)
-        ]
+        wanted = [k for k, name in emit.FILES.items() if k in scope.languages or output.has(name)]
         if wanted:
             read = partial(_code, files, project, folder)
-            texts = emit.emit(wanted, won, [records[k] for k in sorted(records)], read)
+            texts = emit.emit(wanted, [records[k] for k in sorted(records)], read)
             files |= {name: File.of(text.encode()) for name, text in texts.items()}
         compiler = project.compiler_version or before.get("compiler", "")
         files[catalogue.NAME] = File.of(catalogue.document(records.values(), compiler, kept))
@@ -131,8 +129,18 @@ def _earlier_registry(
     return read_json(path, catalogue.VERSION, rest), {key: lines[key] for key in settled}
 
 
-def _code(files: Mapping[str, File], project: Project, folder: str, name: str) -> bytes:
-    return files[name].contents() if name in files else project.disk.read(f"{folder}/{name}") or b""
+def _code(
+    files: Mapping[str, File], project: Project, folder: str, artifact: Mapping[str, Any]
+) -> bytes:
+    """For the bindings. What this build did not make comes from the folder, and must be whole."""
+    if made := files.get(artifact["path"]):
+        return made.contents()
+    code = project.disk.read(path := f"{folder}/{artifact['path']}")
+    if code is None or digest(code) != artifact.get("sha256"):
+        what = "is missing" if code is None else "has been changed"
+        message = f"the host bindings embed this artifact, and it {what}"
+        raise usage_error(message, Location(path), "build its kernel and its target too")
+    return code
 
 
 def _still_wanted(kernel: Kernel, scope: Scope, target: str) -> bool:

@@ -12,19 +12,14 @@ FILES = {"c": "kernels.h", "rust": "kernels.rs", "typescript": "kernels.ts"}
 
 def emit(
     languages: Sequence[str],
-    winners: Mapping[str, Sequence[Any]],
     records: Sequence[Mapping[str, Any]],
-    read: Callable[[str], bytes],
+    read: Callable[[Mapping[str, Any]], bytes],
 ) -> dict[str, str]:
-    """`winners` holds tuning's results by kernel id."""
-    from slangkit.build.emit.model import Best, HostKernel
+    """`records` are those of `registry.json`, and `read` gives the code of an artifact there."""
+    from slangkit.build.emit.model import HostKernel
 
-    best = {
-        kernel: tuple(Best(win.operation, win.device, win.adapter, win.case) for win in wins)
-        for kernel, wins in winners.items()
-    }
     built = (record for record in records if record["artifacts"])
-    kernels = [HostKernel.of(record, read, best.get(record["id"], ())) for record in built]
+    kernels = [HostKernel.of(record, read) for record in built]
     files: dict[str, str] = {}
     for language in languages:
         files |= importlib.import_module(f"{__name__}.{language}").emit(kernels)

@@ -46,14 +46,16 @@ class HostKernel:
 
     @classmethod
     def of(
-        cls, record: Mapping[str, Any], read: Callable[[str], bytes], best: tuple[Best, ...] = ()
+        cls, record: Mapping[str, Any], read: Callable[[Mapping[str, Any]], bytes]
     ) -> HostKernel:
         """From a kernel's record in `registry.json`."""
         artifacts = {
-            target: HostArtifact(read(data["path"]), data["sha256"], stored_interface(data))
+            target: HostArtifact(read(data), data["sha256"], stored_interface(data))
             for target, data in sorted(record["artifacts"].items())
         }
         texts = {key: record[key] for key in ("id", *IDENTITY, "attributes", "parameters")}
+        wins = record.get("wins", ())
+        best = tuple(Best(w["family"], w["device"], w["adapter"], w["case"]) for w in wins)
         return cls(**texts, artifacts=artifacts, best=best)
 
 
