@@ -12,7 +12,7 @@ import pytest
 import slangkit
 from slangkit.core.findings import SlangkitError
 from slangkit.runtime import dlpack
-from support import write
+from support import results_of, write
 
 SOURCE = """
     import attributes;
@@ -45,6 +45,10 @@ SOURCE = """
     {
         first[t.x] += add;
     }
+
+    [vk::constant_id(1)] const int WIDTH = 8;
+    [shader("compute")] [numthreads(WIDTH, 1, 1)]
+    void count(uint3 t: SV_DispatchThreadID, RWStructuredBuffer<float> y) { y[t.x] = t.x; }
 """
 HEAP = """
     import attributes;
@@ -140,9 +144,36 @@ def test_a_pointer_takes_an_array(registry, need, name):
         follow({}, threads=20, constants={"first": values, "add": 1})
         follow({}, threads=1, constants={"first": values.address + 4, "add": 10})
         assert np.array_equal(values.numpy(), X + 1 + 10 * (X == 1))
+        with pytest.raises(slangkit.Error, match="'first' is f64, but the kernel declares"):
+            follow({}, threads=1, constants={"first": opened.array(X.astype("f8")), "add": 1})
+
+
+@pytest.mark.parametrize("name", ["sim", "vulkan", "webgpu"])
+def test_threads_are_divided_by_the_specialized_workgroup(registry, need, name):
+    need(name)
+    with slangkit.open_device(name) as opened:
+        count = opened.load(registry.kernel("count"), specialize={"WIDTH": 4})
+        count({"y": (y := opened.array(np.zeros_like(X)))}, threads=20)
+        assert count.workgroup_size == (4, 1, 1) and np.array_equal(y.numpy(), X)
+        with pytest.raises(slangkit.Error, match="4,096 threads in a workgroup"):
+            opened.load(registry.kernel("count"), specialize={"WIDTH": 4096})
+
+
+def test_a_tests_threads_are_divided_by_it_too(tmp_path):
+    test = """
+        version: 1
+        sources: [k.slang]
+        tests:
+          - {kernel: count, cases: [{WIDTH: 4}], threads: [20],
+             buffers: {y: {shape: [20], role: out, reference: y.npy}}}
+    """
+    np.save(write(tmp_path, {"k.slang": SOURCE, "m.yaml": test}) / "y.npy", X)
+    _, results = results_of(tmp_path, "m.yaml", "-d", "sim", "-j1")
+    assert [result["verdict"] for result in results] == ["pass"]
 
 
 GOOD = {"count": 20, "by": (1, 0)}
+SPELLED_OUT = {"entryPointParams.count": 3, "by": (1, 0)}
 
 
 @pytest.mark.parametrize(
@@ -163,6 +194,15 @@ GOOD = {"count": 20, "by": (1, 0)}
         ("affine", {"x": X, "y": X}, {"constants": GOOD | {"count": -2}}, "cannot hold -2"),
         ("affine", {"x": X, "y": X}, {"constants": GOOD | {"by": X}}, "holds 2 values"),
         ("affine", {"x": X, "y": X}, {"constants": GOOD | {"count": 3}}, "requires count % 2 == 0"),
+        (
+            "affine",
+            {"x": X, "y": X},
+            {"constants": GOOD | {"count": np.array(3)}},
+            "requires count",
+        ),
+        ("affine", {"x": X, "y": X}, {"constants": SPELLED_OUT}, "requires count"),
+        ("affine", {"x": X, "y": X}, {"constants": [20, 1]}, "`constants` must be a dict"),
+        ("affine", {0: X, 1: X}, {}, "`buffers` must be a dict"),
         ("affine", {"x": X, "y": X}, {"threads": 2.5}, "whole numbers"),
         ("affine", {"x": X, "y": X}, {"threads": -1}, "negative"),
         ("affine", {"x": X, "y": X}, {"threads": (1, 10**6)}, "groups, and sim allows"),
@@ -269,6 +309,10 @@ def test_the_winner_is_that_of_the_nearest_shape(tmp_path):
     assert built.best("f", {"n": 5000}).variant == "plain"
     assert built.best("f", {"n": 50000}, device="vulkan", adapter="A").variant == "plain-THREADS64"
     assert built.best("f", device="nvrtc") is None
+    with pytest.raises(slangkit.Error, match="did you mean 'vulkan'"):
+        built.best("f", device="vulcan")
+    with pytest.raises(slangkit.Error, match="'n' needs a number"):
+        built.best("f", {"n": "5"})
 
 
 def test_a_capsule_gives_its_tensor():

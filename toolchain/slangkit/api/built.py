@@ -5,10 +5,12 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Iterator, Mapping
+from numbers import Real
 from typing import Any
 
 from slangkit.api.records import public_errors
 from slangkit.api.selection import Globs, selection_of, the_one
+from slangkit.core.findings import suggest, usage_error
 from slangkit.core.targets import DEVICE_TARGETS
 from slangkit.registry import query
 from slangkit.runtime import shipped
@@ -81,5 +83,11 @@ class Built:
         wins = {kernel.id: kernel._record.get("wins", ()) for kernel in self._kernels}
         wanted = {"family": family, "device": device, "adapter": adapter}
         with public_errors():
+            if device not in (None, *DEVICE_TARGETS):
+                hint = suggest(str(device), DEVICE_TARGETS)
+                raise usage_error(f"unknown device '{device}'", hint=hint)
+            for name, size in (shape or {}).items():
+                if not isinstance(size, Real):
+                    raise usage_error(f"the shape's '{name}' needs a number, but is {size!r}")
             winner = shipped.nearest_win(wins, wanted, shape or {})
         return next((kernel for kernel in self._kernels if kernel.id == winner), None)

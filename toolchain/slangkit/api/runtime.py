@@ -60,8 +60,8 @@ class DeviceArray:
 
     def write(self, values: ArrayLike) -> None:
         """Replace a buffer's values, after all calls so far."""
-        about, given = self._stored.about, np.asarray(values)
         with _errors():
+            about, given = self._stored.about, _as_array(values)
             if isinstance(about, Texture):
                 raise usage_error("an image cannot be written", hint="make another")
             if about.packing:
@@ -89,7 +89,7 @@ class LoadedKernel:
     def __init__(self, caller: KernelCaller) -> None:
         self._caller = caller
         self.id: str = caller.kernel.id
-        self.workgroup_size: tuple[int, ...] = caller.kernel.program.interface.workgroup_size
+        self.workgroup_size: tuple[int, ...] = caller.group_size
 
     def __repr__(self) -> str:
         return f"<LoadedKernel {self.id} on {self._caller.session.name}>"
@@ -112,12 +112,29 @@ class LoadedKernel:
             # Entering the context only now keeps its cost off every good call.
             with _errors():
                 raise
+        except (AttributeError, TypeError):
+            with _errors():
+                _demand_names(buffers=buffers, constants=constants or {}, samplers=samplers or {})
+            raise
 
     def array(self, name: str, values: ArrayLike) -> DeviceArray:
         """Copy records, vectors or matrices to the device, in the layout of that variable."""
         with _errors():
-            buffer = arrays.record_buffer(name, np.asarray(values), self._caller.packing_of(name))
+            buffer = arrays.record_buffer(name, _as_array(values), self._caller.packing_of(name))
             return DeviceArray(self._caller.session.store(buffer, buffer.shape))
+
+
+def _demand_names(**arguments: Any) -> None:
+    for what, given in arguments.items():
+        if not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
+            raise usage_error(f"`{what}` must be a dict whose keys are the shader's names")
+
+
+def _as_array(values: ArrayLike) -> NDArray[Any]:
+    try:
+        return np.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise usage_error(f"these values make no array: {error}") from None
 
 
 def _samplings(samplers: Mapping[str, Any]) -> dict[str, Any]:
@@ -153,7 +170,7 @@ class Device:
     def array(self, values: ArrayLike, *, name: str = "") -> DeviceArray:
         """Copy a plain array to the device. The simulator's findings call it by `name`."""
         with _errors():
-            buffer = arrays.plain_buffer(self._named(name), np.asarray(values))
+            buffer = arrays.plain_buffer(self._named(name), _as_array(values))
             return DeviceArray(self._session.store(buffer, buffer.shape))
 
     def image(
@@ -166,8 +183,8 @@ class Device:
         name: str = "",
     ) -> DeviceArray:
         """Copy an image to the device. `mips` are its levels after the first."""
-        levels = [np.asarray(level) for level in (values, *mips)]
         with _errors():
+            levels = [_as_array(level) for level in (values, *mips)]
             texture = arrays.texture(self._named(name), levels, format, dimension)
             return DeviceArray(self._session.store(texture, levels[0].shape))
 

@@ -11,11 +11,12 @@ import numpy as np
 from slangkit.core.findings import suggest, unsupported, usage_error
 from slangkit.devices.protocol import Dispatch, Sampling
 from slangkit.interface.packing import Packing, pointers_in
+from slangkit.interface.types import Pointer, fields_of
 from slangkit.runtime import dlpack
 from slangkit.runtime.arrays import IMAGE, Resident
 from slangkit.runtime.session import DeviceSession, StoredArray
 from slangkit.runtime.shipped import Shipped
-from slangkit.runtime.signature import CallSignature, signature_of
+from slangkit.runtime.signature import CallSignature, check_dtype, signature_of
 from slangkit.verify.cases.constants import spellings
 
 Size = int | Sequence[int] | None
@@ -23,6 +24,13 @@ Size = int | Sequence[int] | None
 #: A buffer's start is aligned to this many bytes, so that vectors can be loaded whole.
 _ALIGNMENT = 16
 _LISTS = (list, tuple)
+_NUMPY = (np.generic, np.ndarray)
+
+
+def _dtype_behind(pointer: Pointer) -> str:
+    """Empty unless all that it points at has one dtype."""
+    held = {field.dtype for field in fields_of(pointer.target)} if pointer.target else set()
+    return held.pop() if len(held) == 1 else ""
 
 
 class KernelCaller:
@@ -30,16 +38,15 @@ class KernelCaller:
         self, session: DeviceSession, kernel: Shipped, specialize: Mapping[str, float]
     ) -> None:
         self.session, self.kernel = session, kernel
-        self._pipeline = session.load(kernel, specialize)
+        self._pipeline, self.group_size = session.load(kernel, specialize)
         interface = kernel.program.interface
-        self._group_size = interface.workgroup_size
         self._most_groups = session.device.info.limits.groups
         self._conditions = kernel.needs.conditions
         self._signatures: dict[tuple[Any, ...], CallSignature] = {}
         self._pointers = {
-            word
+            word: _dtype_behind(pointer)
             for block in interface.constants
-            for name, _ in pointers_in(block.type, block.name)
+            for name, pointer in pointers_in(block.type, block.name)
             for word in spellings(name)
         }
         self._sampled = [
@@ -47,7 +54,7 @@ class KernelCaller:
             for binding in interface.bindings
             if binding.used and binding.descriptor in ("sampler", "combined-image-sampler")
         ]
-        sizes = {f"workgroup_{axis}": n for axis, n in zip("xyz", self._group_size, strict=True)}
+        sizes = {f"workgroup_{axis}": n for axis, n in zip("xyz", self.group_size, strict=True)}
         self._known = {"dtype": kernel.dtype, **sizes, **kernel.parameters}
 
     def packing_of(self, name: str) -> Packing:
@@ -80,7 +87,7 @@ class KernelCaller:
         )
         counts = self._groups(threads, groups)
         if self._conditions:
-            self._check_conditions(constants)
+            self._check_conditions(constants, signature)
         if self._pointers or signature.slots:
             constants = {**signature.slots, **constants, **self._addresses(constants, handle)}
         blocks = {block.key: block.pack(constants) for block in signature.blocks}
@@ -173,7 +180,7 @@ class KernelCaller:
         if x < 0 or y < 0 or z < 0:
             raise usage_error(f"the dispatch {size} is negative")
         if threads is not None:
-            wide, high, deep = self._group_size
+            wide, high, deep = self.group_size
             x, y, z = -(-x // wide), -(-y // high), -(-z // deep)
         most = self._most_groups
         if x > most[0] or y > most[1] or z > most[2]:
@@ -181,10 +188,13 @@ class KernelCaller:
             raise unsupported(message, self.kernel.location)
         return x, y, z
 
-    def _check_conditions(self, constants: Mapping[str, Any]) -> None:
+    def _check_conditions(self, constants: Mapping[str, Any], signature: CallSignature) -> None:
         """Those of `requires` that the constants can answer."""
-        values = {**self._known, **constants}
-        values |= {name: of.item() for name, of in constants.items() if isinstance(of, np.generic)}
+        values = dict(self._known)
+        for name, of in constants.items():
+            values[name] = of.item() if isinstance(of, _NUMPY) and of.size == 1 else of
+        for short, name in signature.spelled_out.items():
+            values[short] = values[name]
         for condition in self._conditions:
             if condition.names <= values.keys() and not condition.evaluate(values):
                 message = f"{self.kernel.id} requires {condition.text}"
@@ -192,11 +202,13 @@ class KernelCaller:
 
     def _addresses(self, constants: Mapping[str, Any], stream: int | None) -> dict[str, int]:
         addresses = {}
-        for name in self._pointers.intersection(constants):
+        for name in self._pointers.keys() & constants.keys():
             if not isinstance(constants[name], (int, list, tuple, np.integer)):
                 target = self._resident(name, constants[name], stream)
                 if target.kind == IMAGE:
                     raise usage_error(f"the pointer '{name}' is given an image")
+                if (declared := self._pointers[name]) and isinstance(target.kind, str):
+                    check_dtype(self.kernel, name, declared, target.kind)
                 addresses[name] = self.session.device.address(target.allocation)
         return addresses
 

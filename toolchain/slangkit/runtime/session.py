@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slangkit.core.findings import SlangkitError, errors, suggest, unsupported, usage_error
+from slangkit.core.targets import DEVICE_TARGETS
 from slangkit.devices import catalog
 from slangkit.devices.protocol import Buffer, LoadOptions, Pipeline, Texture
+from slangkit.devices.specialization import with_workgroup
 from slangkit.devices.streams import StreamDevice
 from slangkit.interface import texels
 from slangkit.runtime.arrays import IMAGE, Resident
@@ -111,7 +113,10 @@ class DeviceSession:
             return texels.decode(about.format, data[first_level]).reshape(stored.shape)
         return np.array(inputs.elements(about, data))
 
-    def load(self, kernel: Shipped, specialize: Mapping[str, float]) -> Pipeline:
+    def load(
+        self, kernel: Shipped, specialize: Mapping[str, float]
+    ) -> tuple[Pipeline, tuple[int, ...]]:
+        """The pipeline, and its workgroup's size."""
         self.require_open()
         interface, info = kernel.program.interface, self.device.info
         if interface.stage != "compute":
@@ -119,9 +124,6 @@ class DeviceSession:
                 f"only compute kernels are called, and {kernel.id} is a {interface.stage} shader"
             )
             raise unsupported(message, kernel.location)
-        unmet = fit.unmet_needs(kernel.needs, self.name, info)
-        for why in (*unmet, *fit.unmet_limits(interface, self.name, info)):
-            raise unsupported(f"{kernel.id} cannot run here: {why}", kernel.location)
         known, chosen = {one.name: one for one in interface.specialization}, {}
         for name, value in specialize.items():
             if name not in known:
@@ -129,8 +131,12 @@ class DeviceSession:
                 raise usage_error(message, kernel.location, suggest(name, known))
             number = value.item() if isinstance(value, np.generic) else value
             chosen[name] = fitted(number, known[name].dtype, name, None, known[name].boolean)
-        self._pipelines.append(self.device.load(kernel.program, LoadOptions(chosen)))
-        return self._pipelines[-1]
+        program = with_workgroup(kernel.program, DEVICE_TARGETS[self.name], chosen)
+        unmet = fit.unmet_needs(kernel.needs, self.name, info)
+        for why in (*unmet, *fit.unmet_limits(program.interface, self.name, info)):
+            raise unsupported(f"{kernel.id} cannot run here: {why}", kernel.location)
+        self._pipelines.append(self.device.load(program, LoadOptions(chosen)))
+        return self._pipelines[-1], program.interface.workgroup_size
 
     def wait(self) -> None:
         """Raises what the device saw."""

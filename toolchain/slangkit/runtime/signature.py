@@ -31,6 +31,8 @@ class CallSignature:
     slots: dict[str, int] = field(default_factory=dict)
     #: The slot of each array that lies in the heap under a name of its own.
     in_heap: dict[str, int] = field(default_factory=dict)
+    #: By a field's own name, which `requires` uses, the longer one that the call gives it.
+    spelled_out: dict[str, str] = field(default_factory=dict)
     blocks: list[BlockPacker] = field(default_factory=list)
 
 
@@ -97,13 +99,18 @@ def _check_kind(kernel: Shipped, binding: Binding, name: str, array: Resident) -
             raise _refusal(kernel, f"'{name}' has the layout of other records", hint)
         return
     held = {one.dtype for one in binding.element}
-    if len(held) == 1 and not _is_alike(declared := held.pop(), array.kind):
-        message = f"'{name}' is {array.kind}, but the kernel declares it as {declared}"
-        raise _refusal(kernel, message, f"convert it to {dtypes.to_numpy(declared).name}")
+    if len(held) == 1:
+        check_dtype(kernel, name, held.pop(), array.kind)
     numbers = binding.element[0].shape if len(binding.element) == 1 else ()
     if numbers and array.row == numbers[-1] == 3 and binding.stride % (3 * dtypes.size(array.kind)):
         message = f"an element of '{name}' takes {binding.stride} bytes here, with its padding"
         raise _refusal(kernel, message, hint)
+
+
+def check_dtype(kernel: Shipped, name: str, declared: str, given: str) -> None:
+    if given != declared and not _is_alike(declared, given):
+        message = f"'{name}' is {given}, but the kernel declares it as {declared}"
+        raise _refusal(kernel, message, f"convert it to {dtypes.to_numpy(declared).name}")
 
 
 def _is_alike(declared: str, given: str) -> bool:
@@ -137,7 +144,7 @@ def _check_kernel_dtype(kernel: Shipped, given: Given) -> None:
 
 def _place_constants(kernel: Shipped, given: Collection[str], signature: CallSignature) -> None:
     known = {name for condition in kernel.needs.conditions for name in condition.names}
-    missing = []
+    missing, taken = [], set()
     for block in kernel.program.interface.constants:
         names = {}
         for one in block.fields:
@@ -146,12 +153,15 @@ def _place_constants(kernel: Shipped, given: Collection[str], signature: CallSig
             own = known_as[-1]
             if name := next((word for word in known_as if word in given), ""):
                 names[one.name] = name
+                taken.add(name)
             elif buffer_of(own) in signature.in_heap:
                 names[one.name] = own
                 signature.slots[own] = signature.in_heap[buffer_of(own)]
             elif block.name in kernel.read_blocks and not own.startswith("_"):
                 missing.append(own)
         signature.blocks.append(BlockPacker(block, names, kernel.location))
+    short = {spellings(name)[-1]: name for name in sorted(taken)}
+    signature.spelled_out = {own: name for own, name in short.items() if own not in taken}
     for name in (name for name in given if name not in known):
         hint = suggest(name, (word for word in known if "." not in word))
         raise _refusal(kernel, f"{kernel.id} has no constant '{name}'", hint)

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
+from slangkit.devices import specialization
 from slangkit.devices.image_uses import ImageUses
 from slangkit.devices.protocol import Program
-from slangkit.devices.vulkan import shortfalls, specialization
+from slangkit.devices.vulkan import shortfalls
 from slangkit.devices.vulkan.abilities import Abilities
 from slangkit.devices.vulkan.api import Handle, create, ffi, vk
 from slangkit.devices.vulkan.operations import OperationCheck

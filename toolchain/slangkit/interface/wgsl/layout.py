@@ -73,10 +73,12 @@ class WgslLayout:
 
 
 class Evaluator:
-    def __init__(self, declarations: Mapping[str, Declaration]) -> None:
+    def __init__(
+        self, declarations: Mapping[str, Declaration], overrides: Mapping[str, Number] | None = None
+    ) -> None:
         self._declarations = declarations
         self._entered: list[str] = []
-        self._numbers: dict[str, Any] = {}
+        self._numbers: dict[str, Any] = dict(overrides or {})
         self._layouts: dict[str, WgslLayout] = {}
 
     def integer(self, phrase: Phrase, least: int = 0) -> int:
@@ -90,7 +92,7 @@ class Evaluator:
         return self.integer(arguments[0], least) if arguments else None
 
     def number(self, phrase: Phrase) -> Any:
-        """A constant expression's value, with every override at its default."""
+        """A constant expression's value, with each override that was not given at its default."""
         cursor = Cursor(phrase)
         try:
             value = self._binary(cursor, 0)

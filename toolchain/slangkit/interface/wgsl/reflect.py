@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal
 
@@ -43,6 +44,29 @@ def features_of(text: str) -> tuple[str, ...]:
     return features_among(tokens)
 
 
+def overridden_workgroup(
+    text: str, interface: Interface, values: Mapping[str, int | float]
+) -> tuple[int, ...]:
+    """The entry point's workgroup size, with these values for the Interface's constants."""
+    declarations = parse(list(tokenize(text, "")))
+    plain = Evaluator(declarations)
+    names = {plain.attribute(d, "id"): n for n, d in declarations.items() if d.kind == "override"}
+    overrides = {
+        one.name if one.id is None else names.get(one.id, one.name): values[one.name]
+        for one in interface.specialization
+        if one.name in values
+    }
+    return _workgroup_size(declarations[interface.entry], Evaluator(declarations, overrides))
+
+
+def _workgroup_size(entry: Declaration, evaluator: Evaluator) -> tuple[int, ...]:
+    axes = entry.attributes.get("workgroup_size", [])
+    if not 1 <= len(axes) <= 3:
+        message = "a compute entry point needs a @workgroup_size of one to three axes"
+        raise compile_error(message, entry.name.location)
+    return (*(evaluator.integer(axis, 1) for axis in axes), 1, 1)[:3]
+
+
 class _Reader:
     def __init__(self, declarations: dict[str, Declaration], entry: Declaration) -> None:
         self._declarations, self._entry = declarations, entry
@@ -71,20 +95,15 @@ class _Reader:
         return Interface(
             entry=self._entry.name.text,
             stage=stage,
-            workgroup_size=self._workgroup_size() if stage == "compute" else (1, 1, 1),
+            workgroup_size=_workgroup_size(self._entry, self._evaluator)
+            if stage == "compute"
+            else (1, 1, 1),
             shared_bytes=shared_bytes,
             bindings=tuple(bindings),
             constants=tuple(blocks),
             specialization=tuple(map(self._override, overrides)),
             measured=self._measured([b.name for b in bindings if b.kind == "buffer" and b.used]),
         )
-
-    def _workgroup_size(self) -> tuple[int, ...]:
-        axes = self._entry.attributes.get("workgroup_size", [])
-        if not 1 <= len(axes) <= 3:
-            message = "a compute entry point needs a @workgroup_size of one to three axes"
-            raise compile_error(message, self._entry.name.location)
-        return (*(self._evaluator.integer(axis, 1) for axis in axes), 1, 1)[:3]
 
     def _place(self, declared: Declaration) -> tuple[int, int]:
         group, binding = (self._evaluator.attribute(declared, a) for a in ("group", "binding"))

@@ -158,14 +158,20 @@ def _launch(
     images = bind_images(test, step, artifact.kernel, interface, values, first_free)
     values = images.values | values | slots
     size = [axis.count(values) for axis in step.size] + [1] * (3 - len(step.size))
+    program, specialize = program_of(artifact), specialization_for(step, interface, values, case)
+    if specialize:
+        from slangkit.devices.specialization import with_workgroup  # It imports NumPy.
+
+        program = with_workgroup(program, artifact.target, specialize)
     if step.in_threads:
-        size = [-(-n // group) for n, group in zip(size, interface.workgroup_size, strict=True)]
+        workgroup = program.interface.workgroup_size
+        size = [-(-n // group) for n, group in zip(size, workgroup, strict=True)]
     launch = Launch(
-        program_of(artifact),
+        program,
         (size[0], size[1], size[2]),
         with_shared_heaps(interface, bindings | images.images),
         constants_for(step, interface, artifact.kernel, values),
-        specialization_for(step, interface, values, case),
+        specialize,
         images.samplers,
     )
     return launch, images.values | slots, images.blanks

@@ -1,18 +1,36 @@
-"""Specialization constants as Vulkan takes them, and the module that results from them."""
+"""Specialization constants as Vulkan takes them, and the module and workgroup that result."""
 
 from __future__ import annotations
 
 import struct
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from slangkit.core import dtypes
 from slangkit.core.findings import suggest, usage_error
+from slangkit.devices.protocol import Program
 from slangkit.interface.model import Interface
+from slangkit.interface.wgsl.reflect import overridden_workgroup
 from slangkit.spirv.module import Module
 from slangkit.spirv.names import LOCAL_SIZE_ID
+from slangkit.spirv.summary import summarize
 from slangkit.spirv.types import integer_value, read_types
+
+
+def with_workgroup(program: Program, target: str, values: Mapping[str, int | float]) -> Program:
+    """The program with the workgroup size that these values give it. CUDA's never changes."""
+    code, interface = program.code, program.interface
+    if not values or interface.stage != "compute" or target not in ("spirv", "wgsl"):
+        return program
+    if target == "wgsl":
+        size = overridden_workgroup(code.decode(), interface, values)
+    elif any(mode.args[1] == LOCAL_SIZE_ID for mode in Module(code).execution_modes):
+        size = summarize(specialized(code, encode(interface, values))).workgroup_size
+    else:
+        return program
+    return replace(program, interface=replace(interface, workgroup_size=size))
 
 
 def encode(interface: Interface, values: Mapping[str, int | float]) -> dict[int, bytes]:
@@ -32,7 +50,7 @@ def encode(interface: Interface, values: Mapping[str, int | float]) -> dict[int,
 
 
 def specialized(code: bytes, encoded: Mapping[int, bytes]) -> Module:
-    """The decoded module with these values as its defaults. It is only for checking limits."""
+    """The decoded module with these values as its defaults. No driver is given it."""
     module = Module(code)
     for result, instruction in module.globals.items():
         (number,) = module.decorations.get(result, {}).get("SpecId", (-1,))
