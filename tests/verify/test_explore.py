@@ -81,3 +81,10 @@ def test_a_draw_that_the_reference_cannot_answer_is_discarded_and_counted(tmp_pa
     assert done.returncode == 0
     assert 1 < len(results) < 41
     assert f"discarded {41 - len(results)} more" in done.stderr
+
+
+def test_a_device_that_skips_the_listed_cases_too_does_not_fail_exploring(tmp_path):
+    """The simulator has no clock, and finds that out only when it loads the code."""
+    body = SUM % "n" + " if (n == 0) result[0] = getRealtimeClockLow();"
+    _, results = explore(tmp_path, body, "total", draws=6)
+    assert [result["verdict"] for result in results] == ["skip"] * 7

@@ -84,9 +84,19 @@ def explore(
                 reasons.append(findings[-1])
             elif tried.result.compared == 0:
                 reasons.append(Finding("usage", "the outputs had no element to compare"))
-    if len(draws) >= _FEWEST_TO_TELL and len(draws) - len(reasons) <= _LEAST_USED * len(draws):
+    is_fruitless = len(draws) - len(reasons) <= _LEAST_USED * len(draws)
+    if len(draws) >= _FEWEST_TO_TELL and is_fruitless and _runs_there(runner, subject, device):
         found.results.append(_fruitless(subject, device, len(draws), reasons))
     return found
+
+
+def _runs_there(runner: Runner, subject: Subject, device: str) -> bool:
+    """Whether the device runs any listed case. If it runs none, the draws are not to blame.
+
+    A device may find that it lacks something only when it loads the code, so the cases are run.
+    """
+    tried = _try_all(runner, subject, device, subject.test.cases)
+    return any(isinstance(one, Finding) or one.result.verdict != "skip" for one in tried)
 
 
 def _for_device(runner: Runner, device: str, case: Values) -> Values:
