@@ -123,6 +123,26 @@ def test_a_wrong_command_line_would_show(arguments):
     assert complaint(f"slangkit {arguments}")
 
 
+def spellings(name, command):
+    """How the manual writes this command and its flags, and those of its subcommands."""
+    yield from (flag for option in command.params for flag in option.opts if flag.startswith("-"))
+    if not isinstance(command, click.Group):
+        yield name
+        return
+    context = click.Context(command)
+    for inner in command.list_commands(context):
+        yield from spellings(f"{name} {inner}".strip(), command.get_command(context, inner))
+
+
+def test_every_command_flag_and_variable_is_listed():
+    code = "".join(path.read_text("utf-8") for path in ROOT.glob("toolchain/**/*.py"))
+    variables = re.findall(r'(?:environ\.get\(|VARIABLE = )"(SLANGKIT_\w+)"', code)
+    assert "SLANGKIT_REMOTE_CACHE_WRITE" in variables
+    text = prose(ROOT / "docs/commands.md")
+    words = {*spellings("", commands), *variables}
+    assert {word for word in words if not re.search(rf"[` ]{word}[` ]", text)} == set()
+
+
 def anchors(page):
     titles = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
     return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}

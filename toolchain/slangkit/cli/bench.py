@@ -66,7 +66,7 @@ timing_options = together(
         "devices",
         multiple=True,
         type=click.Choice(DEVICES, case_sensitive=False),
-        help="A device. Default: every one that is available, but the simulator.",
+        help="A device. Default: every one that is available, except sim and slangpy.",
     ),
     click.option(
         "--case",
