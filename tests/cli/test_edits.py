@@ -10,6 +10,9 @@ import pytest
 
 from slangkit.cli import build, quick_listing
 from slangkit.cli.options import Request
+from slangkit.compiler import nvrtc
+from slangkit.compiler.products import Product
+from slangkit.compiler.validators import Validators
 from slangkit.core.disk import Disk
 from slangkit.core.findings import SlangkitError
 from slangkit.core.warm import WarmExecutor
@@ -100,6 +103,31 @@ def test_each_edit_gives_what_a_whole_build_gives(tmp_path, monkeypatch):
             names, outcome = run("out")
             assert outcome == run("whole")[1], step
             assert names == (looked_at if looked_at is None else sorted(looked_at.split())), step
+
+
+def test_a_folder_that_becomes_a_link_changes_where_its_parent_is(tmp_path):
+    files = {"a.slang": kernel_source(head='\n#include "sub/../n.h"\n', body="result[0] = N;")}
+    files |= {"n.h": "#define N 1", "sub/other.h": "", "far/n.h": "#define N 2"}
+    write(tmp_path, {f"src/{name}": text for name, text in files.items()})
+
+    def built():
+        time.sleep(0.03)
+        assert slangkit("build", "src/a.slang", "-t", "spirv", cwd=tmp_path).returncode == 0
+        return (tmp_path / "build/spirv/default.a.generic.f32.spv").read_bytes()
+
+    before = built()
+    (tmp_path / "src/sub").rename(tmp_path / "src/far/sub")
+    (tmp_path / "src/sub").symlink_to("far/sub")
+    assert built() != before
+
+
+def test_installing_cudas_headers_makes_nvrtc_another_judge(monkeypatch):
+    monkeypatch.setattr(nvrtc, "version", lambda: "13.0")
+    judges = []
+    for folders in ([], ["include"]):
+        monkeypatch.setattr(nvrtc, "_include_folders", folders.copy)
+        judges.append(Validators().judge("cuda", Product()))
+    assert judges == ["nvrtc 13.0 (no headers)", "nvrtc 13.0"]
 
 
 def test_a_second_change_in_the_tick_of_the_first_is_seen(tmp_path):

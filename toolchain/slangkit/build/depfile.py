@@ -81,7 +81,7 @@ def dependencies(
     found = {
         path if signature else _nearest_folder(path)
         for path, signature in seen.items()
-        if signature or not _is_for_a_validator(path)
+        if (signature or not _is_for_a_validator(path)) and not _is_a_detour(path, seen)
     }
     inside_output = os.path.join(os.path.abspath(output), "")
     return sorted(
@@ -90,6 +90,13 @@ def dependencies(
         if not (os.path.join(path, "").startswith(inside_output) and os.path.isdir(path))
         and not os.path.exists(os.path.join(path, "CMakeCache.txt"))
     )
+
+
+def _is_a_detour(path: str, seen: Mapping[str, object]) -> bool:
+    """Whether it is only a longer way to write another of the paths."""
+    if os.pardir not in path or (plain := os.path.normpath(path)) == path or plain not in seen:
+        return False
+    return os.path.realpath(path) == os.path.realpath(plain)
 
 
 def _is_for_a_validator(path: str) -> bool:

@@ -16,7 +16,7 @@ from functools import cached_property
 
 from slangkit.build import catalogue
 from slangkit.build.artifacts import Artifact
-from slangkit.compiler.sources import depends_on_namesakes, files_asked_for
+from slangkit.compiler.sources import depends_on_namesakes, files_asked_for, paths_with_steps_up
 from slangkit.core.disk import Disk
 from slangkit.core.findings import Finding, errors
 from slangkit.core.replay import Signature, signature
@@ -111,6 +111,7 @@ class Settled:
                 if (folder, name) not in paths:
                     paths[folder, name] = unit.path_of(name)
                 asked[unit.source].append(paths[folder, name])
+            asked[unit.source] += paths_with_steps_up(compiled.inputs, unit)
         shares: dict[str, Share] = {s: ([], []) for s in project.sources if s not in self.shares}
         for kernel in project.kernels:
             shares[kernel.source][0].append(kernel.id)

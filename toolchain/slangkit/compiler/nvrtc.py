@@ -62,6 +62,10 @@ def _include_folders() -> list[str]:
     return [f for f in folders if os.path.exists(os.path.join(f, "cuda_fp16.h"))][:1]
 
 
+def has_headers() -> bool:
+    return bool(_include_folders())
+
+
 @cache
 def version() -> str | None:
     """The release of the NVRTC wheel, or None without `slangkit[cuda]`. Loads no library."""

@@ -62,10 +62,11 @@ def answer(question: str, unit: Unit, tree: Tree, disk: Disk) -> str | None:
         return disk.digest(unit.path_of(question))
     first, _, second = question[2:].partition("\n")
     if question.startswith(_PAST_LINK):
-        path = os.path.join(unit.path_of(first), second)
-        real = os.path.realpath(path)
+        path = _as_written(question, unit)
+        # It is watched in any case, since a folder on its way may yet become a link.
+        exists, real = disk.watch(path), os.path.realpath(path)
         is_elsewhere = real != os.path.realpath(os.path.normpath(path))
-        return unit.name_of(real) if is_elsewhere and disk.watch(path) else None
+        return unit.name_of(real) if is_elsewhere and exists else None
     if question.startswith(_SAME_FILE):
         one, other = (os.path.realpath(unit.path_of(name)) for name in (first, second))
         return "yes" if one == other else None
@@ -74,6 +75,16 @@ def answer(question: str, unit: Unit, tree: Tree, disk: Disk) -> str | None:
 
         return declared_module(decode(disk.read(unit.path_of(first)) or b""))
     return "\n".join(map(unit.name_of, tree.bearers(question[1:]))) or None
+
+
+def _as_written(question: str, unit: Unit) -> str:
+    folder, _, name = question.removeprefix(_PAST_LINK).partition("\n")
+    return os.path.join(unit.path_of(folder), name)
+
+
+def paths_with_steps_up(inputs: Inputs, unit: Unit) -> list[str]:
+    """The paths that were asked for with a `..` in them, as they were written."""
+    return [_as_written(asked, unit) for asked in inputs if asked.startswith(_PAST_LINK)]
 
 
 def files_in(inputs: Inputs) -> tuple[str, ...]:

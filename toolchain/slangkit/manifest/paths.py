@@ -103,7 +103,7 @@ def outline(entries: Iterable[os.DirEntry[str]]) -> list[str]:
         elif entry.name.startswith(".") or entry.name in _FOREIGN_FOLDERS:
             continue
         elif not entry.is_file():
-            names.append(entry.name + "/")
+            names.append(entry.name + ("/@" if entry.is_symlink() else "/"))
         elif _is_source(entry.name, ".hlsl", *MANIFEST_ENDINGS):
             names.append(entry.name)
     return names
