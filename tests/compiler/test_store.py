@@ -144,4 +144,5 @@ def test_ptx_counts_only_from_the_nvrtc_that_is_here(load, tmp_path, monkeypatch
     store = Store(Cache(str(tmp_path / "cache")), tree(tmp_path), Disk())
     store.save(Unit(str(tmp_path / "src/k.slang")), compiled)
     monkeypatch.setattr(nvrtc, "version", lambda: "13.0")
+    monkeypatch.setattr(nvrtc, "_include_folders", lambda: ["include"])
     assert load().lacks(("ptx",)) != kept

@@ -182,7 +182,7 @@ def _ptx(source: Product, entry: Entry) -> Product:
     from slangkit.compiler import nvrtc
 
     # A failure too bears NVRTC's version, so that the cache keeps it as long as that stays.
-    checks: dict[str, tuple[Finding, ...]] = {f"nvrtc {nvrtc.version()}": ()}
+    checks: dict[str, tuple[Finding, ...]] = {nvrtc.label(): ()}
     if not source.sha256:
         return replace(source, checks=checks)
     architecture = source.interface.architecture or nvrtc.BASELINE

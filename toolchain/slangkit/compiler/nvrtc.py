@@ -62,8 +62,9 @@ def _include_folders() -> list[str]:
     return [f for f in folders if os.path.exists(os.path.join(f, "cuda_fp16.h"))][:1]
 
 
-def has_headers() -> bool:
-    return bool(_include_folders())
+def label() -> str:
+    """Its name as a judge. What fails for want of the headers is tried again once they come."""
+    return f"nvrtc {version()}" + ("" if _include_folders() else " (no headers)")
 
 
 @cache

@@ -57,7 +57,7 @@ def drop_outdated_ptx(compiled: Compiled) -> None:
     for entry in (entry for entry in compiled.entries if "ptx" in entry.products):
         from slangkit.compiler import nvrtc
 
-        if f"nvrtc {nvrtc.version()}" not in entry.products["ptx"].checks:
+        if nvrtc.label() not in entry.products["ptx"].checks:
             del entry.products["ptx"]
 
 

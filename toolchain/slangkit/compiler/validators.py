@@ -92,9 +92,7 @@ class Validators:
     def _nvrtc_name(self) -> str | None:
         from slangkit.compiler import nvrtc
 
-        version = None if "nvrtc" in self._skip else nvrtc.version()
-        # What fails for want of the headers must be checked again once they are installed.
-        return version and f"nvrtc {version}" + ("" if nvrtc.has_headers() else " (no headers)")
+        return nvrtc.label() if "nvrtc" not in self._skip and nvrtc.version() else None
 
     def _program(self, target: str) -> ValidatorProgram | None:
         """It is sought, and asked for its version, only once a product of its target is here."""
