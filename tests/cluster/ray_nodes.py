@@ -79,6 +79,8 @@ class TwoNodes:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         #: What every process of the cluster needs, a command included.
         self.environment = {
+            # Ray loads the system's C++ runtime first, which is too old for conda's layer.
+            "SLANGKIT_VULKAN_VALIDATION": "",
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
