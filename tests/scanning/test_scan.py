@@ -60,6 +60,7 @@ SamplerState smooth;
     AllMemoryBarrierWithGroupSync();
     y[id.x] = 1;
 }}
+{ENTRY} void idle() {{}}
 """
 
 SUSPECT = f"""
@@ -134,8 +135,8 @@ def test_sound_kernels_on_every_kind_of_resource_scan_clean(sound):
     done, results = sound
     assert [result for result in results if result["findings"]] == []
     assert done.returncode == 0
-    assert "scanned 5 kernels" in done.stderr
-    assert "5 clean, 0 faulty" in done.stderr
+    assert "scanned 6 kernels" in done.stderr
+    assert "6 clean, 0 faulty" in done.stderr
 
 
 def test_the_draws_reach_every_line(folder, sound):

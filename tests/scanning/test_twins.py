@@ -39,7 +39,8 @@ MAY_BE_PRECONDITIONS = {
     *("out parameter left alone", "lane that returned early", "quad with a thread missing"),
     *("most negative integer over -1", "overwriting an input that others still read"),
     *("halves reversed in place", "an integer too large for its channel"),
-    "a local array of buffers",
+    *("a local array of buffers", "a subgroup's fence before the ticket"),
+    *("one thread fences for its workgroup", "the ticket does not wait for the workgroup"),
 }
 UNSEEN = MISSED.union(*NEED_A_MANIFEST.values())
 EVERY = [(group, name) for group, (_, bodies) in GROUPS.items() for name in bodies]

@@ -79,6 +79,23 @@ void cube_back(uint3 t: SV_DispatchThreadID, StructuredBuffer<half> x, Structure
 {
     dx[t.x] = half(factor) * x[t.x] * x[t.x] * dy[t.x];
 }
+
+// Outputs and slopes that are far from 1, in the way that `kind` picks.
+[shader("compute"), numthreads(64, 1, 1)]
+void far(uint3 t: SV_DispatchThreadID, StructuredBuffer<float> x, RWStructuredBuffer<float> y,
+         uniform uint kind)
+{
+    float v = x[t.x], mask = t.x % 4 == 0 ? -1e9 : 0;
+    float all[] = { mask < 0 ? mask : 2 * v, 2 * v + 1e5, 1e-7 * v * v, exp(6 * v), 2 * v + mask };
+    y[t.x] = all[kind];
+}
+[shader("compute"), numthreads(64, 1, 1)]
+void far_back(uint3 t: SV_DispatchThreadID, StructuredBuffer<float> x, StructuredBuffer<float> dy,
+              RWStructuredBuffer<float> dx, uniform uint kind, uniform float gain)
+{
+    float v = x[t.x], all[] = { t.x % 4 == 0 ? 0 : 2, 2, 2e-7 * v, 6 * exp(6 * v), 2 };
+    dx[t.x] = all[kind] * dy[t.x] * (kind == 3 && v > 0 ? 1 : gain);
+}
 """
 HALVES = "x: {shape: [128], dtype: f16, fill: {uniform: [0.5, 2]}}"
 CUBE = f"""threads: 128, reference: sim,
@@ -107,6 +124,11 @@ TESTS = {
     **{name: f"kernel: {name}, {CUBE}" for name in ("cube", "racy")},
     "packed": f"kernel: packed, {CUBE.replace('f16', 'bf16')}",
     **{f"of {name}": cube_back(name) for name in ("cube", "packed", "racy", "cub")},
+    "far": """kernel: far, cases: [{kind: 0}], threads: 192, reference: sim,
+        buffers: {x: {shape: [192]}, y: {shape: [192], role: out}}""",
+    "far_back": """kernel: far_back, cases: [{kind: 0, gain: 1}], threads: 192,
+        buffers: {x: {shape: [192]}, dy: {shape: [192]}, dx: {shape: [192], role: out}},
+        gradient_of: {kernel: far, inputs: {x: dx}, outputs: {y: dy}}""",
     "no such input": cube_back(inputs="{z: dx}"),
     "another size": cube_back("soft"),
 }
@@ -130,6 +152,7 @@ def rig(tmp_path_factory):
         ("loss_back", {}),
         ("loss_back", {"_hard": "zeros+ties"}),
         ("of cube", {}),
+        *(("far_back", {"kind": kind}) for kind in range(4)),
     ],
 )
 def test_a_right_gradient_passes(rig, name, values):
@@ -147,6 +170,7 @@ def test_a_right_gradient_passes(rig, name, values):
         ("soft_back", {"fault": 5}, r"unwritten: .*dx\[10, 0\]"),
         ("loss_back", {"fault": 1}, "mismatch: .* of 'dx' are wrong"),
         ("loss_back", {"fault": 2}, r"mismatch: 1 of 2 .* dw\[1\] is"),
+        *(("far_back", {"kind": kind, "gain": 1.1}, "mismatch: .* 'dx'") for kind in range(5)),
         ("of cube", {"factor": 2.8}, "mismatch: .* of 'dx' are wrong"),
     ],
 )
@@ -166,6 +190,7 @@ def test_the_backward_kernel_runs_on_other_devices(rig, need, device):
     ("name", "values", "expected"),
     [
         ("of packed", {"factor": 0}, "unsupported: .* do not follow a small step in 'x'"),
+        ("far_back", {"kind": 4}, "unsupported: .* do not follow a small step in 'x'"),
         ("of racy", {}, "race: "),
         ("of cub", {}, "usage: no test runs 'cub'"),
         ("no such input", {}, "usage: the test of 'cube' has no input buffer .* 'z'"),

@@ -48,6 +48,10 @@ class DraftLayout:
     halves: Mapping[str, str] = field(default_factory=dict)
 
 
+def has_outputs(data: Data) -> bool:
+    return _STAND_IN not in data.get("buffers", {})
+
+
 def as_test(data: Data, place: Location) -> Test:
     return read_test(_node(data, place))
 

@@ -15,7 +15,7 @@ from slangkit.core.findings import Location, usage_error
 from slangkit.manifest.read import VERSION
 from slangkit.registry.project import Project
 from slangkit.scanning.code.names import Namer
-from slangkit.scanning.drafts import Data
+from slangkit.scanning.drafts import Data, has_outputs
 from slangkit.scanning.scan import Scanned
 
 MANIFEST, REFERENCES = "scanned.yaml", "scanned_references.py"
@@ -44,6 +44,7 @@ def write_tests(
 ) -> int:
     """Gives how many tests there are. With none, nothing is written."""
     drafts = [(scanned.kernel, scanned.drafted) for scanned in scans if scanned.drafted]
+    drafts = [(kernel, data) for kernel, data in drafts if has_outputs(data)]
     if not drafts:
         return 0
     head = _head(os.path.abspath(folder), project, paths)

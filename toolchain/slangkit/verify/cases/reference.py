@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from slangkit.core.findings import Finding, Note, suggest
 from slangkit.devices.protocol import Buffer
 from slangkit.interface.packing import field_of
-from slangkit.manifest.model import PythonFunction, Test
+from slangkit.manifest.model import PythonFunction, Test, Tolerance
 from slangkit.verify.cases import image_files, inputs, records, user_code
 from slangkit.verify.cases.binding import Bound
 from slangkit.verify.cases.given import Given
@@ -32,6 +32,8 @@ class Expected:
     file_steps: dict[str, float] = field(default_factory=dict)
     #: By buffer: where its expected values come from, if a mismatch should say so.
     notes: dict[str, Note] = field(default_factory=dict)
+    #: By buffer: a default tolerance that suits it better than its dtype's.
+    tolerances: dict[str, Tolerance] = field(default_factory=dict)
 
 
 def _objections(check: PythonFunction, verdict: Any) -> list[Finding]:

@@ -26,6 +26,13 @@ _FEW = 8
 _F32_STEP = float(np.finfo(np.float32).eps)
 #: How far the backward kernel's own arithmetic may move an element, as a share of a typical one.
 _ROUNDING = 64 * _F32_STEP
+#: However large other outputs and slopes are, an element may be out by only this share of its own
+#: terms, or of a typical weight.
+_MOST_ERROR = 1e-3
+#: How far double precision lets a measured slope be out, as a share of an output over the input.
+_BLUR = 4 * float(np.finfo(np.float64).eps) / _FINE
+#: How many of the smallest elements are measured, since the large ones drown them in a direction.
+_SMALLEST = 3
 
 
 class Rough(Exception):
@@ -46,6 +53,8 @@ class Slopes:
         self._outputs, self._weights = outputs[self._counts], weights[self._counts]
         #: The elements whose own slopes were measured.
         self.measured: set[int] = set()
+        #: The size of a typical element of the true gradient, once `expected` has found it.
+        self.typical = 0.0
 
     def expected(self, claimed: Array, step: float) -> Array:
         """`claimed`, with the true slope wherever it was found to differ.
@@ -54,20 +63,27 @@ class Slopes:
         """
         known = np.where(np.isfinite(claimed), claimed, 0.0)
         count, expected = len(known), known.copy()
-        typical = max(_typical(known), self._typical_slope())
+        self.typical = self._typical_slope()
+        typical = max(_typical(known), self.typical)
         # A gradient that cancels to nothing keeps the rounding of the terms that cancelled.
         cancelled = _norm(self._weights * self._outputs) / (self._size * count**0.5)
         allowed = max(_ROUNDING, 2 * step) * typical + 16 * _F32_STEP * cancelled
 
+        blurs = [0.0]
+
         def measure(index: int) -> bool:
             """Gives whether the element lies at a kink."""
             self.measured.add(index)
-            slopes = self._slopes_at(index)
-            is_right = slopes.min() - allowed <= claimed[index] <= slopes.max() + allowed
-            expected[index] = claimed[index] if is_right else slopes.mean()
+            slopes, terms = self._slopes_at(index)
+            own = min(allowed, max(_MOST_ERROR, 4 * step) * max(terms, _typical(self._weights)))
+            error = max(slopes.min() - claimed[index], claimed[index] - slopes.max())
+            if own < error <= allowed:
+                blurs.append(self._blur_at(index))
+                own += blurs[-1]
+            expected[index] = claimed[index] if error <= own else slopes.mean()
             return bool(np.ptp(slopes) > allowed)
 
-        first = range(count) if count <= _FEW else (0, count - 1)
+        first = range(count) if count <= _FEW else (0, count - 1, *_small_ones(known))
         for index in {*first, *np.flatnonzero(~np.isfinite(claimed))[:_FEW].tolist()}:
             measure(index)
         # The rounding of many right elements adds up along a direction.
@@ -81,6 +97,9 @@ class Slopes:
                 tried += 1
             else:
                 kinks += 1
+        is_blurred = max(blurs) > 10 * _MOST_ERROR * max(self.typical, _typical(self._weights))
+        if is_blurred and np.array_equal(expected, claimed):
+            raise Rough
         return expected
 
     def _direction(self) -> Array:
@@ -127,14 +146,32 @@ class Slopes:
             suspects, excess = (first, own) if is_first else (second, excess - own)
         return int(suspects[0])
 
-    def _slopes_at(self, index: int) -> Array:
-        """To the right and to the left. At a kink, any value between the two is a gradient."""
+    def _unit(self, index: int) -> Array:
         unit = np.zeros(len(self._x))
         unit[index] = 1
-        slopes = np.array([self._weights @ self._change(unit, s) for s in (_FINE, -_FINE)])
-        if not np.isfinite(slopes).all():
+        return unit
+
+    def _slopes_at(self, index: int) -> tuple[Array, float]:
+        """To the right and to the left, and the size of the terms that they are sums of.
+
+        At a kink, any value between the two is a gradient.
+        """
+        changes = np.array([self._change(self._unit(index), s) for s in (_FINE, -_FINE)])
+        terms = changes * self._weights
+        if not np.isfinite(terms).all():
             raise Rough
-        return slopes
+        return terms.sum(axis=1), float(np.abs(terms).sum(axis=1).max())
+
+    def _blur_at(self, index: int) -> float:
+        """How far the rounding of the outputs that an element reaches may move its slope."""
+        reached = self._change(self._unit(index), _COARSE) != 0
+        return _BLUR * _norm((self._weights * self._outputs)[reached]) / self._size
+
+
+def _small_ones(claimed: Array) -> list[int]:
+    """Indices that are spread over the smaller half of the elements, by size."""
+    by_size = np.argsort(np.abs(claimed), kind="stable")
+    return [int(by_size[rank * len(claimed) // (2 * _SMALLEST)]) for rank in range(_SMALLEST)]
 
 
 def _norm(array: Array) -> float:

@@ -189,7 +189,7 @@ def _judge(
         sources = precision.reaching(name, run.imprecisions, trial.bound.launches)
         for output in _outputs(plan, after, wanted, trial.bound.launches, ask):
             default = precision.default_for(output.dtype, output.expected, sources)
-            output = replace(output, default=default)
+            output = replace(output, default=default or expected.tolerances.get(name))
             output = as_image_output(output, expected.file_steps.get(name, 0.0), sources)
             if isinstance(output, ImageOutput) and trial.test.has_draws:
                 found, wrong = drawn.judge_drawn(output, circumstances, leeway.widening(name))

@@ -14,11 +14,13 @@ from slangkit.core.findings import Note, SlangkitError, errors, unsupported
 from slangkit.core.workers import announce
 from slangkit.devices.catalog import SIMULATOR, open_device
 from slangkit.devices.protocol import Buffer
+from slangkit.manifest.model import Tolerance
 from slangkit.simulator.exact import ExactFloats
 from slangkit.verify.cases import inputs
 from slangkit.verify.cases.images import ImageBuffer
 from slangkit.verify.cases.reference import Expected
 from slangkit.verify.cases.user_code import Transcript, unanswered
+from slangkit.verify.judging import compare
 from slangkit.verify.judging.slopes import Rough, Slopes
 from slangkit.verify.running import job
 from slangkit.verify.running.device_run import DeviceRun, job_for, run_on_device
@@ -26,6 +28,9 @@ from slangkit.verify.running.textures import run_with_images
 from slangkit.verify.running.trial import Trial
 
 Array = NDArray[Any]
+
+#: For a gradient that is smaller than this, the default `atol` shrinks with it.
+_SMALL_SLOPE = 0.01
 
 
 class ForwardKernel:
@@ -88,6 +93,9 @@ class ForwardKernel:
             except Rough:
                 raise self._too_rough(name) from None
             expected.arrays[holder] = wanted.reshape(run.after[holder].shape)
+            if 0 < slopes.typical < _SMALL_SLOPE:
+                dtype = run.after[holder].dtype
+                expected.tolerances[holder] = _tolerance_for(dtype, slopes.typical)
             origin = f"expected are the forward kernel's slopes along '{name}'"
             if len(slopes.measured) < len(got):
                 origin += f"; only {len(slopes.measured)} were measured, so more may be wrong"
@@ -128,6 +136,12 @@ class ForwardKernel:
             raise SlangkitError(*outcome.findings)
         after = (inputs.elements(buffers[n], outcome.buffers[n]) for n in self._gradient.outputs)
         return np.concatenate([self._floats.widen(array.reshape(-1)) for array in after])
+
+
+def _tolerance_for(dtype: str, slope: float) -> Tolerance:
+    """A device may flush a denormal, so the `atol` stays above those."""
+    usual, least = compare.default_for(dtype), float(dtypes.float_info(dtype).smallest_normal)
+    return replace(usual, atol=max(usual.atol * slope / _SMALL_SLOPE, least))
 
 
 def _flat(buffer: Buffer) -> Array:
