@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import subprocess
+from xml.etree import ElementTree
 
 import pytest
 import yaml
@@ -232,6 +234,22 @@ def test_what_a_manifest_states_is_no_guess(folder, suspect):
     write(folder, {"stated.yaml": manifest})
     done, results = scan(folder, "stated.yaml", "--name", "scatter")
     assert (done.returncode, [kinds(r) for r in results if r["findings"]]) == (1, [["race"]])
+
+
+def test_only_what_changed_is_scanned_and_the_reports_hold_its_fault(tmp_path):
+    source = f"RWStructuredBuffer<float> y;\n{ENTRY} void NAME({THREAD}) {{ y[id.x] = id.x; }}"
+    write(tmp_path, {f"{name}.slang": source.replace("NAME", name) for name in ("kept", "edited")})
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+        subprocess.run([*git, *command], cwd=tmp_path, check=True, capture_output=True)
+    write(tmp_path, {"edited.slang": source.replace("NAME", "edited").replace("y[id.x]", "y[0]")})
+    reports = ("--junit", "junit.xml", "--html", "report.html")
+    done, results = scan(tmp_path, ".", "--changed-since", "HEAD", *reports)
+    assert (done.returncode, {r["kernel"] for r in results}) == (1, {"default.edited.generic.f32"})
+    assert [f.get("type") for f in ElementTree.parse(tmp_path / "junit.xml").iter("failure")] == [
+        "race"
+    ]
+    assert "slangkit scan . --id default.edited" in (tmp_path / "report.html").read_text()
 
 
 COMPARED = f"""
