@@ -45,6 +45,7 @@ from slangkit.writers.structured.tree import (
     Switch,
 )
 from slangkit.writers.structured.usage import MEMORY, Usage, variable_of
+from slangkit.writers.structured.walk import Walker
 
 _LONGEST_FOLD = 80
 #: Operations whose results depend on where they stand.
@@ -57,7 +58,10 @@ _COHERENT = 0x1 | 0x8 | 0x10
 _NOTHING: frozenset[int] = frozenset()
 
 
-class CudaWriter:
+class CudaWriter(Walker[Value]):
+    _out: CudaDraft
+    _pointers: Addresses
+
     def __init__(
         self,
         out: CudaDraft,
@@ -66,6 +70,7 @@ class CudaWriter:
         cuda: Interface,
         body: Body,
     ) -> None:
+        super().__init__()
         self._out, self._symbols = out, out.symbols
         self._pointers = Addresses(out.symbols, body)
         self._usage = Usage(self._pointers, body)
@@ -74,10 +79,6 @@ class CudaWriter:
         for constant, stores in tables.copies_of(out.symbols, body, self._pointers).items():
             self._memory.share_table([one.args[0] for one in stores], constant)
         self.images = CudaImages(out, self._pointers, self._memory, self._value, body)
-        self._values: dict[int, Value] = {}
-        #: What each value that has no variable yet reads.
-        self._reads: dict[int, frozenset[int]] = {}
-        self._position = 0
 
     def _value(self, value: int) -> Value:
         if value in self._values:
@@ -88,35 +89,11 @@ class CudaWriter:
         self._values[value] = self._constants.value(value)
         return self._values[value]
 
-    def _settle(self, written: frozenset[int]) -> None:
-        """Evaluate whatever is still needed and reads what is about to change."""
-        for value, reads in list(self._reads.items()) if written else ():
-            if self._usage.last[value] <= self._position:
-                del self._reads[value]
-            elif reads & written:
-                self._values[value] = self._out.bind(self._values[value], self._symbols.name(value))
-                del self._reads[value]
-
     def write(self, body: Body) -> None:
-        for node in body:
-            self._position += 1
-            if isinstance(node, Jump):
-                self._out.line(f"{node.kind};")
-                continue
-            self._out.location = node.location or self._out.location
-            if isinstance(node, Construct):
-                self._settle(self._usage.writes[node])
-                self._construct(node)
-            elif not self._pointers.is_alias(node):
-                self._operation(node)
+        self._body(body)
 
-    def _block(self, header: str, body: Body, end: str = "}") -> None:
-        if header:
-            self._out.line(f"{header} {{")
-        self._out.depth += 1
-        self.write(body)
-        self._out.depth -= 1
-        self._out.line(end)
+    def _jump(self, jump: Jump) -> None:
+        self._out.line(f"{jump.kind};")
 
     def _construct(self, node: Construct) -> None:
         if isinstance(node, If):

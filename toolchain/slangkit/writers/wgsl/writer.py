@@ -22,6 +22,7 @@ from slangkit.writers.structured.tree import (
     Switch,
 )
 from slangkit.writers.structured.usage import Usage, variable_of
+from slangkit.writers.structured.walk import Walker
 from slangkit.writers.wgsl import capacity, floats, subgroups
 from slangkit.writers.wgsl.constants import WgslConstants
 from slangkit.writers.wgsl.conversions import to_bits
@@ -54,7 +55,9 @@ _PINNED += ("ImageRead", "ImageSampleImplicit", "ImageSampleDrefImplicit")
 _NOTHING: frozenset[int] = frozenset()
 
 
-class WgslWriter:
+class WgslWriter(Walker[Expr]):
+    _out: WgslDraft
+
     def __init__(
         self,
         out: WgslDraft,
@@ -63,17 +66,14 @@ class WgslWriter:
         resources: WgslResources,
         stage: Stage,
     ) -> None:
+        super().__init__()
         self._out, self._symbols = out, out.symbols
         self._constants, self._pointers, self._resources = constants, pointers, resources
         self._memory = FlatMemory(out, resources, self._value)
         self._images = WgslImages(out, resources.textures, pointers, self._value)
         self._texel_buffers = TexelBuffers(out, resources, self._memory, self._value)
         self._stage = stage
-        self._values: dict[int, Expr] = {}
-        #: What each value that has no `let` yet reads.
-        self._reads: dict[int, frozenset[int]] = {}
         self._variables: dict[int, Expr] = dict(resources.named)
-        self._position = 0
         #: How deep the current statement lies, as Tint counts. `main`'s own block is the first.
         self._levels = 1
         #: The size of each variable, and where it is first used.
@@ -103,41 +103,9 @@ class WgslWriter:
             place.type if place else self._usage.types.get(value) or self._constants.type_of(value)
         )
 
-    def _settle(self, written: frozenset[int]) -> None:
-        """Evaluate whatever is still needed and reads what is about to change."""
-        if not written:
-            return
-        for value, reads in list(self._reads.items()):
-            if self._usage.last[value] <= self._position:
-                del self._reads[value]
-            elif reads & written:
-                self._values[value] = self._out.bind(self._values[value], self._symbols.name(value))
-                del self._reads[value]
-
-    def _body(self, body: Body) -> None:
-        for node in body:
-            self._position += 1
-            if isinstance(node, Jump):
-                self._jump(node)
-                continue
-            self._out.location = node.location or self._out.location
-            if isinstance(node, Construct):
-                self._settle(self._usage.writes[node])
-                self._construct(node)
-            elif not self._pointers.is_alias(node):
-                self._operation(node)
-
     def _jump(self, jump: Jump) -> None:
         result = self._stage.result if jump == RETURN else ""
         self._out.line(f"{jump.kind} {result};" if result else f"{jump.kind};")
-
-    def _block(self, header: str, body: Body, end: str = "}") -> None:
-        if header:
-            self._out.line(f"{header} {{")
-        self._out.depth += 1
-        self._body(body)
-        self._out.depth -= 1
-        self._out.line(end)
 
     def _construct(self, node: Construct) -> None:
         levels = 2 if isinstance(node, (If, Loop)) else 3
