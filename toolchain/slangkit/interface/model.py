@@ -51,7 +51,7 @@ class ConstantBlock:
     #: False for a block that the WGSL leaves out. It is listed for hosts that declare it anyway.
     used: bool = field(default=True, metadata=OMIT_DEFAULT)
 
-    VIEWS: ClassVar = ("fields",)
+    VIEWS: ClassVar[tuple[str, ...]] = ("fields",)
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:
@@ -92,7 +92,7 @@ class Binding:
     #: Of a heap behind descriptor handles: each array of elements that the code takes a buffer for.
     seen_as: tuple[Array, ...] = field(default=(), metadata=OMIT_DEFAULT)
 
-    VIEWS: ClassVar = ("element",)
+    VIEWS: ClassVar[tuple[str, ...]] = ("element",)
 
     @cached_property
     def element(self) -> tuple[Field, ...] | None:
