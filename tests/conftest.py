@@ -3,6 +3,7 @@
 import functools
 import os
 import shutil
+import signal
 from importlib.util import find_spec
 
 import pytest
@@ -19,6 +20,11 @@ HARDWARE = {"cuda", "nvrtc"}
 PACKAGES = {"fsspec", "ray", "s3fs"}
 #: Manifests here are fixtures, many of them faulty, and not for our own pytest plugin.
 collect_ignore_glob = ["*.yaml"]
+
+# A run that a shell started in the background ignores interrupts, and so would the commands that
+# tests interrupt.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Some tests open devices in this process. The validation layer needs its own C++ runtime, which
 # must be loaded before NumPy brings the system's.

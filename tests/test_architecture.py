@@ -73,6 +73,8 @@ def test_an_upward_import_would_be_seen():
     ],
 )
 def test_heavy_libraries_are_imported_late(module, unwanted):
+    if sys.version_info < (3, 11):  # There `uuid`, which click needs, imports it.
+        unwanted = unwanted - {"subprocess"}
     script = f"import sys, slangkit.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert unwanted.intersection(loaded) == set()

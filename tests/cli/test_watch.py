@@ -54,9 +54,9 @@ def watching(folder, *arguments):
         yield watch
         assert workers and sorted(children_of(process.pid)) == sorted(workers)
     finally:
-        limit.cancel()
         process.send_signal(signal.SIGINT)
         process.communicate()
+        limit.cancel()
     assert process.returncode == 130
     wait_for(lambda: not any(map(is_running, workers)))
 

@@ -336,6 +336,8 @@ def rig(tmp_path_factory):
 @pytest.fixture(params=["sim", "vulkan", "webgpu"])
 def device(request, need):
     need(request.param)
+    if request.param == "webgpu":
+        need("vulkan")  # On OpenGL, wgpu cannot draw into rgba32float.
     return request.param
 
 

@@ -52,6 +52,8 @@ class PipelineMaker:
         self._layout = _shared_layout(self.interfaces)
         #: Each stage's WGSL, as wgpu is given it.
         self.texts = [naga.adapt(one.code.decode()) for one in self.programs]
+        if store.is_opengl and any("@interpolate(linear" in text for text in self.texts):
+            raise unsupported(lacking("`noperspective` on OpenGL"))
         values = specialization_by_stage(self.programs, options.specialize)
         self._stages = list(map(self._stage, self.programs, self.texts, values))
         self._compiled: dict[str, CompiledPipeline] = {}

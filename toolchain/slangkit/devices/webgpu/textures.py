@@ -59,7 +59,7 @@ class TextureStore:
                     self._device.create_texture(
                         size=(1, 1, 1), dimension=dimension, format=format, usage=usage
                     ).destroy()
-                except wgpu.GPUError:
+                except (wgpu.GPUError, KeyError):  # wgpu 0.31 has no number for some formats
                     continue
                 found.append(usage)
         return self._usages[format, dimension]
