@@ -19,6 +19,7 @@ from slangkit.manifest.expressions import Expression
 from slangkit.manifest.model import ADDRESS, RECORD, BufferSpec, Fill, Order, Role, Step, Test
 from slangkit.registry.kernel import Kernel
 from slangkit.report.findings import printable
+from slangkit.runtime.constants import numbers_in
 from slangkit.verify.cases import inputs
 from slangkit.verify.cases.binding import check_names
 from slangkit.verify.cases.subjects import Subject
@@ -139,8 +140,7 @@ def _bindings(
 def _expressions(
     given: Any, what: str, place: Location, buffers: Collection[str] = ()
 ) -> tuple[Expression, ...]:
-    items = [] if given is None else np.asarray(given, object).reshape(-1).tolist()
-    items = [item.item() if isinstance(item, np.generic) else item for item in items]
+    items = [] if given is None else numbers_in(given)
     if not all(isinstance(item, (int, float, str)) for item in items):
         raise usage_error(f"{what} must be numbers, but is {given!r}")
     items = [addresses.describe(i, buffers) if addresses.locate(i, buffers) else i for i in items]

@@ -15,9 +15,19 @@ from slangkit.interface.model import ConstantBlock
 from slangkit.interface.packing import pack
 from slangkit.verify.cases.constants import to_field
 
-_CODES = dict(
-    zip("f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64".split(), "efdbhiqBHIQ", strict=True)  # noqa: SIM905
-)
+_CODES = {
+    "f16": "e",
+    "f32": "f",
+    "f64": "d",
+    "i8": "b",
+    "i16": "h",
+    "i32": "i",
+    "i64": "q",
+    "u8": "B",
+    "u16": "H",
+    "u32": "I",
+    "u64": "Q",
+}
 
 
 class BlockPacker:
@@ -28,7 +38,7 @@ class BlockPacker:
         self.key, self._block, self._names, self._place = key_of_block(block), block, names, place
         given = sorted((f for f in block.fields if f.name in names), key=lambda f: f.offset)
         self._order = [names[field.name] for field in given]
-        #: Most blocks hold only scalars, and `struct` packs those thirty times faster than NumPy.
+        #: Most blocks hold only scalars, and `struct` packs those faster than NumPy.
         self._scalars = None
         if all(not f.shape and not f.boolean and f.dtype in _CODES for f in given):
             layout, end = "<", 0
