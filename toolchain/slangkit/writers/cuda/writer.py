@@ -70,7 +70,7 @@ class CudaWriter(Walker[Value]):
         cuda: Interface,
         body: Body,
     ) -> None:
-        super().__init__()
+        super().__init__(_PINNED)
         self._out, self._symbols = out, out.symbols
         self._pointers = Addresses(out.symbols, body)
         self._usage = Usage(self._pointers, body)
@@ -127,15 +127,8 @@ class CudaWriter(Walker[Value]):
             self._block(label, arm, "} break;")
         out.line("}")
 
-    def _operation(self, op: Op) -> None:
+    def _keep(self, op: Op, result: Value, must_stay: bool) -> None:
         out, usage = self._out, self._usage
-        written, is_pinned = usage.written_by(op), op.name.startswith(_PINNED)
-        if not (written or is_pinned or usage.count[op.id]):
-            return
-        self._settle(written)
-        result = self._evaluate(op)
-        if result is None:
-            return
         name, uses = self._symbols.name(op.id), usage.count[op.id]
         if not uses:
             if not result.is_simple:
@@ -145,7 +138,7 @@ class CudaWriter(Walker[Value]):
                 self._values[op.id] = named(out.names.new(name), op.type)
                 out.prologue.append(f"{out.type_name(op.type)} {self._values[op.id].text};")
             out.line(f"{self._values[op.id].text} = {result.text};")
-        elif is_pinned or written or not self._may_wait(op, result, name):
+        elif must_stay or not self._may_wait(op, result, name):
             if op.name == "Load":  # The order of loads can matter to their speed.
                 self._settle(variable_of(self._pointers[op.args[0]]) & {MEMORY})
             self._values[op.id] = out.bind(result._replace(type=op.type), name)
@@ -169,7 +162,6 @@ class CudaWriter(Walker[Value]):
         return self._usage.count[op.id] == 1 and op.id not in self._usage.deeper
 
     def _evaluate(self, op: Op) -> Value | None:
-        """Write `op`'s effects, and give its result if it has one."""
         out, name = self._out, op.name
         if places := [place for place, _ in self._pointers.accesses(op)]:
             return self._access(op, places)

@@ -35,7 +35,9 @@ class Walker(ABC, Generic[Written]):
     _pointers: Pointers
     _usage: Usage
 
-    def __init__(self) -> None:
+    def __init__(self, pinned: tuple[str, ...]) -> None:
+        """`pinned` starts the names of the operations whose results depend on where they stand."""
+        self._pinned = pinned
         self._values: dict[int, Written] = {}
         #: What each value that still waits reads.
         self._reads: dict[int, frozenset[int]] = {}
@@ -48,7 +50,12 @@ class Walker(ABC, Generic[Written]):
     def _construct(self, node: Construct) -> None: ...
 
     @abstractmethod
-    def _operation(self, op: Op) -> None: ...
+    def _evaluate(self, op: Op) -> Written | None:
+        """Write `op`'s effects, and give its result if it has one."""
+
+    @abstractmethod
+    def _keep(self, op: Op, result: Written, must_stay: bool) -> None:
+        """Hold a result for its users. One that `must_stay` is evaluated here, and may not wait."""
 
     def _body(self, body: Body) -> None:
         for node in body:
@@ -62,6 +69,14 @@ class Walker(ABC, Generic[Written]):
                 self._construct(node)
             elif not self._pointers.is_alias(node):
                 self._operation(node)
+
+    def _operation(self, op: Op) -> None:
+        written = self._usage.written_by(op)
+        must_stay = bool(written) or op.name.startswith(self._pinned)
+        if must_stay or self._usage.count[op.id]:
+            self._settle(written)
+            if (result := self._evaluate(op)) is not None:
+                self._keep(op, result, must_stay)
 
     def _block(self, header: str, body: Body, end: str = "}") -> None:
         if header:

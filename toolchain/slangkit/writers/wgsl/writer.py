@@ -66,7 +66,7 @@ class WgslWriter(Walker[Expr]):
         resources: WgslResources,
         stage: Stage,
     ) -> None:
-        super().__init__()
+        super().__init__(_PINNED)
         self._out, self._symbols = out, out.symbols
         self._constants, self._pointers, self._resources = constants, pointers, resources
         self._memory = FlatMemory(out, resources, self._value)
@@ -161,15 +161,8 @@ class WgslWriter(Walker[Expr]):
         out.depth -= 1
         out.line("}")
 
-    def _operation(self, op: Op) -> None:
+    def _keep(self, op: Op, result: Expr, must_stay: bool) -> None:
         out, usage = self._out, self._usage
-        written, is_pinned = usage.written_by(op), op.name.startswith(_PINNED)
-        if not (written or is_pinned or usage.count[op.id]):
-            return
-        self._settle(written)
-        result = self._evaluate(op)
-        if result is None:
-            return
         name, uses = self._symbols.name(op.id), usage.count[op.id]
         if not uses:
             out.line(f"_ = {result.text};")
@@ -177,7 +170,7 @@ class WgslWriter(Walker[Expr]):
             if op.id not in self._values:
                 self._values[op.id] = self._declare(name, op.type)
             out.line(f"{self._values[op.id].text} = {result.text};")
-        elif is_pinned or written or not self._may_wait(op, result, name):
+        elif must_stay or not self._may_wait(op, result, name):
             self._values[op.id] = out.bind(result, name)
         else:
             self._values[op.id] = result
@@ -199,7 +192,6 @@ class WgslWriter(Walker[Expr]):
         return is_used_once or result.phase == CONSTANT
 
     def _evaluate(self, op: Op) -> Expr | None:
-        """Write `op`'s effects, and give its result if it has one."""
         out, name = self._out, op.name
         places = [place for place, _ in self._pointers.accesses(op)]
         if name == "Load":
