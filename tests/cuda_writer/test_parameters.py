@@ -2,15 +2,18 @@
 
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from cuda_writer.agreement import agree, stores
-from lowering.harness import kernel, program, zeros
+from lowering.harness import Device, job, kernel, program, zeros
 from slangkit.compiler import nvrtc
 from slangkit.compiler.unit import Unit
 from slangkit.core.findings import SlangkitError
+from slangkit.devices.nvrtc.parameters import DeviceMemory
+from slangkit.devices.protocol import Dispatch, LoadOptions
 from support import compile_unit, kernel_source, slangkit, write
 
 EVERY_KIND = """
@@ -45,7 +48,9 @@ EVERY_KIND = """
 def test_both_writers_give_one_interface(need):
     need("nvrtc-compiler")
     ours, slangs = (program(EVERY_KIND.replace("WRITER", w), "cuda") for w in ("slangkit", "slang"))
-    assert ours.interface == slangs.interface
+    # Nothing is known of how Slang's code reaches its buffers.
+    bindings = tuple(replace(one, alignment=16) for one in ours.interface.bindings)
+    assert replace(ours.interface, bindings=bindings) == slangs.interface
     assert ours.interface.entry == "main_0" and len(ours.code) < len(slangs.code) / 50
     # NVRTC confirms the offsets that were read from our text.
     face = ours.interface
@@ -81,12 +86,63 @@ def test_matrices_in_a_byte_address_buffer_lie_as_in_spirv(cuda):
 def test_loads_are_as_wide_as_their_alignment_allows(need):
     need("nvrtc-compiler")
     source = kernel(
-        "RWByteAddressBuffer b; StructuredBuffer<float4> x;",
+        """import attributes; RWByteAddressBuffer b; StructuredBuffer<float4> x;
+        [cuda_writer("slangkit")]""",
         "b.StoreAligned(i * 16, x[i] + b.LoadAligned<float4>(lane * 16)); b.Store2(group, 7);",
     )
     ptx = nvrtc.compile_cuda(program(source, "cuda").code.decode()).decode()
     widths = re.findall(r"\b(ld|st)\.global(?:\.nc)?(\.v\d)?", ptx)
     assert sorted(widths) == [("ld", ".v4")] * 2 + [("st", "")] * 2 + [("st", ".v4")]
+
+
+def test_the_interface_tells_the_alignment_that_each_buffer_needs():
+    head = """import attributes; struct Four { float a, b, c, d; }; RWByteAddressBuffer bytes;
+        StructuredBuffer<Four> fours; StructuredBuffer<float2> pairs; StructuredBuffer<half> halves;
+    """
+    body = "bytes.Store<float4>(0, fours[0].a + pairs[0].x + halves[0]);"
+
+    def alignments(attribute="", more=""):
+        built = program(kernel(head + attribute, body + more), "cuda")
+        return [binding.alignment for binding in built.interface.bindings]
+
+    assert alignments() == [4, 4, 8, 2]
+    assert alignments(more="bytes.InterlockedAddI64(16, 1);") == [8, 4, 8, 2]
+    assert alignments('[cuda_writer("slangkit")]') == [16, 4, 8, 2]
+
+
+def _run_on_slices(device, job, start):
+    """Each buffer is bound from this byte on, as a slice of a tensor is."""
+    wholes = {
+        name: device.allocate(replace(buffer, data=np.pad(buffer.data, (start, 0))))
+        for name, buffer in job.buffers.items()
+    }
+    bound = {
+        name: [DeviceMemory(whole.address + start, whole.size - start)]
+        for name, whole in wholes.items()
+    }
+    pipeline = device.load(job.launches[0].program, LoadOptions())
+    device.dispatch(Dispatch(pipeline, (1, 1, 1), bound, {}))
+    assert not device.wait(10)
+    return device.read(wholes["y"])[start:]
+
+
+@pytest.mark.parametrize(
+    ("types", "starts"),
+    [("float4 uint2 double double4 float4x4", (4, 8, 16)), ("half2 half4", (2,))],
+)
+def test_a_byte_address_buffer_may_be_a_slice_of_an_allocation(cuda, types, starts):
+    body = "".join(
+        f"y.Store<{one}>({64 * at}, x.Load<{one}>({64 * at + 64}));"
+        for at, one in enumerate(types.split())
+    )
+    vector = types.split()[0]
+    body += f"y.StoreAligned(400 + i * 16, x.LoadAligned<{vector}>(i * 16));"
+    source = kernel("ByteAddressBuffer x; RWByteAddressBuffer y;", body, 1)
+    given = {"x": np.arange(256, dtype=np.float16), "y": zeros("f16", 256)}
+    expected = Device("sim").run(source, given)["y"]
+    for start in starts:
+        found = cuda.use(_run_on_slices, job(cuda.program(source), given), start)
+        assert found.tobytes() == expected.tobytes(), start
 
 
 def test_the_code_has_the_users_names_and_lines_and_only_what_it_needs(cuda):

@@ -64,7 +64,7 @@ def write(
         reason = _own_code(sources)
     if not reason and module and spirv and spirv.sha256 and not _is_refused(spirv):
         try:
-            return _ours(module, spirv.interface, ways.declared())
+            return _ours(module, spirv.interface, ways.declared(), is_aligned=choice == OURS)
         except SlangkitError as error:
             (first, *_) = error.findings
             reason = first.message + _at(first.location)
@@ -110,10 +110,10 @@ def _first_own_token(text: str) -> int | None:
     return None
 
 
-def _ours(module: Module, spirv: Interface, declared: Interface) -> Written:
+def _ours(module: Module, spirv: Interface, declared: Interface, is_aligned: bool) -> Written:
     from slangkit.writers.cuda.lower import lower
 
-    prelude, own, declared = lower(as_steps(module), spirv, declared)
+    prelude, own, declared = lower(as_steps(module), spirv, declared, is_aligned)
     return Written(prelude + own, read_cuda(own, declared))
 
 

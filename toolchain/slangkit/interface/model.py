@@ -29,6 +29,8 @@ Descriptor = Literal[
     "acceleration-structure",
 ]
 BindingKind = Literal["buffer", "heap", "texture", "sampler", "other"]
+#: The bytes that CUDA's widest access moves. A buffer at a multiple of them serves any kernel.
+WIDEST_ACCESS = 16
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,8 @@ class Binding:
     implicit: Literal["counter", "sampler", "heap", "other"] | None = None
     #: Of a heap behind descriptor handles: each array of elements that the code takes a buffer for.
     seen_as: tuple[Array, ...] = field(default=(), metadata=OMIT_DEFAULT)
+    #: CUDA only: a buffer's address must be a multiple of this.
+    alignment: int = field(default=WIDEST_ACCESS, metadata=OMIT_DEFAULT)
 
     VIEWS: ClassVar[tuple[str, ...]] = ("element",)
 

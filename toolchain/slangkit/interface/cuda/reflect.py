@@ -91,11 +91,16 @@ class _Reader:
             self.read_area(resource.name, self.types.of(handle.target))
             self.blocks[resource] = replace(self.blocks[resource], offset=handle.offset)
             return
-        stride, held = resource.stride, resource.type
-        if stride and handle.target and held and not isinstance(held, (Image, Sampler)):
+        found, held = replace(resource, offset=handle.offset), resource.type
+        if found.stride and handle.target and held and not isinstance(held, (Image, Sampler)):
             element = self.types.of(handle.target)
-            stride, held = element.size, as_laid_out(held, element.tree)
-        self.bindings[resource] = replace(resource, offset=handle.offset, stride=stride, type=held)
+            found = replace(
+                found,
+                stride=element.size,
+                type=as_laid_out(held, element.tree),
+                alignment=max(found.alignment, element.alignment),
+            )
+        self.bindings[resource] = found
 
 
 def area_of(block: ConstantBlock, interface: Interface) -> Area:

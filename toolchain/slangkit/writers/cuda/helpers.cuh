@@ -78,6 +78,23 @@ template<typename T> static __device__ T sk_load_volatile(const T* at)
 template<typename T> static __device__ void sk_store_volatile(T* at, T value)
 { typedef typename sk_word<sizeof(T)>::type word; *(volatile word*)at = sk_bits<word>(value); }
 
+//: sk_is_aligned
+template<size_t BYTES> static __device__ bool sk_is_aligned(const void* start)
+{ return size_t(start) % BYTES == 0; }
+//: sk_load_words
+template<typename Word, typename T> static __device__ T sk_load_words(const T* at)
+{
+    union { T value; Word words[sizeof(T) / sizeof(Word)]; } both;
+    for (int i = 0; i < sizeof(T) / sizeof(Word); i++) both.words[i] = ((const Word*)at)[i];
+    return both.value;
+}
+//: sk_store_words
+template<typename Word, typename T> static __device__ void sk_store_words(T* at, T value)
+{
+    union { T value; Word words[sizeof(T) / sizeof(Word)]; } both = {value};
+    for (int i = 0; i < sizeof(T) / sizeof(Word); i++) ((Word*)at)[i] = both.words[i];
+}
+
 //: sk_update
 template<typename T, typename F> static __device__ T sk_update(T* at, F change)
 {

@@ -14,7 +14,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from slangkit.core.findings import Location
-from slangkit.interface.model import Interface
+from slangkit.interface.model import WIDEST_ACCESS, Binding, Interface
 from slangkit.spirv.module import Module
 from slangkit.spirv.names import LOCAL_SIZE_ID
 from slangkit.writers.cuda import helpers, masks
@@ -37,14 +37,19 @@ class LoweredCuda(NamedTuple):
     declared: Interface
 
 
-def lower(module: Module, spirv: Interface, cuda: Interface) -> LoweredCuda:
-    """`cuda` is what reflection declares for CUDA. What the writer lacks is `unsupported`."""
+def lower(module: Module, spirv: Interface, cuda: Interface, is_aligned: bool) -> LoweredCuda:
+    """`cuda` is what reflection declares for CUDA. What the writer lacks is `unsupported`.
+
+    With `is_aligned`, hosts must bind byte-address buffers at multiples of the widest access.
+    """
     # C++ keeps the name `main` for itself.
     entry = "main_0" if cuda.entry == "main" else cuda.entry
+    bindings = tuple(_with_alignment(one, spirv, is_aligned) for one in cuda.bindings)
+    cuda = replace(as_passed(cuda), entry=entry, bindings=bindings)
     out = CudaDraft(Symbols(module, "the CUDA writer", prints=True), entry, spirv.workgroup_size)
     try:
         with deep_stack():
-            parameters, declared = _write(out, spirv, replace(as_passed(cuda), entry=entry))
+            parameters, declared = _write(out, spirv, cuda)
     except (LookupError, ValueError, TypeError, RecursionError, struct.error) as error:
         # SPIR-V can hold anything, through `spirv_asm`.
         raise out.refuse(f"a rule for this ({type(error).__name__}: {error})") from error
@@ -62,6 +67,19 @@ def lower(module: Module, spirv: Interface, cuda: Interface) -> LoweredCuda:
     return LoweredCuda(helpers.needed_by(code) + "\n\n", own, declared)
 
 
+def _with_alignment(binding: Binding, spirv: Interface, is_aligned: bool) -> Binding:
+    """Reading the text raises a structured buffer's to that of its element."""
+    if binding.descriptor != "storage-buffer":
+        return binding
+    if binding.type is not None:
+        return replace(binding, alignment=1)
+    if is_aligned:
+        return binding
+    features = set(spirv.features)
+    has_wide_atomics = "i64-atomics" in features or {"f64", "float-atomics"} <= features
+    return replace(binding, alignment=8 if has_wide_atomics else 4)
+
+
 def _write(out: CudaDraft, spirv: Interface, cuda: Interface) -> tuple[CudaParameters, Interface]:
     symbols = out.symbols
     (entry,) = symbols.module.entry_points
@@ -74,7 +92,10 @@ def _write(out: CudaDraft, spirv: Interface, cuda: Interface) -> tuple[CudaParam
     body = masks.count_lanes(symbols, jumps.legalize(symbols, structure(symbols, entry.function)))
     writer = CudaWriter(out, parameters, spirv, cuda, body)
     writer.write(body)
-    return parameters, replace(cuda, bindings=tuple(map(writer.images.described, cuda.bindings)))
+    bindings = tuple(map(writer.images.described, cuda.bindings))
+    if "cooperative-matrix" in spirv.features:  # A fragment moves several elements at once.
+        bindings = tuple(replace(one, alignment=WIDEST_ACCESS) for one in bindings)
+    return parameters, replace(cuda, bindings=bindings)
 
 
 def _with_places(lines: list[tuple[str, Location | None]]) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from slangkit.interface import types as tree
-from slangkit.interface.model import Binding, ConstantBlock, Interface
+from slangkit.interface.model import WIDEST_ACCESS, Binding, ConstantBlock, Interface
 from slangkit.spirv.types import Type
 from slangkit.writers.cuda import built_ins
 from slangkit.writers.cuda.draft import CudaDraft, is_composite
@@ -151,7 +151,10 @@ class CudaMemory:
         out, held, pointer = self._out, binding.type, f"{resource}.data"
         reference: CudaReference
         if held is None:
-            reference = Bytes(out=out, type=of, pointer=pointer, spot=Spot(of))
+            is_aligned = binding.alignment == WIDEST_ACCESS
+            reference = Bytes(
+                out=out, type=of, pointer=pointer, spot=Spot(of), is_aligned=is_aligned
+            )
         elif isinstance(held, (tree.Image, tree.Sampler)):
             raise out.refuse("atomics on images")
         elif binding.descriptor == "uniform-buffer":

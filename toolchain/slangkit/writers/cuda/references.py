@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 
+from slangkit.interface.model import WIDEST_ACCESS
 from slangkit.interface.types import Matrix, Pointer, Scalar, Vector
 from slangkit.spirv.types import Type
 from slangkit.writers.cuda.draft import CudaDraft, is_composite
@@ -18,6 +19,7 @@ from slangkit.writers.cuda.values import (
     Value,
     binary,
     bits_of,
+    choose,
     convert,
     integer,
     is_float,
@@ -25,6 +27,7 @@ from slangkit.writers.cuda.values import (
     spell,
     uint,
     unsigned,
+    vector,
 )
 from slangkit.writers.structured.pointers import Spot
 
@@ -156,6 +159,21 @@ class Declared(CudaReference):
             return inner
         return replace(inner, type=of, row=None).step(self.row)
 
+    def load(self) -> Value:
+        out, of, data, line = self.out, self.type, self.shape.data, self.shape.element
+        if not (
+            of.kind == "Matrix" and isinstance(data, Matrix) and is_column_major(data) and line
+        ):
+            return super().load()
+        # Each column is loaded whole, and the rows are then made of their elements.
+        row = out.part_type(of, 0)
+        column = replace(self, type=vector(of.dtype, of.count), shape=line)
+        columns = [
+            out.parts(replace(column, text=f"{self.text}.items[{index}]").load())
+            for index in range(row.count)
+        ]
+        return out.build(of, [out.build(row, parts) for parts in zip(*columns, strict=True)])
+
     def whole(self) -> Value | None:
         data, of = self.shape.data, self.type
         if of.kind == "Pointer" and isinstance(data, Pointer):
@@ -237,6 +255,9 @@ class Elements(CudaReference):
 class Bytes(CudaReference):
     pointer: str
     spot: Spot
+    #: The buffer starts at a multiple of the widest access. Otherwise its scalars may be all that
+    #: is aligned, and those only up to four bytes.
+    is_aligned: bool
     #: The indices that are known only at run time, each with its stride.
     terms: tuple[tuple[Value, int], ...] = ()
 
@@ -247,19 +268,53 @@ class Bytes(CudaReference):
         terms = (*self.terms, (unsigned(index), self.spot.stride()))
         return replace(inner, spot=self.spot.part(0), terms=terms)
 
+    def load(self) -> Value:
+        if (whole := self._too_wide()) is None:
+            return super().load()
+        by_words = Value(f"sk_load_words<{self._word()}>(&{whole.text})", self.type)
+        return choose(self._alignment_test(), super().load(), by_words)
+
+    def store(self, value: Value) -> None:
+        if (whole := self._too_wide()) is None:
+            super().store(value)
+            return
+        out, value = self.out, self.out.reusable(_retyped(value, self.type))
+        out.line(f"if ({self._alignment_test().text})")
+        out.depth += 1
+        super().store(value)
+        out.depth -= 1
+        out.line(f"else sk_store_words<{self._word()}>(&{whole.text}, {value.text});")
+
+    def _too_wide(self) -> Value | None:
+        """It as one object, if the buffer may start where that cannot be moved at once."""
+        whole = None if self.is_aligned else self._leaf()
+        return whole if whole and self._size() > self._word_bytes() else None
+
+    def _alignment_test(self) -> Value:
+        """The test is of the buffer's start, so that the compiler can take it out of loops."""
+        size = min(self._size(), WIDEST_ACCESS)
+        return Value(f"sk_is_aligned<{size}>({self.pointer})", scalar("bool"))
+
+    def _word_bytes(self) -> int:
+        return min(self._size() // (self.type.count or 1), 4)
+
+    def _word(self) -> str:
+        word = spell(f"u{8 * self._word_bytes()}")
+        return f"volatile {word}" if self.is_volatile else word
+
+    def _size(self) -> int:
+        of = self.type
+        return 8 if of.kind == "Pointer" else (of.count or 1) * bits_of(of.dtype) // 8
+
     def whole(self) -> Value | None:
         of = self.type
-        if of.kind == "Pointer":
-            size = 8
-        elif of.kind == "Vector":
-            size = of.count * bits_of(of.dtype) // 8
+        if is_composite(of) and of.kind != "Vector":
+            return None
+        size = self._size()
+        if of.kind == "Vector":
             is_packed = self.spot.stride() * of.count == size
             if of.count == 3 or not is_packed or not self._is_multiple_of(size):
                 return None
-        elif is_composite(of):
-            return None
-        else:
-            size = bits_of(of.dtype) // 8
         spelling = self.out.type_name(of)
         if self._is_multiple_of(size):
             return Value(f"(({spelling}*){self.pointer})[{self._index(size)}]", of)
