@@ -133,7 +133,11 @@ class Tint:
 
     def _start(self) -> subprocess.Popen[bytes]:
         pipe = subprocess.PIPE
-        return subprocess.Popen(self._command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT)
+        # Tint connects to nothing, and reading certificates would be most of node's start.
+        environment = {k: v for k, v in os.environ.items() if k != "NODE_EXTRA_CA_CERTS"}
+        return subprocess.Popen(
+            self._command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, env=environment
+        )
 
     def _stop(self) -> None:
         process, self._process = self._process, None
