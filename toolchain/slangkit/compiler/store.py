@@ -11,6 +11,7 @@ import json
 import os
 import threading
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from slangkit.compiler import installation
@@ -20,6 +21,7 @@ from slangkit.compiler.unit import Unit
 from slangkit.core.cache import Cache, key_of
 from slangkit.core.disk import Disk
 from slangkit.core.package import PACKAGE_FOLDER
+from slangkit.core.replay import Signature
 
 _QUESTION_LISTS = 8
 
@@ -36,7 +38,16 @@ def own_files(*packages: str) -> Iterator[str]:
 
 def own_code(disk: Disk, *packages: str) -> str:
     """A digest of slangkit's own source, which stands for the version of its lowering."""
-    return key_of([disk.digest(path) for path in own_files(*packages)])
+    paths = tuple(own_files(*packages))
+    for path in paths:
+        disk.watch(path)
+    return _digest_of(paths, tuple(disk.seen[path] for path in paths))
+
+
+@lru_cache(maxsize=4)
+def _digest_of(paths: tuple[str, ...], signatures: tuple[Signature, ...]) -> str:
+    """A watch asks in every run, and the files are read again only if their signatures move."""
+    return key_of(list(map(Disk().digest, paths)))
 
 
 def is_worth_keeping(compiled: Compiled) -> bool:

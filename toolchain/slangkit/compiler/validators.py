@@ -95,7 +95,7 @@ class Validators:
         return nvrtc.label() if "nvrtc" not in self._skip and nvrtc.version() else None
 
     def _program(self, target: str) -> ValidatorProgram | None:
-        """It is sought, and asked for its version, only once a product of its target is here."""
+        """It is sought, and asked for its version, only once its target is being built."""
         with self._lock:
             if target not in self._programs:
                 self._programs[target] = None
@@ -153,7 +153,8 @@ class Validators:
                 self._tint = Tint()
 
     def load_ahead(self) -> None:
-        """Import what a check by Tint needs, while the caller would only wait for Slang."""
+        """Get ready for the usual checks, while the caller would only wait for Slang."""
+        self._program("spirv")
         if self._tint:
             importlib.import_module("slangkit.compiler.dawn_pipelines")
 
