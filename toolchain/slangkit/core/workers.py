@@ -17,7 +17,7 @@ from functools import partial
 from typing import IO, TYPE_CHECKING, Any, Literal, TypeVar
 
 from slangkit.core.findings import Finding, SlangkitError
-from slangkit.core.package import PACKAGE_FOLDER
+from slangkit.core.processes import Process
 
 # A worker starts by importing this module, so what only its parent needs is imported late.
 if TYPE_CHECKING:
@@ -26,12 +26,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_PACKAGE_PARENT = os.path.dirname(PACKAGE_FOLDER)
-# The working folder stays off the path: a user's `select.py` must not shadow Python's.
-_BOOT = (
-    "import sys; sys.path[:] = [p for p in sys.path if p] + [sys.argv[1]];"
-    "from slangkit.core.workers import serve; serve()"
-)
 _replies: IO[bytes] | None = None
 
 
@@ -127,10 +121,10 @@ class Worker:
         value: T = payload
         return value
 
-    def begin(self, function: Callable[[], None]) -> None:
-        """Start the process now, and have it get ready with `function`. This does not wait."""
-        self._start()
-        assert self._process and self._process.stdin
+    def begin(self, process: Process, function: Callable[[], None]) -> None:
+        """Take over a new process, and have it get ready with `function`. This does not wait."""
+        self._process, self._log = process.popen, process.log
+        assert self._process.stdin
         with contextlib.suppress(OSError):
             _send(self._process.stdin, (function, None))
 
@@ -139,18 +133,9 @@ class Worker:
         return self.call(function, *arguments, timeout=timeout)
 
     def _start(self) -> None:
-        import subprocess
-        import tempfile
-
         self.close()
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the process)
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", _BOOT, _PACKAGE_PARENT],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=self._environment,
-        )
+        process = Process(self._environment)
+        self._process, self._log = process.popen, process.log
 
     def _lost(
         self, process: subprocess.Popen[bytes], stage: str, limit: float | None
