@@ -22,7 +22,9 @@ from slangkit.core.package import PACKAGE_FOLDER
 from slangkit.manifest.stamps import Stamps
 
 #: A save may be several writes and renames. It counts as done after this long without an event.
-_QUIET_MS = 4
+_QUIET_MS = 2
+#: A file that is empty or gone is most often in the middle of a save, and gets this much longer.
+_PATIENCE_MS = 200
 #: Files are also looked at this often, and no later than this while events keep coming.
 _POLL_MS = 500
 
@@ -75,7 +77,20 @@ def _wait(stamps: Stamps) -> set[str]:
             except (OSError, RuntimeError, StopIteration):
                 # A folder has gone, or the system has no watches left. Looking still works.
                 time.sleep(_POLL_MS / 1000)
+    for _ in range(_PATIENCE_MS // _QUIET_MS):
+        if not any(_is_half_saved(path, stamps) for path in moved):
+            break
+        time.sleep(_QUIET_MS / 1000)
     return moved
+
+
+def _is_half_saved(path: str, stamps: Stamps) -> bool:
+    if path in stamps.outlines or not stamps.signatures[path]:
+        return False
+    try:
+        return not os.path.getsize(path)
+    except OSError:
+        return True
 
 
 def _folders_of(stamps: Stamps) -> Iterable[str]:
