@@ -21,7 +21,7 @@ from slangkit.api.records import (
 )
 from slangkit.api.selection import Globs, selection_of, the_one
 from slangkit.build import artifacts
-from slangkit.build.publish import Scope, publish
+from slangkit.build.publish import Destination, Scope, publish
 from slangkit.compiler.validators import Validators
 from slangkit.core.disk import Disk
 from slangkit.core.findings import SlangkitError, errors, suggest, unsupported, usage_error
@@ -223,8 +223,9 @@ class Registry:
             failures += (finding for artifact in made for finding in errors(artifact.findings))
             if not made and not failures:
                 raise usage_error("there is nothing to build")
+            destination = Destination(os.path.abspath(folder))
             scope = Scope(self._paths, targets=targets)
-            publish(project, project.kernels, made, os.path.abspath(folder), scope, winners.of)
+            publish(project, project.kernels, made, destination, scope, winners.of)
             if failures:
                 raise SlangkitError(*failures)
 

@@ -21,6 +21,8 @@ NAME = "registry.json"
 VERSION = 1
 
 Record = dict[str, Any]
+#: A record's text. The file runs to megabytes, so the lines that stay are not copied out of it.
+Line = bytes | memoryview
 _RECORD_START = re.compile(rb'{"id": "((?:[\w.+-]|\\u[0-9a-f]{4})+)", ')
 
 
@@ -77,14 +79,17 @@ def kernel_record(kernel: Kernel, artifacts: Sequence[Artifact], root: str) -> R
     return record
 
 
-def split(data: bytes, ids: Collection[str]) -> tuple[bytes, dict[str, bytes]]:
+def split(data: bytes, ids: Collection[str]) -> tuple[bytes, dict[str, Line]]:
     """An earlier `registry.json` with `null` for those kernels, and their lines, unparsed."""
-    lines, taken = data.split(b"\n"), {}
-    for index, line in enumerate(lines):
-        if (start := _RECORD_START.match(line)) and (key := _id_in(start[1])) in ids:
-            taken[key] = line.removesuffix(b",")
-            lines[index] = b"null," if line.endswith(b",") else b"null"
-    return b"\n".join(lines), taken
+    view, taken = memoryview(data), dict[str, Line]()
+    rest, done, start = [], 0, 0
+    while (end := data.find(b"\n", start)) >= 0:
+        if (opening := _RECORD_START.match(data, start)) and (key := _id_in(opening[1])) in ids:
+            rest.append(view[done:start])
+            done = end - 1 if data.endswith(b",", start, end) else end
+            taken[key] = view[start:done]
+        start = end + 1
+    return b"null".join([*rest, view[done:]]), taken
 
 
 def _id_in(text: bytes) -> str:
@@ -134,7 +139,7 @@ def with_wins(record: Record, winners: Sequence[Any]) -> Record:
 
 
 def document(
-    records: Iterable[Mapping[str, Any]], compiler: str, kept: Mapping[str, bytes]
+    records: Iterable[Mapping[str, Any]], compiler: str, kept: Mapping[str, Line]
 ) -> bytes:
     """`kept` has more kernels' lines by id, as `split` gave them."""
     lines = dict(kept)
@@ -145,5 +150,5 @@ def document(
         }
         lines[record["id"]] = json.dumps({**record, **ordered}, check_circular=False).encode()
     head = json.dumps({"version": VERSION, "compiler": compiler})[:-1]
-    body = b",\n".join(lines[key] for key in sorted(lines))
-    return b"".join([head.encode(), b', "kernels": [\n', body, b"\n]}\n"])
+    body = [piece for key in sorted(lines) for piece in (lines[key], b",\n")][:-1]
+    return b"".join([head.encode(), b', "kernels": [\n', *body, b"\n]}\n"])

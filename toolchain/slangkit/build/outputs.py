@@ -43,7 +43,7 @@ class FolderChanges:
 
 
 class OutputFolder:
-    """Names count from the folder, with `/`. Use it inside `locked`."""
+    """Names count from the folder, with `/`. Change it only inside `locked`."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -53,11 +53,15 @@ class OutputFolder:
         self._files: dict[str, list[Any]] = {
             name: entry for name, entry in sound(record, "files", list).items() if is_inside(name)
         }
-        self._pending = _pending_in(path)
-        for name, digests in self._pending.items():
-            self._files[name] = [None, *self._files.get(name, [None])[1:], *digests]
+        self._pending: dict[str, list[Any]] = {}
         #: Whatever the build wants to find again next time.
         self.notes: dict[str, Any] = sound(record, "notes", dict)
+
+    def take_in_pending(self) -> None:
+        """Add what may have been written since the record was saved."""
+        self._pending = pending_in(self.path)
+        for name, digests in self._pending.items():
+            self._files[name] = [None, *self._files.get(name, [None])[1:], *digests]
 
     def signatures(self) -> dict[str, Signature]:
         """Of each file of ours as it was last checked, by its absolute path."""
@@ -143,14 +147,14 @@ def write_ahead(folder: str, files: Mapping[str, File]) -> None:
         write_if_changed(os.path.join(folder, name), file.contents())
 
 
-def _pending_in(folder: str) -> dict[str, list[Any]]:
+def pending_in(folder: str) -> dict[str, list[Any]]:
     """By name, the digests of what may have been written since the record was saved."""
     listed = sound(read_json(os.path.join(folder, _PENDING), VERSION), "files", list)
     return {name: digests for name, digests in listed.items() if is_inside(name)}
 
 
 def _enter(folder: str, files: Mapping[str, File]) -> None:
-    pending = _pending_in(folder)
+    pending = pending_in(folder)
     for name, file in files.items():
         pending.setdefault(name, []).append(file.sha256)
     text = json.dumps({"version": VERSION, "files": pending})

@@ -8,16 +8,25 @@ folder always follow it, since they embed its artifacts.
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from slangkit.build import catalogue, emit, explain
 from slangkit.build.artifacts import Artifact
 from slangkit.build.catalogue import Record
-from slangkit.build.outputs import File, OutputFolder, locked, read_json, sound, write_ahead
+from slangkit.build.outputs import (
+    File,
+    OutputFolder,
+    locked,
+    pending_in,
+    read_json,
+    sound,
+    write_ahead,
+)
 from slangkit.build.settled import Settled, Unsettled
 from slangkit.core.disk import Disk, digest, relative
 from slangkit.core.findings import Finding, Location, Note, UsageError, usage_error
@@ -40,8 +49,51 @@ class Scope:
     targets: Sequence[str] = ()
     #: Host bindings to write, beside those that the folder has.
     languages: Sequence[str] = ()
-    #: The sources that the project left out. Their kernels stay as they are.
-    settled: Settled = field(default_factory=Settled)
+
+
+class Contents(NamedTuple):
+    """What an output folder holds before a build."""
+
+    output: OutputFolder
+    #: `registry.json`, with `null` for the settled kernels.
+    registry: bytes
+    #: The settled kernels' lines of it, by id.
+    kept: Mapping[str, catalogue.Line]
+
+
+class Destination:
+    """An output folder, and the sources whose files in it are to stay as they are.
+
+    Reading the folder takes a time that grows with the project. After an edit it is known to be
+    as the last build left it, so it can be read without the lock, while the edit compiles.
+    """
+
+    def __init__(self, folder: str, settled: Settled | None = None) -> None:
+        self.folder, self.settled = folder, settled or Settled()
+        self._contents: Contents | None = None
+
+    def read_ahead(self) -> None:
+        """What goes wrong here is met again in `open`, once nothing else is under way."""
+        if self.settled and not self._contents:
+            with contextlib.suppress(Unsettled, UsageError):
+                self._contents = self._read()
+
+    def open(self, files: Mapping[str, File]) -> Contents:
+        """Call it once, inside `locked`. After an edit, it writes the new artifacts at once."""
+        if self.settled:
+            # This also shows that no other build has been here since `read_ahead`.
+            self.settled.demand_room([*files, *pending_in(self.folder)])
+            write_ahead(self.folder, files)
+        return self._contents or self._read()
+
+    def _read(self) -> Contents:
+        data = Disk().read(os.path.join(self.folder, catalogue.NAME)) or b"{}"
+        registry, kept = catalogue.split(data, self.settled.ids)
+        output = OutputFolder(self.folder)
+        names = (name for _, _, _, name in self.settled.artifacts)
+        if kept.keys() != self.settled.ids or not all(map(output.is_untouched, names)):
+            raise Unsettled
+        return Contents(output, registry, kept)
 
 
 @dataclass(frozen=True)
@@ -63,19 +115,21 @@ def publish(
     project: Project,
     kernels: Sequence[Kernel],
     artifacts: Sequence[Artifact],
-    folder: str,
+    destination: Destination,
     scope: Scope,
     winners: Winners,
 ) -> Published:
-    files = _artifact_files(artifacts)
+    folder, files = destination.folder, _artifact_files(artifacts)
     own: dict[Kernel, list[Artifact]] = {kernel: [] for kernel in kernels}
     for artifact in artifacts:
         own[artifact.kernel].append(artifact)
     with locked(folder):
-        output = _open(folder, files, scope.settled)
-        before, kept = _earlier_registry(folder, kernels, scope)
+        output, registry, kept = destination.open(files)
+        output.take_in_pending()
+        before = _earlier_registry(folder, registry, kernels, scope)
         earlier = catalogue.records_in(before)
-        surviving = _surviving(project, {*earlier, *output.notes}, output, scope)
+        doubtful = {*earlier, *output.notes}.difference(kept)
+        surviving = _surviving(project, doubtful, output, scope).union(kept)
         records = {key: record for key, record in earlier.items() if key in surviving}
         output.notes = {key: note for key, note in output.notes.items() if key in surviving}
         for kernel, made in own.items():
@@ -105,28 +159,14 @@ def publish(
     )
 
 
-def _open(folder: str, files: Mapping[str, File], settled: Settled) -> OutputFolder:
-    """After an edit, the new artifacts are written before anything that grows with the folder."""
-    if settled:
-        settled.demand_room(files)
-        write_ahead(folder, files)
-    output = OutputFolder(folder)
-    if not all(output.is_untouched(name) for _, _, _, name in settled.artifacts):
-        raise Unsettled
-    return output
-
-
 def _earlier_registry(
-    folder: str, kernels: Sequence[Kernel], scope: Scope
-) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """What has to be parsed of the folder's `registry.json`, and the settled kernels' lines."""
+    folder: str, text: bytes, kernels: Sequence[Kernel], scope: Scope
+) -> dict[str, Any]:
+    """As much of the folder's `registry.json` as has to be parsed."""
     # A build that names no target replaces the whole record of each kernel that it makes.
     superseded = set() if scope.targets else {kernel.id for kernel in kernels}
-    path, settled = os.path.join(folder, catalogue.NAME), scope.settled.ids
-    rest, lines = catalogue.split(Disk().read(path) or b"{}", superseded | settled)
-    if not settled <= lines.keys():
-        raise Unsettled
-    return read_json(path, catalogue.VERSION, rest), {key: lines[key] for key in settled}
+    rest, _ = catalogue.split(text, superseded)
+    return read_json(os.path.join(folder, catalogue.NAME), catalogue.VERSION, rest)
 
 
 def _code(
@@ -171,7 +211,7 @@ def _surviving(project: Project, earlier: set[str], output: OutputFolder, scope:
     """The earlier kernels that this build does not do away with."""
     if scope.selection:
         return earlier - {problem.id for problem in project.problems_among(scope.selection)}
-    alive = {kernel.id for kernel in project.kernels} | scope.settled.ids
+    alive = {kernel.id for kernel in project.kernels}
     given = [os.path.join(os.path.abspath(path), "") for path in scope.paths]
 
     def is_anothers(key: str) -> bool:

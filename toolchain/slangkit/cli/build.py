@@ -13,7 +13,7 @@ import click
 from slangkit.build import catalogue, depfile, emit
 from slangkit.build.artifacts import Artifact, build, foreseen_targets
 from slangkit.build.layouts import layout_warnings
-from slangkit.build.publish import Published, Scope, publish
+from slangkit.build.publish import Destination, Published, Scope, publish
 from slangkit.build.settled import Settled, Unsettled
 from slangkit.cli import entry
 from slangkit.cli.cluster import ray_option
@@ -108,7 +108,7 @@ def command(request: Request, watch: bool, **given: object) -> int:
         return watching.watch(request, partial(_once, settings=settings))
     with closing(entry.head_start or WarmExecutor()) as local:
         request.executor = request.executor or local
-        built = _once(request, settings)
+        built = _once(request, settings, reads_ahead=True)
     code = 0 if built.ok else 1
     if built.published and (built.ok or built.will_repeat) and not settings.explain:
         rule = {settings.depfile: signature(settings.depfile)} if settings.depfile else {}
@@ -117,8 +117,11 @@ def command(request: Request, watch: bool, **given: object) -> int:
     return code
 
 
-def _once(request: Request, settings: BuildSettings) -> BuildOutcome:
-    """Build what is not settled, and note for the next build what is."""
+def _once(request: Request, settings: BuildSettings, reads_ahead: bool = False) -> BuildOutcome:
+    """Build what is not settled, and note for the next build what is.
+
+    To read the output folder ahead ends the build sooner, but may hold up its artifacts.
+    """
     asked = (settings.targets, settings.output, settings.strict, request.skipped, request.extra)
     replay = Replay(["settled", *request.paths, repr(asked)])
     # The words about a selection, and host bindings, draw on every kernel.
@@ -126,9 +129,11 @@ def _once(request: Request, settings: BuildSettings) -> BuildOutcome:
     known = None if is_whole else replay.recall()
     settled = Settled.recall(known[0], request.disk) if known else Settled()
     while True:
+        destination = Destination(os.path.abspath(settings.output), settled)
         with request.open(left_out=settled.left_out) as project:
+            project.compiler.meanwhile = destination.read_ahead if reads_ahead else None
             try:
-                built = run(request, scan(request, project, settings), settings, settled)
+                built = run(request, scan(request, project, settings), settings, destination)
                 break
             except Unsettled:
                 settled = Settled()
@@ -146,21 +151,24 @@ def scan(request: Request, project: Project, settings: BuildSettings) -> Project
 
 
 def run(
-    request: Request, project: Project, settings: BuildSettings, settled: Settled | None = None
+    request: Request,
+    project: Project,
+    settings: BuildSettings,
+    destination: Destination | None = None,
 ) -> BuildOutcome:
-    """Build a scanned project, less its `settled` sources, and say how it went."""
-    settled = settled or Settled()
+    """Build a scanned project, less the sources that are settled, and say how it went."""
+    destination = destination or Destination(os.path.abspath(settings.output))
+    folder, settled = destination.folder, destination.settled
     settled.demand_apart(project)
     built = _make(request, project, settings)
     kernels, artifacts = built.kernels, built.artifacts
     console, problems = request.console, project.problems_among(request.selection)
-    folder = os.path.abspath(settings.output)
     # With nothing built, the folder may still hold outputs of kernels that are gone or broken.
     may_remove = problems or not request.selection
     if not artifacts and not (may_remove and os.path.exists(os.path.join(folder, OUTPUT_RECORD))):
         return built
-    scope = Scope(request.paths, request.selection, settings.targets, settings.emit, settled)
-    published = publish(project, kernels, artifacts, folder, scope, winners.of)
+    scope = Scope(request.paths, request.selection, settings.targets, settings.emit)
+    published = publish(project, kernels, artifacts, destination, scope, winners.of)
     if lost := published.unlisted:
         message = f"this file was damaged, and now lacks {counted(len(lost), 'other kernel')}"
         place, hint = Location(os.path.join(folder, catalogue.NAME)), "build them again"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import as_completed
 from dataclasses import replace
 from functools import partial
@@ -58,6 +58,8 @@ class Compiler:
         self.compiled: set[Unit] = set()
         #: Every unit that this run has asked for.
         self.known: dict[Unit, Compiled] = {}
+        #: Work of the caller's, for the time in which it would only wait for Slang.
+        self.meanwhile: Callable[[], object] | None = None
         self._pool = executor.pool(WORKER, executor.width(jobs), ALLOCATOR)
         self._forecast = None if executor.is_local else Forecast(tree, disk)
 
@@ -73,6 +75,8 @@ class Compiler:
                 pending[self._pool.run(partial(self._complete, unit, targets, known))] = unit
         if pending:
             self.validators.load_ahead()
+            if self.meanwhile:
+                self.meanwhile()
         for future in as_completed(pending):
             unit = pending[future]
             self.known[unit] = future.result()
