@@ -32,6 +32,9 @@ Comparison = Literal[
 ]
 Cull = Literal["none", "front", "back"]
 
+#: After so many steps a device that gathers them is started, and works while the host goes on.
+STEPS_PER_BATCH = 32
+
 
 @dataclass(frozen=True)
 class Program:
@@ -157,7 +160,8 @@ Allocation = TypeVar("Allocation")
 Loaded = TypeVar("Loaded", bound=Pipeline)
 
 
-@dataclass(frozen=True)
+# Not frozen, which would make it four times as slow to make, and every call makes one.
+@dataclass(slots=True)
 class Dispatch(Generic[Allocation, Loaded]):
     pipeline: Loaded
     #: At least one workgroup on each axis.

@@ -1,24 +1,30 @@
 """A dispatch's resources and constants, written by name into a slangpy pipeline.
 
-slangpy lays constants out in its own way, so they go in field by field.
+slangpy lays constants out in its own way, so they go in field by field. Each variable is
+looked up once, and a dispatch writes only what differs from the last one.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import struct
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import slangpy
 from numpy.typing import NDArray
 
 from slangkit.compiler.overlay import Overlay
 from slangkit.core import dtypes
 from slangkit.core.findings import SlangkitError
-from slangkit.devices.protocol import Dispatch, key_of_block
+from slangkit.devices import images
+from slangkit.devices.protocol import key_of_block
 from slangkit.devices.slangpy.faults import refusal
-from slangkit.interface.model import Binding, Field
+from slangkit.devices.slangpy.textures import SlangpyImage
+from slangkit.interface.model import Binding, ConstantBlock, Field, Interface
 
 _LOOSE_BLOCKS = ("globalParams", "entryPointParams")
+_PAIR = struct.Struct("<QQ")
 
 
 class _Cursor(NamedTuple):
@@ -36,12 +42,51 @@ class _Cursor(NamedTuple):
         return _Cursor(cursor[name], next(f.type_layout for f in layout.fields if f.name == name))
 
 
+class _Leaf(NamedTuple):
+    """A scalar, a vector or a matrix among the constants."""
+
+    cursor: Any
+    #: For each of its bytes, where that lies in the block as the Interface lays it out.
+    positions: NDArray[np.intp]
+
+
+class _Block:
+    """Moves a block's bytes to where slangpy has them."""
+
+    def __init__(self, leaves: Sequence[_Leaf]) -> None:
+        self._positions = np.array([at for leaf in leaves for at in leaf.positions], np.intp)
+        self._moved = np.zeros(len(self._positions), np.uint8)
+        parts = np.split(
+            self._moved, np.cumsum([len(leaf.positions) for leaf in leaves], dtype=int)
+        )
+        self._parts = [(leaf.cursor, part) for leaf, part in zip(leaves, parts, strict=False)]
+        self._held: bytes | None = None
+
+    def hold(self, data: bytes) -> None:
+        if data != self._held:
+            self._moved[:] = np.frombuffer(data, np.uint8)[self._positions]
+            for cursor, part in self._parts:
+                cursor.set_data(part)
+            self._held = data
+
+
 class Arguments:
-    def __init__(self, root: Any, layout: Any, is_cuda: bool) -> None:
-        self._is_cuda = is_cuda
+    """slangpy copies `root` when it records a dispatch, so the next one may change it."""
+
+    def __init__(
+        self, root: Any, layout: Any, interface: Interface, overlay: Overlay, is_cuda: bool
+    ) -> None:
+        self.root, self._overlay, self._is_cuda = root, overlay, is_cuda
+        root = slangpy.ShaderCursor(root)
         self._names = [p.name for p in (*layout.parameters, *layout.entry_points[0].parameters)]
         own = {p.name: (root.find_entry_point(0), p) for p in layout.entry_points[0].parameters}
         self._variables = own | {p.name: (root, p) for p in layout.parameters}
+        self._bindings = {binding.name: binding for binding in interface.bindings}
+        self._slots: dict[str, list[Any]] = {}
+        self._blocks = {key_of_block(b): _Block(self._leaves_of(b)) for b in interface.constants}
+        #: What `root` holds, by variable.
+        self._resources: dict[str, Sequence[Any]] = {}
+        self._pair = np.zeros(_PAIR.size, np.uint8)
 
     def _find(self, first: str, *rest: str) -> _Cursor:
         if self._names.count(first) != 1:
@@ -60,44 +105,63 @@ class Arguments:
             return False
         return True
 
-    def _bind(self, cursor: Any, resource: Any, binding: Binding) -> None:
-        cursor.write(resource)
-        if self._is_cuda and binding.stride:
-            # slangpy gives a structured buffer its size in bytes where CUDA wants its count.
-            pair = np.array([resource.device_address, resource.size // binding.stride], np.uint64)
-            cursor.set_data(pair.view(np.uint8))
+    def _slots_of(self, binding: Binding) -> list[Any]:
+        """A cursor for each."""
+        path = binding.name.split(".")
+        if not binding.used and not self._can_find(*path):
+            return []
+        cursor, layout = self._find(*path)
+        # Slang's code follows a layout that is spelt out, but its reflection does not.
+        if binding.stride and not self._is_cuda and not self._overlay.std430:
+            _check_stride(binding, layout.unwrap_array().element_type_layout.stride)
+        if binding.count is None:
+            return [cursor]
+        count = binding.count or self._overlay.lengths[binding.name]
+        return [cursor[slot] for slot in range(count)]
 
-    def write(
-        self, dispatch: Dispatch[Any, Any], resources: Mapping[str, Sequence[Any]], overlay: Overlay
-    ) -> None:
+    def _leaves_of(self, block: ConstantBlock) -> list[_Leaf]:
+        outer = [] if block.name in _LOOSE_BLOCKS else block.name.split(".")
+        leaves: list[_Leaf] = []
+        for field in block.fields:
+            first, *rest = field.name.split(".")
+            leaves += _leaves_in(self._find(*outer, first), rest, _positions(field), field)
+        return leaves
+
+    def holds(self, resource: Any) -> bool:
+        return any(one is resource for slots in self._resources.values() for one in slots)
+
+    def write(self, resources: Mapping[str, Sequence[Any]], constants: Mapping[str, bytes]) -> None:
         """`resources` has slangpy's buffers, views and samplers, by variable and slot."""
-        interface = dispatch.pipeline.program.interface
-        for binding in interface.bindings:
-            if not (given := resources.get(binding.name)):
-                continue
-            path = binding.name.split(".")
-            if not binding.used and not self._can_find(*path):
-                continue
-            cursor, layout = self._find(*path)
-            # Slang's code follows a layout that is spelt out, but its reflection does not.
-            if binding.stride and not self._is_cuda and not overlay.std430:
-                _check_stride(binding, layout.unwrap_array().element_type_layout.stride)
-            if binding.count is None:
-                self._bind(cursor, given[0], binding)
-                continue
-            for slot in range(binding.count or overlay.lengths[binding.name]):
-                self._bind(cursor[slot], given[min(slot, len(given) - 1)], binding)
-        for block in interface.constants:
-            outer = [] if block.name in _LOOSE_BLOCKS else block.name.split(".")
-            for field in block.fields:
-                first, *rest = field.name.split(".")
-                value = _unpacked(field, dispatch.constants[key_of_block(block)])
-                _write(self._find(*outer, first), rest, value, field)
+        for name, given in resources.items():
+            if given != self._resources.get(name) and name in self._bindings:
+                self._bind(self._bindings[name], given)
+        for key, block in self._blocks.items():
+            block.hold(constants[key])
+
+    def _bind(self, binding: Binding, given: Sequence[Any]) -> None:
+        filled = images.without_gaps(given) if None in given else given
+        if not filled:
+            return
+        if SlangpyImage in map(type, filled):
+            images.require_kind(binding, is_image=True)
+        if (cursors := self._slots.get(binding.name)) is None:
+            cursors = self._slots[binding.name] = self._slots_of(binding)
+        self._resources[binding.name] = ()
+        for slot, cursor in enumerate(cursors):
+            resource = filled[slot] if slot < len(filled) else filled[-1]
+            cursor.write(resource)
+            if self._is_cuda and binding.stride:
+                # slangpy gives a structured buffer its size in bytes where CUDA wants its count.
+                count = resource.size // binding.stride
+                _PAIR.pack_into(self._pair.data, 0, resource.device_address, count)
+                cursor.set_data(self._pair)
+        self._resources[binding.name] = given[:]
 
 
-def _unpacked(field: Field, data: bytes) -> NDArray[Any]:
-    dtype = dtypes.to_numpy(field.dtype)
-    return np.ndarray(field.shape, dtype, data, field.offset, field.strides or None)
+def _positions(field: Field) -> NDArray[np.intp]:
+    """In the field's shape, with one more axis for the bytes of each number."""
+    shape, strides = (*field.shape, dtypes.size(field.dtype)), (*field.strides, 1)
+    return field.offset + np.tensordot(strides, np.indices(shape), 1)
 
 
 def _check_stride(binding: Binding, stride: int) -> None:
@@ -109,16 +173,21 @@ def _check_stride(binding: Binding, stride: int) -> None:
         )
 
 
-def _write(place: _Cursor, path: list[str], value: NDArray[Any], field: Field) -> None:
+def _leaves_in(
+    place: _Cursor, path: list[str], positions: NDArray[np.intp], field: Field
+) -> Iterator[_Leaf]:
     cursor, layout = place
     if layout.kind.name == "array":
-        for index, element in enumerate(value):
-            _write(_Cursor(cursor[index], layout.element_type_layout), path, element, field)
+        for index, own in enumerate(positions):
+            element = _Cursor(cursor[index], layout.element_type_layout)
+            yield from _leaves_in(element, path, own, field)
     elif path:
-        _write(place.member(path[0]), path[1:], value, field)
+        yield from _leaves_in(place.member(path[0]), path[1:], positions, field)
     else:
         if layout.kind.name == "matrix":
-            lines = value.T if field.strides[-2] < field.strides[-1] else value
-            padding = layout.stride // len(lines) // value.itemsize - lines.shape[1]
-            value = np.pad(lines, ((0, 0), (0, padding)))
-        cursor.set_data(np.frombuffer(value.tobytes()[: layout.size], np.uint8).copy())
+            is_column_major = field.strides[-2] < field.strides[-1]
+            lines = positions.swapaxes(0, 1) if is_column_major else positions
+            count, length, size = lines.shape
+            padding = layout.stride // count // size - length
+            positions = np.pad(lines, ((0, 0), (0, padding), (0, 0)))
+        yield _Leaf(cursor, positions.reshape(-1)[: layout.size])

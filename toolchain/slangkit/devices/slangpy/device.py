@@ -31,9 +31,11 @@ from slangkit.devices.protocol import (
 )
 from slangkit.devices.slangpy import faults, flags
 from slangkit.devices.slangpy.arguments import Arguments
-from slangkit.devices.slangpy.program import link, overlay_for, refuse_other_imports
+from slangkit.devices.slangpy.program import heap_length, link, overlay_for, refuse_other_imports
+from slangkit.devices.slangpy.queue import SlangpyQueue
 from slangkit.devices.slangpy.textures import BUFFER_USAGE, ImageMaker, SlangpyImage
 from slangkit.interface.features import FEATURES
+from slangkit.interface.model import Binding
 from slangkit.spirv.module import Module
 
 FORM = "compiled by slangpy, with constant buffers for push constants and heaps of fixed size"
@@ -63,13 +65,25 @@ _PLATFORM_APIS = {"win32": "d3d12", "darwin": "metal"}
 _LEAST_SHARED_BYTES, _LEAST_BUFFER_BYTES = 32 << 10, 1 << 31
 
 
+@dataclass(eq=False)
+class _Compiled:
+    overlay: Overlay
+    linked: Any
+    handle: Any
+    #: None until a dispatch needs them, and again once a buffer in them is freed.
+    arguments: Arguments | None = None
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SlangpyPipeline(Pipeline):
     specialize: Mapping[str, int | float]
     #: None for a kernel without images.
     image_uses: ImageUses | None
-    #: A heap's length is compiled in, so there is a pipeline and a layout for each overlay.
-    compiled: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+    #: The variables that take something other than the dispatch's own allocations.
+    translated: Sequence[Binding]
+    #: The names of the unbounded arrays. Their lengths are compiled in, and are the keys below.
+    heaps: Sequence[str]
+    compiled: dict[tuple[int, ...], _Compiled] = field(default_factory=dict)
 
 
 #: An allocation is one of slangpy's buffers, or a `SlangpyImage`.
@@ -82,7 +96,9 @@ class _ThroughSlangpy:
     def __init__(self, api: str) -> None:
         self._api = api
         self._device = _open(getattr(slangpy.DeviceType, api))
-        self._images = ImageMaker(self._device)
+        self._queue = SlangpyQueue(self._device)
+        self._images = ImageMaker(self._device, self._queue)
+        self._loaded: set[SlangpyPipeline] = set()
 
     def _describe(self, features: set[str], facts: native.Native) -> DeviceInfo:
         limits = self._device.info.limits
@@ -112,10 +128,10 @@ class _ThroughSlangpy:
         return int(allocation.device_address)
 
     def write(self, allocation: Any, offset: int, data: Any) -> None:
-        encoder = self._device.create_command_encoder()
+        encoder = self._queue.encoder()
         encoder.upload_buffer_data(allocation, offset, np.array(data))
         encoder.global_barrier()
-        self._device.submit_command_buffer(encoder.finish())
+        self._queue.submit()
 
     def load(self, program: Program, options: LoadOptions) -> SlangpyPipeline:
         source, unit = program.source, program.source.unit
@@ -130,29 +146,36 @@ class _ThroughSlangpy:
         require_subgroup_size(program.interface, limits.min_wave_size, limits.max_wave_size)
         faults.refuse_known(program, self._api, self._device)
         settings = (astuple(unit)[2:], source.entry, dict(options.specialize))
-        has_images = any(binding.used and binding.image for binding in program.interface.bindings)
+        bindings = program.interface.bindings
+        has_images = any(binding.used and binding.image for binding in bindings)
         return SlangpyPipeline(
             program=program,
             form=FORM,
             hash=key_of(source.inputs, settings),
             specialize=options.specialize,
             image_uses=ImageUses(Module(program.code)) if has_images else None,
+            translated=[one for one in bindings if self._is_translated(one)],
+            heaps=[one.name for one in bindings if one.count == 0],
         )
 
+    def _is_translated(self, binding: Binding) -> bool:
+        if binding.used:
+            return binding.kind == "sampler" or binding.image is not None
+        return self._api == "vulkan" and binding.descriptor in _STOOD_IN_FOR
+
     def dispatch(self, dispatch: SlangpyDispatch) -> None:
-        resources = self._resources(dispatch)
-        encoder = self._device.create_command_encoder()
-        self._record(encoder, dispatch, resources)
-        self._device.submit_command_buffer(encoder.finish())
+        self._record(dispatch, self._resources(dispatch))
+        self._queue.count_step()
 
     def draw(self, draw: Draw[Any, SlangpyPipeline]) -> None:
         raise cannot_draw()
 
     def wait(self, timeout: float) -> Sequence[Finding]:
-        self._device.wait()
+        self._queue.finish()
         return ()
 
     def read(self, allocation: Any) -> Any:
+        self._queue.submit()
         if isinstance(allocation, SlangpyImage):
             return self._images.read(allocation)
         return allocation.to_numpy().view(np.uint8)
@@ -160,67 +183,82 @@ class _ThroughSlangpy:
     def time(self, dispatches: Sequence[SlangpyDispatch], repeats: int) -> list[float]:
         resolved = [(dispatch, self._resources(dispatch)) for dispatch in dispatches]
         stamps = self._device.create_query_pool(slangpy.QueryType.timestamp, 2 * repeats)
-        encoder = self._device.create_command_encoder()
+        encoder = self._queue.encoder()
         for repeat in range(repeats):
             encoder.write_timestamp(stamps, 2 * repeat)
             for dispatch, resources in resolved:
-                self._record(encoder, dispatch, resources)
+                self._record(dispatch, resources)
             encoder.write_timestamp(stamps, 2 * repeat + 1)
-        self._device.submit_command_buffer(encoder.finish())
-        self._device.wait()
+        self._queue.finish()
         times = stamps.get_timestamp_results(0, 2 * repeats)
         return [end - start for start, end in zip(times[::2], times[1::2], strict=True)]
 
     def free(self, allocation: Any) -> None:
         """slangpy lets a buffer go with its last reference."""
+        held = [allocation]
+        if isinstance(allocation, SlangpyImage):
+            held = [allocation.handle, *allocation.views.values()]
+        for compiled in (one for pipeline in self._loaded for one in pipeline.compiled.values()):
+            if compiled.arguments and any(map(compiled.arguments.holds, held)):
+                compiled.arguments = None
 
     def unload(self, pipeline: SlangpyPipeline) -> None:
+        self._queue.submit()
+        self._loaded.discard(pipeline)
         pipeline.compiled.clear()
 
-    def _resources(self, dispatch: SlangpyDispatch) -> dict[str, Sequence[Any]]:
+    def _resources(self, dispatch: SlangpyDispatch) -> Mapping[str, Sequence[Any]]:
         """slangpy's buffers, views and samplers, by variable and slot."""
-        used = [one for one in dispatch.pipeline.program.interface.bindings if one.used]
+        pipeline = dispatch.pipeline
+        if not pipeline.translated:
+            return dispatch.bindings
         samplings = {
             (binding.set or 0, binding.binding or 0): images.samplers_of(binding, dispatch.samplers)
-            for binding in used
-            if binding.kind == "sampler"
+            for binding in pipeline.translated
+            if binding.used and binding.kind == "sampler"
         }
-        resources: dict[str, Sequence[Any]] = {}
-        for binding in used:
-            given = images.without_gaps(dispatch.bindings.get(binding.name, ()))
-            for allocation in given:
-                images.require_kind(binding, isinstance(allocation, SlangpyImage))
-            if binding.kind == "sampler":
-                states = images.samplers_of(binding, dispatch.samplers)
-                given = [self._images.sampler(state) for state in states]
-            elif binding.image and dispatch.pipeline.image_uses:
-                use = dispatch.pipeline.image_uses.of(binding)
-                use.plain_samplings(binding.name, samplings)
-                given = self._images.views(binding, given, use)
-            resources[binding.name] = given
-        for binding in dispatch.pipeline.program.interface.bindings:
-            if self._api == "vulkan" and not binding.used and binding.descriptor in _STOOD_IN_FOR:
+        resources = dict(dispatch.bindings)
+        for binding in pipeline.translated:
+            if not binding.used:
                 resources[binding.name] = [self._images.stand_in(binding)]
+            elif binding.kind == "sampler":
+                states = images.samplers_of(binding, dispatch.samplers)
+                resources[binding.name] = [self._images.sampler(state) for state in states]
+            elif pipeline.image_uses:
+                given = images.without_gaps(dispatch.bindings.get(binding.name, ()))
+                for allocation in given:
+                    images.require_kind(binding, isinstance(allocation, SlangpyImage))
+                use = pipeline.image_uses.of(binding)
+                use.plain_samplings(binding.name, samplings)
+                resources[binding.name] = self._images.views(binding, given, use)
         return resources
 
-    def _record(
-        self, encoder: Any, dispatch: SlangpyDispatch, resources: Mapping[str, Sequence[Any]]
-    ) -> None:
+    def _record(self, dispatch: SlangpyDispatch, resources: Mapping[str, Sequence[Any]]) -> None:
         pipeline = dispatch.pipeline
-        overlay = overlay_for(pipeline.program, pipeline.specialize, resources)
-        if (key := repr(overlay)) not in pipeline.compiled:
-            pipeline.compiled[key] = self._compile(pipeline.program, overlay)
-        compiled, layout = pipeline.compiled[key]
-        with encoder.begin_compute_pass() as compute:
-            root = slangpy.ShaderCursor(compute.bind_pipeline(compiled))
-            Arguments(root, layout, self._api == "cuda").write(dispatch, resources, overlay)
+        lengths = tuple([heap_length(resources.get(name, ())) for name in pipeline.heaps])
+        if (compiled := pipeline.compiled.get(lengths)) is None:
+            compiled = pipeline.compiled[lengths] = self._compile(pipeline, lengths)
+            self._loaded.add(pipeline)
+        if compiled.arguments is None:
+            root = self._device.create_root_shader_object(compiled.linked)
+            about = compiled.linked.layout, pipeline.program.interface, compiled.overlay
+            compiled.arguments = Arguments(root, *about, self._api == "cuda")
+        compiled.arguments.write(resources, dispatch.constants)
+        encoder = self._queue.encoder()
+        compute = encoder.begin_compute_pass()
+        try:
+            compute.bind_pipeline(compiled.handle, compiled.arguments.root)
             compute.dispatch_compute(dispatch.groups)
+        finally:
+            compute.end()
         encoder.global_barrier()
 
-    def _compile(self, program: Program, overlay: Overlay) -> tuple[Any, Any]:
+    def _compile(self, pipeline: SlangpyPipeline, lengths: Sequence[int]) -> _Compiled:
+        program, by_heap = pipeline.program, dict(zip(pipeline.heaps, lengths, strict=True))
+        overlay = overlay_for(program, pipeline.specialize, by_heap)
         try:
             linked = link(self._device, program.source, overlay)
-            return self._device.create_compute_pipeline(linked), linked.layout
+            return _Compiled(overlay, linked, self._device.create_compute_pipeline(linked))
         except (RuntimeError, slangpy.SlangCompileError) as error:
             reason = str(error).strip().partition("\n")[0]
             found = errors(diagnostics.parse(str(error)))

@@ -39,15 +39,15 @@ _MAIN = "slangkit_main"
 _HEAP_STEP = 4
 
 
+def heap_length(slots: Sized) -> int:
+    """The length that is compiled in for an unbounded array with these slots."""
+    return -(-max(1, len(slots)) // _HEAP_STEP) * _HEAP_STEP
+
+
 def overlay_for(
-    program: Program, specialize: Mapping[str, int | float], bindings: Mapping[str, Sized]
+    program: Program, specialize: Mapping[str, int | float], lengths: Mapping[str, int]
 ) -> Overlay:
     interface, source = program.interface, program.source
-    lengths = {
-        heap.name: -(-max(1, len(bindings.get(heap.name, ()))) // _HEAP_STEP) * _HEAP_STEP
-        for heap in interface.bindings
-        if heap.count == 0
-    }
     # A default that is written as another constant must not follow that one's specialization.
     frozen = {
         constant.name: _literal(constant, specialize.get(constant.name, constant.default))

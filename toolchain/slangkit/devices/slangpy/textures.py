@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from slangkit.core.findings import unsupported, usage_error
 from slangkit.devices import images
 from slangkit.devices.image_uses import ImageUse
 from slangkit.devices.protocol import Sampling, Texture
+from slangkit.devices.slangpy.queue import SlangpyQueue
 from slangkit.interface.formats import Format
 from slangkit.interface.model import Binding
 from slangkit.spirv.types import round_up
@@ -39,11 +40,13 @@ class SlangpyImage:
     texture: Texture
     #: slangpy's texture, or its buffer for a texel buffer.
     handle: Any = None
+    #: Of that texture, by how many levels they show.
+    views: dict[int, Any] = field(default_factory=dict)
 
 
 class ImageMaker:
-    def __init__(self, device: Any) -> None:
-        self._device = device
+    def __init__(self, device: Any, queue: SlangpyQueue) -> None:
+        self._device, self._queue = device, queue
         self._samplers: dict[Sampling, Any] = {}
         self._stand_ins: dict[str | None, Any] = {}
 
@@ -125,6 +128,7 @@ class ImageMaker:
         if self._has(texture.format, "shader_uav_store"):
             usage |= slangpy.TextureUsage.unordered_access
         faces = images.CUBE_FACES if declared.dimension == "cube" else 1
+        image.views.clear()
         image.handle = self._device.create_texture(
             kind,
             _format(texture.format),
@@ -133,7 +137,7 @@ class ImageMaker:
             mip_count=texture.mips,
             usage=usage,
         )
-        encoder = self._device.create_command_encoder()
+        encoder = self._queue.encoder()
         for level, (size, place) in enumerate(texture.levels()):
             rows = data[place].reshape(texture.layers, size[2] * size[1], -1)
             pitch = _row_pitch(texture, size)
@@ -142,13 +146,15 @@ class ImageMaker:
                 encoder.copy_buffer_to_texture(
                     image.handle, layer, level, (0, 0, 0), source, 0, own.size, pitch, size
                 )
-        self._device.submit_command_buffer(encoder.finish())
+        self._queue.submit()
 
     def _view(self, binding: Binding, image: SlangpyImage) -> Any:
         if image.texture.dimension == "buffer":
             return image.handle
         levels = 1 if binding.descriptor == "storage-image" else image.texture.mips
-        return image.handle.create_view(mip_count=levels)
+        if levels not in image.views:
+            image.views[levels] = image.handle.create_view(mip_count=levels)
+        return image.views[levels]
 
     def read(self, image: SlangpyImage) -> Bytes:
         texture = image.texture
@@ -156,7 +162,7 @@ class ImageMaker:
             return texture.data.copy()
         if texture.dimension == "buffer":
             return np.frombuffer(image.handle.to_numpy().tobytes(), np.uint8)
-        encoder, copies = self._device.create_command_encoder(), []
+        encoder, copies = self._queue.encoder(), []
         for level, (size, _) in enumerate(texture.levels()):
             pitch = _row_pitch(texture, size)
             for layer in range(texture.layers):
@@ -165,7 +171,7 @@ class ImageMaker:
                     target, 0, target.size, pitch, image.handle, layer, level, (0, 0, 0), size
                 )
                 copies.append((target, pitch, size[0] * texture.format.texel_bytes))
-        self._device.submit_command_buffer(encoder.finish())
+        self._queue.submit()
         rows = (one.to_numpy().reshape(-1, pitch)[:, :length] for one, pitch, length in copies)
         return np.concatenate([part.ravel() for part in rows])
 

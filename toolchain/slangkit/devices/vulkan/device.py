@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from slangkit.core.findings import Finding, unsupported
 from slangkit.devices.protocol import (
+    STEPS_PER_BATCH,
     Buffer,
     DeviceInfo,
     Dispatch,
@@ -35,8 +36,6 @@ from slangkit.interface.limits import VULKAN
 if TYPE_CHECKING:
     from slangkit.devices.protocol import Bytes
 
-#: After so many steps the device is started on them, and works while the host goes on.
-_STEPS_PER_BATCH = 32
 #: No artifact can exceed these limits, but they say how far a filtered or drawn result may stray.
 _PRECISIONS = ("subTexelPrecisionBits", "mipmapPrecisionBits", "subPixelPrecisionBits")
 
@@ -90,7 +89,7 @@ class Vulkan:
     def dispatch(self, step: VulkanStep) -> None:
         self._record(step)
         self._queued += 1
-        if self._queued % _STEPS_PER_BATCH == 0:
+        if self._queued % STEPS_PER_BATCH == 0:
             self._queue.submit()
 
     draw = dispatch

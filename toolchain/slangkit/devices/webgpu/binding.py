@@ -50,8 +50,10 @@ class Entries:
     samplings: dict[Slot, Sampling] = field(default_factory=dict)
     before: list[Copy] = field(default_factory=list)
     after: list[Copy] = field(default_factory=list)
-    #: What was made for this step alone.
-    owned: list[Any] = field(default_factory=list)
+    #: The size of the buffers that were made for these bindings alone.
+    own_bytes: int = 0
+    #: Whether one of those holds the step's constants, so that no other step can use them.
+    has_constants: bool = False
 
 
 class _Claim(NamedTuple):
@@ -65,8 +67,10 @@ def bind(
     store: TextureStore,
     interfaces: Sequence[Interface],
     arguments: Sequence[StageArguments[WebGpuAllocation]],
+    given_later: Mapping[Slot, Any],
 ) -> Entries:
-    entries, buffers = Entries(), {}
+    """`given_later` has the resources for the constants that each step puts in place itself."""
+    entries, buffers = Entries(dict(given_later)), {}
     for slot, (_, binding, held) in _claims(interfaces, arguments).items():
         if isinstance(held, Sampling):
             _check_sampler(binding, held)
@@ -181,7 +185,9 @@ def _bind_constants(
         for block in interface.constants:
             blocks[block.set or 0, block.binding or 0].append((block, own.constants[block.name]))
     for slot, sharing in blocks.items():
-        _uniform(device, entries, slot, shared_constants(sharing))
+        if slot not in entries.resources:
+            _uniform(device, entries, slot, shared_constants(sharing))
+            entries.has_constants = True
 
 
 def _written(packed: Sequence[Binding], given: Given) -> set[Any]:
@@ -199,13 +205,13 @@ def _refuse_aliases(written: list[Any]) -> None:
 
 
 def _uniform(device: Any, entries: Entries, slot: Slot, data: bytes | bytearray) -> None:
-    entries.owned.append(device.create_buffer_with_data(data=data, usage="UNIFORM"))
-    entries.resources[slot] = {"buffer": entries.owned[-1]}
+    entries.own_bytes += len(data)
+    entries.resources[slot] = {"buffer": device.create_buffer_with_data(data=data, usage="UNIFORM")}
 
 
 def _scratch(device: Any, entries: Entries, size: int) -> Any:
-    entries.owned.append(device.create_buffer(size=size, usage=STORAGE_USAGE))
-    return entries.owned[-1]
+    entries.own_bytes += size
+    return device.create_buffer(size=size, usage=STORAGE_USAGE)
 
 
 def _arena(

@@ -32,6 +32,7 @@ from slangkit.devices.webgpu.binding import Entries, WebGpuAllocation, bind
 from slangkit.devices.webgpu.buffers import WebGpuBuffer, create_buffer
 from slangkit.devices.webgpu.depth import depth_attachment
 from slangkit.devices.webgpu.pipelines import PipelineMaker
+from slangkit.devices.webgpu.queue import WebGpuQueue
 from slangkit.devices.webgpu.textures import TextureStore, WebGpuImage
 from slangkit.interface.types import Image
 from slangkit.interface.wgsl.reflect import features_of
@@ -51,6 +52,8 @@ _TIERS = dict.fromkeys(
     ("texture-formats-tier1", "texture-formats-tier2"), "texture-adapter-specific-format-features"
 )
 _TIMESTAMPS = "timestamp-query"
+#: Bindings are kept for later dispatches, until there are this many or their arenas take this much.
+_MOST_KEPT, _MOST_OWN_BYTES = 4096, 256 << 20
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,11 +64,17 @@ class WebGpuPipeline(Pipeline):
 WebGpuStep = Dispatch[Any, WebGpuPipeline] | Draw[Any, WebGpuPipeline]
 
 
-class _Pass(NamedTuple):
-    step: WebGpuStep
+class _Bound(NamedTuple):
+    """A pipeline with its resources, for any step that has those."""
+
     pipeline: Any
-    bind_groups: list[Any]
+    #: Each bind group, with the names of the blocks whose offsets it takes.
+    groups: list[tuple[Any, list[str]]]
     entries: Entries
+
+
+def _refusal(error: Exception) -> SlangkitError:
+    return unsupported(f"wgpu refused: {naga.summary(str(error))}")
 
 
 @contextmanager
@@ -73,7 +82,7 @@ def _refusals() -> Iterator[None]:
     try:
         yield
     except wgpu.GPUError as error:
-        raise unsupported(f"wgpu refused: {naga.summary(str(error))}") from None
+        raise _refusal(error) from None
 
 
 @cache
@@ -113,8 +122,11 @@ class WebGpu:
     def __init__(self) -> None:
         self._device = device = _open()
         self._textures = TextureStore(device)
-        #: The buffers that queued steps alone use.
-        self._temporary: list[Any] = []
+        self._queue = WebGpuQueue(device)
+        #: By pipeline, allocations and samplers: the bindings that wgpu has already accepted.
+        self._kept: dict[tuple[Any, ...], _Bound] = {}
+        #: Of the buffers that were made for bindings, since those were last all let go.
+        self._own_bytes = 0
         about, limits = device.adapter.info, device.limits
         self.info = DeviceInfo(
             adapter=about["device"],
@@ -145,7 +157,7 @@ class WebGpu:
 
     @_refusals()
     def write(self, allocation: WebGpuBuffer, offset: int, data: Bytes) -> None:
-        self._device.queue.write_buffer(allocation.handle, offset, data)
+        self._queue.write(allocation.handle, offset, data)
 
     @_refusals()
     def load(self, program: Program, options: LoadOptions) -> WebGpuPipeline:
@@ -160,19 +172,40 @@ class WebGpu:
             return pipeline
         return replace(pipeline, form=naga.ADAPTED, hash=digest(ran))
 
+    def dispatch(self, step: Dispatch[Any, WebGpuPipeline]) -> None:
+        bindings, samplers = step.bindings, step.samplers
+        key: tuple[Any, ...] = (step.pipeline, *bindings, *map(tuple, bindings.values()))
+        if samplers:
+            key += (*samplers, *map(tuple, samplers.values()))
+        try:
+            if bound := self._kept.get(key):
+                self._record(step, bound)
+            elif not (bound := self._run_alone(step)).entries.has_constants:
+                self._kept[key] = bound
+        except wgpu.GPUError as error:
+            raise _refusal(error) from None
+
     @_refusals()
-    def dispatch(self, step: WebGpuStep) -> None:
-        self._submit([self._pass(step)])
+    def draw(self, draw: Draw[Any, WebGpuPipeline]) -> None:
+        self._run_alone(draw)
 
-    draw = dispatch
+    def _run_alone(self, step: WebGpuStep) -> _Bound:
+        """wgpu checks bindings only with their batch, and an objection must cost no other step."""
+        bound = self._bind(step)
+        try:
+            self._record(step, bound)
+        finally:
+            self._queue.submit()
+        return bound
 
+    @_refusals()
     def wait(self, timeout: float) -> Sequence[Finding]:
-        self._device.queue.on_submitted_work_done_sync()
-        self._destroy_temporary()
+        self._queue.finish()
         return ()
 
     @_refusals()
     def read(self, allocation: WebGpuAllocation) -> Bytes:
+        self._queue.submit()
         if isinstance(allocation, WebGpuImage):
             return self._textures.read(allocation)
         buffer = allocation.handle
@@ -189,77 +222,92 @@ class WebGpu:
             raise unsupported("this adapter has no timestamp queries")
         # wgpu-py leaves timestamps in ticks, and has no call for their length.
         tick = lib.wgpuQueueGetTimestampPeriod(device.queue._internal) * 1e-9
-        passes = [self._pass(step) for step in steps]
+        passes = [(step, self._bind(step)) for step in steps]
         queries = device.create_query_set(type="timestamp", count=2 * len(passes))
         stamps = device.create_buffer(size=8 * queries.count, usage="QUERY_RESOLVE|COPY_SRC")
         seconds = []
         for repeat in range(repeats):
-            # Copying before every repeat would leave the arena in the GPU's cache.
-            self._submit(passes, queries, stamps, copies=not repeat or len(passes) > 1)
+            for number, (step, bound) in enumerate(passes):
+                writes = {
+                    "query_set": queries,
+                    "beginning_of_pass_write_index": 2 * number,
+                    "end_of_pass_write_index": 2 * number + 1,
+                }
+                # Copying before every repeat would leave the arena in the GPU's cache.
+                self._record(step, bound, writes, copies=not repeat or len(passes) > 1)
+            self._queue.encoder().resolve_query_set(queries, 0, queries.count, stamps, 0)
+            self._queue.submit()
             ticks = np.frombuffer(device.queue.read_buffer(stamps), np.uint64)
             seconds.append(float((ticks[1::2] - ticks[::2]).sum()) * tick)
-        self._destroy_temporary()
         return seconds
 
     def free(self, allocation: WebGpuAllocation) -> None:
+        self._queue.submit()
+        self._forget_bindings()
         if isinstance(allocation, WebGpuImage) and allocation.texels:
             allocation = allocation.texels
         allocation.handle.destroy()
 
     def unload(self, pipeline: WebGpuPipeline) -> None:
         """wgpu lets a pipeline go with its last reference."""
+        self._forget_bindings()
 
-    def _destroy_temporary(self) -> None:
-        while self._temporary:
-            self._temporary.pop().destroy()
+    def _forget_bindings(self) -> None:
+        self._kept.clear()
+        self._own_bytes = 0
 
-    def _pass(self, step: WebGpuStep) -> _Pass:
-        maker = step.pipeline.maker
-        entries = bind(self._device, self._textures, maker.interfaces, arguments_of(step))
-        self._temporary += entries.owned
-        compiled = maker.pipeline_for(entries)
-        bind_groups = [
-            self._device.create_bind_group(
-                layout=layout,
-                entries=[
-                    {"binding": binding, "resource": resource}
-                    for (group, binding), resource in entries.resources.items()
-                    if group == index
-                ],
-            )
-            for index, layout in enumerate(compiled.group_layouts)
-        ]
-        return _Pass(step, compiled.handle, bind_groups, entries)
+    def _bind(self, step: WebGpuStep) -> _Bound:
+        # To bind an image may be to copy it, so all that writes it must be on its way.
+        self._queue.submit()
+        if len(self._kept) >= _MOST_KEPT or self._own_bytes > _MOST_OWN_BYTES:
+            self._forget_bindings()
+            self._queue.finish()
+        maker, moves = step.pipeline.maker, self._textures.moves
+        queued = {
+            slot: {"buffer": self._queue.constants, "size": block.size}
+            for slot, block in maker.queued_blocks.items()
+        }
+        try:
+            arguments = arguments_of(step)
+            entries = bind(self._device, self._textures, maker.interfaces, arguments, queued)
+        finally:
+            if self._textures.moves != moves:
+                self._kept.clear()
+        self._own_bytes += entries.own_bytes
+        compiled, groups = maker.pipeline_for(entries), []
+        for index, layout in enumerate(compiled.group_layouts):
+            own = [
+                {"binding": binding, "resource": resource}
+                for (group, binding), resource in entries.resources.items()
+                if group == index
+            ]
+            blocks = [one.name for slot, one in maker.queued_blocks.items() if slot[0] == index]
+            groups.append((self._device.create_bind_group(layout=layout, entries=own), blocks))
+        return _Bound(compiled.handle, groups, entries)
 
-    def _submit(
-        self, passes: Sequence[_Pass], queries: Any = None, stamps: Any = None, copies: bool = True
+    def _record(
+        self, step: WebGpuStep, bound: _Bound, timestamps: Any = None, copies: bool = True
     ) -> None:
-        encoder = self._device.create_command_encoder()
-        for number, (step, pipeline, bind_groups, entries) in enumerate(passes):
-            for copy in entries.before if copies else ():
-                encoder.copy_buffer_to_buffer(*copy)
-            writes = queries and {
-                "query_set": queries,
-                "beginning_of_pass_write_index": 2 * number,
-                "end_of_pass_write_index": 2 * number + 1,
-            }
-            if isinstance(step, Draw):
-                recorder = encoder.begin_render_pass(**self._targets(step), timestamp_writes=writes)
-            else:
-                recorder = encoder.begin_compute_pass(timestamp_writes=writes)
-            recorder.set_pipeline(pipeline)
-            for index, group in enumerate(bind_groups):
+        queue = self._queue
+        for copy in bound.entries.before if copies else ():
+            queue.encoder().copy_buffer_to_buffer(*copy)
+        if isinstance(step, Draw):
+            targets = self._targets(step)
+            recorder = queue.encoder().begin_render_pass(**targets, timestamp_writes=timestamps)
+            recorder.set_pipeline(bound.pipeline)
+            for index, (group, _) in enumerate(bound.groups):
                 recorder.set_bind_group(index, group)
-            if isinstance(step, Draw):
-                _record_draw(recorder, step)
-            else:
-                recorder.dispatch_workgroups(*step.groups)
+            _record_draw(recorder, step)
             recorder.end()
-            for copy in entries.after if copies else ():
-                encoder.copy_buffer_to_buffer(*copy)
-        if queries:
-            encoder.resolve_query_set(queries, 0, queries.count, stamps, 0)
-        self._device.queue.submit([encoder.finish()])
+        else:
+            recorder = queue.compute_pass(bound.pipeline, timestamps)
+            for index, (group, blocks) in enumerate(bound.groups):
+                offsets = [queue.place(step.constants[name]) for name in blocks]
+                recorder.set_bind_group(index, group, offsets)
+            recorder.dispatch_workgroups(*step.groups)
+        for copy in bound.entries.after if copies else ():
+            queue.encoder().copy_buffer_to_buffer(*copy)
+        queue.count_step()
 
     def _targets(self, draw: Draw[Any, WebGpuPipeline]) -> dict[str, Any]:
         target_size([image.texture for image in (*draw.targets, draw.depth) if image])

@@ -18,6 +18,7 @@ from slangkit.devices.protocol import DrawState, LoadOptions, Program, VertexInp
 from slangkit.devices.stages import Occupant, clash, specialization_by_stage
 from slangkit.devices.webgpu import naga
 from slangkit.devices.webgpu.binding import Entries, Slot
+from slangkit.devices.webgpu.queue import MOST_BLOCK_BYTES, MOST_BLOCKS
 from slangkit.devices.webgpu.textures import TextureStore, lacking
 from slangkit.interface.model import Binding, ConstantBlock, Interface
 from slangkit.interface.wgsl.groups import layout_entries
@@ -50,6 +51,10 @@ class PipelineMaker:
         for interface, stage in zip(self.interfaces, stages, strict=True):
             _check(interface, stage, store)
         self._layout = _shared_layout(self.interfaces)
+        #: The constants that lie in the queue's buffer, in the order of their dynamic offsets.
+        self.queued_blocks = {} if options.draw else _queued_blocks(program.interface)
+        for slot in self.queued_blocks:
+            self._layout[slot]["buffer"]["has_dynamic_offset"] = True
         #: Each stage's WGSL, as wgpu is given it.
         self.texts = [naga.adapt(one.code.decode()) for one in self.programs]
         if store.is_opengl and any("@interpolate(linear" in text for text in self.texts):
@@ -190,6 +195,17 @@ def _shared_layout(interfaces: Sequence[Interface]) -> Layout:
                     raise clash(first, second, "have different types")
             layout[slot] = own | {"visibility": visibility}
     return layout
+
+
+def _queued_blocks(interface: Interface) -> dict[Slot, ConstantBlock]:
+    """Those that are small enough, and have a binding to themselves."""
+    slots = [(block.set or 0, block.binding or 0) for block in interface.constants]
+    fitting = {
+        slot: block
+        for slot, block in zip(slots, interface.constants, strict=True)
+        if block.size <= MOST_BLOCK_BYTES and slots.count(slot) == 1
+    }
+    return {slot: fitting[slot] for slot in sorted(fitting)[:MOST_BLOCKS]}
 
 
 def _for_wgpu(described: Mapping[str, Any]) -> dict[str, Any]:

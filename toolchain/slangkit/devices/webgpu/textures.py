@@ -49,6 +49,8 @@ class TextureStore:
         self._depth_writer = DepthWriter(device)
         self._usages: dict[tuple[str, str], list[str]] = {}
         self._samplers: dict[Sampling, Any] = {}
+        #: How often an image has moved to a texture of another dimension, which ends its views.
+        self.moves = 0
 
     def usages(self, format: str, dimension: str = "2d") -> list[str]:
         """wgpu has no call that tells them, but it checks a texture before its driver does."""
@@ -150,6 +152,7 @@ class TextureStore:
                     f"WGSL's 1d textures have one level, and '{texture.name}' has more"
                 )
             self._make(image, dimension, self.read(image))
+            self.moves += 1
         kind = seen_as.dimension + ("-array" if seen_as.arrayed else "")
         if self.is_opengl and seen_as.dimension == "cube":
             raise unsupported(lacking("a cube that OpenGL filters across its edges"))
