@@ -1,6 +1,7 @@
 """Kernels called in this process, on arrays that stay on the device."""
 
 import json
+import mmap
 import shutil
 import subprocess
 import sys
@@ -38,6 +39,12 @@ SOURCE = """
                [format("rgba32f")] WTexture2D<float4> target)
     {
         target.Store(t.xy, picture.SampleLevel(smooth, float2(0.5, 0.5), 0));
+    }
+
+    [shader("compute")] [numthreads(1, 1, 1)]
+    void shift(Texture2D<float4> picture, [format("rgba32f")] WTexture2D<float4> target)
+    {
+        target.Store(uint2(1, 0), picture[uint2(0, 0)]);
     }
 
     [shader("compute")] [numthreads(1, 1, 1)]
@@ -124,7 +131,93 @@ def test_records_take_each_devices_layout(registry, opened):
     assert np.array_equal(motes.numpy()["place"], 1 + 2 * steps * [[1], [0], [1]])
 
 
-@pytest.mark.parametrize("name", ["sim", "vulkan", "webgpu", "nvrtc"])
+def test_many_calls_keep_their_own_constants_and_their_order(registry, opened):
+    """There are enough to fill several batches, of two kernels and with writes between them."""
+    affine, widen = (opened.load(registry.kernel(name)) for name in ("affine", "widen"))
+    arrays, expected = [opened.array(X) for _ in range(3)], [X, X, X]
+    narrow = opened.array(bf16(X))
+    for step in range(150):
+        x, y = step % 3, (step + 1) % 3
+        constants = {"count": 20, "by": (-1, step)}
+        affine({"x": arrays[x], "y": arrays[y]}, threads=20, constants=constants)
+        expected[y] = step - expected[x]
+        if step % 70 == 69:
+            arrays[x].write(expected[x] + 1)
+            widen({"to": arrays[x], "from": narrow}, threads=4, constants={"gain": step})
+            narrow.write(bf16(X + step // 69))
+            first = step * (X + step // 69 - 1)
+            expected[x] = np.where(X < 4, first, expected[x] + 1)
+            affine({"x": arrays[x], "y": arrays[y]}, threads=8, constants=constants)
+            expected[y] = np.where(X < 8, step - expected[x], expected[y])
+    assert np.array_equal([one.numpy() for one in arrays], expected)
+
+
+def test_a_call_that_wgpu_refuses_costs_no_other(registry, need):
+    need("webgpu")
+    with slangkit.open_device("webgpu") as opened:
+        affine = opened.load(registry.kernel("affine"))
+        shift = opened.load(registry.kernel("shift"))
+        x, y = opened.array(X), opened.array(np.zeros_like(X))
+        image = opened.image(np.zeros((2, 2, 4)), "rgba32float")
+        for by in (1, 2):
+            affine({"x": x, "y": y}, threads=20, constants={"count": 20, "by": (by, 0)})
+            with pytest.raises(slangkit.Error, match="wgpu refused"):
+                shift({"picture": image, "target": image}, threads=1)
+        assert np.array_equal(y.numpy(), 2 * X)
+
+
+@pytest.mark.parametrize("name", ["vulkan", "slangpy", "webgpu"])
+def test_calls_without_a_wait_take_bounded_memory(registry, need, name):
+    need(name)
+    if not (pages := Path("/proc/self/statm")).exists():
+        pytest.skip("this system does not tell a process's memory")
+    with slangkit.open_device(name) as opened:
+        affine = opened.load(registry.kernel("affine"))
+        arrays, sizes = {"x": opened.array(X), "y": opened.array(X)}, []
+        for calls in (2500, 5000):
+            for step in range(calls):
+                affine(arrays, threads=1, constants={"count": 20, "by": (1, step)})
+            sizes.append(int(pages.read_text().split()[1]) * mmap.PAGESIZE)
+        assert sizes[1] - sizes[0] < 16 << 20 and arrays["y"].numpy()[0] == 4999
+
+
+@pytest.mark.parametrize("name", ["slangpy", "webgpu"])
+def test_kept_bindings_do_not_keep_a_dropped_array(registry, need, name):
+    need(name)
+    with slangkit.open_device(name) as opened:
+        affine, x, y = opened.load(registry.kernel("affine")), opened.array(X), opened.array(X)
+        held = x._stored.resident.allocation
+        for by in (1, 2):
+            affine({"x": x, "y": y}, threads=20, constants={"count": 20, "by": (by, 0)})
+        del x
+        assert np.array_equal(y.numpy(), 2 * X)
+        assert sys.getrefcount(held) == 2
+
+
+@pytest.mark.parametrize("name", ["sim", "vulkan"])
+def test_a_wrong_image_or_sampler_is_refused_at_the_call(registry, need, name):
+    need(name)
+    with slangkit.open_device(name) as opened:
+        blend, texels = opened.load(registry.kernel("blend")), np.ones((2, 2, 4))
+        good = {key: opened.image(texels, "rgba32float") for key in ("picture", "target")}
+        plain, comparing = slangkit.Sampler(), slangkit.Sampler(compare="less")
+        for wrong, sampler, why in (
+            (
+                {"picture": opened.image([texels], "rgba8unorm", dimension="3d")},
+                plain,
+                "a 2d image",
+            ),
+            ({"picture": opened.image([texels] * 2, "rgba8unorm")}, plain, "with one layer"),
+            ({"picture": opened.image(texels, "rgba8uint")}, plain, "reads as f32"),
+            ({"target": opened.image(texels, "rgba8unorm")}, plain, "has the format rgba32float"),
+            ({}, comparing, "needs a sampler without `compare`"),
+        ):
+            with pytest.raises(slangkit.Error, match=why):
+                blend(good | wrong, threads=1, samplers={"smooth": sampler})
+            opened.wait()
+
+
+@pytest.mark.parametrize("name", ["sim", "vulkan", "slangpy", "webgpu", "nvrtc"])
 def test_images_and_samplers(registry, need, name):
     need(name)
     with slangkit.open_device(name) as opened:

@@ -16,7 +16,7 @@ import numpy as np
 
 import slangkit
 
-COUNT, CALLS, ROUNDS = 256, 500, 7
+COUNT, CALLS, ROUNDS = 256, 512, 7
 CLOCK = time.thread_time if "--cpu" in sys.argv else time.perf_counter
 SOURCE = """
 StructuredBuffer<float> x;
@@ -53,10 +53,15 @@ def ours(device, kernel, arrays):
     return call, device.wait
 
 
-def slangpys():
+def slangpys(name):
     import slangpy
 
-    device = slangpy.Device(slangpy.DeviceType.vulkan, enable_hot_reload=False)
+    if name == "cuda":
+        # A second device would have a context of its own, and only one is current at a time.
+        made = slangpy.Device.get_created_devices()
+        (device,) = (one for one in made if one.info.type == slangpy.DeviceType.cuda)
+    else:
+        device = slangpy.Device(slangpy.DeviceType.vulkan, enable_hot_reload=False)
     module = device.load_module_from_source("saxpy", SOURCE)
     kernel = device.create_compute_kernel(device.link_program([module], module.entry_points))
     usage = slangpy.BufferUsage.shader_resource | slangpy.BufferUsage.unordered_access
@@ -96,7 +101,7 @@ def compare(name, kernel):
             peer, theirs = "Triton", tritons(arrays)
         else:
             arrays = [device.array(np.ones(COUNT, "f4")) for _ in range(4)]
-            peer, theirs = "slangpy", slangpys()
+            peer, theirs = "slangpy", slangpys(name)
         own = ours(device, kernel, arrays)
         for varies in (False, True):
             us, them = microseconds(*own, varies), microseconds(*theirs, varies)

@@ -18,8 +18,8 @@ from slangkit.manifest.expressions import Expression
 from slangkit.manifest.model import BufferSpec, Fill, ImageSpec, Role, SamplerSpec
 from slangkit.manifest.read_images import ADDRESS_MODES, COMPARISONS, FILTERS, STRAY_WRITES
 from slangkit.registry.kernel import Kernel
-from slangkit.verify.cases.constants import spellings
 from slangkit.verify.cases.image_binding import AXES
+from slangkit.verify.cases.naming import spellings
 
 
 def describe_image(

@@ -60,6 +60,11 @@ def declares_other_format(binding: Binding, texture: Texture) -> bool:
     return declared not in (None, texture.format.name)
 
 
+def fits(binding: Binding, texture: Texture) -> bool:
+    assert binding.image
+    return not (what_it_takes(binding.image, texture) or declares_other_format(binding, texture))
+
+
 def require_declared_format(binding: Binding, texture: Texture) -> None:
     if binding.image and declares_other_format(binding, texture):
         raise usage_error(

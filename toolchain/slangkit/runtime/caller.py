@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from slangkit.core.findings import suggest, unsupported, usage_error
+from slangkit.core.targets import DEVICE_TARGETS
+from slangkit.devices import images
 from slangkit.devices.protocol import Dispatch, Sampling
 from slangkit.interface.packing import Packing, pointers_in
-from slangkit.interface.types import Pointer, fields_of
+from slangkit.interface.types import Pointer, Sampler, fields_of
 from slangkit.runtime import dlpack
 from slangkit.runtime.arrays import IMAGE, Resident
 from slangkit.runtime.session import DeviceSession, StoredArray
 from slangkit.runtime.shipped import Shipped
-from slangkit.runtime.signature import CallSignature, check_dtype, signature_of
-from slangkit.verify.cases.constants import spellings
+from slangkit.runtime.signature import CallSignature, check_dtype, check_images, signature_of
+from slangkit.verify.cases.naming import names_for, spellings
 
 Size = int | Sequence[int] | None
 
@@ -111,6 +113,9 @@ class KernelCaller:
             for one in (one for one in given[name] if one.size % stride):
                 message = f"'{name}' has {one.size:,} bytes, and each element takes {stride}"
                 raise usage_error(message, self.kernel.location)
+        # Other targets guess at an image's type, and their devices know what each guess allows.
+        if DEVICE_TARGETS[self.session.name] == "spirv":
+            check_images(self.kernel, signature, given)
         return signature, {
             variable: [one.allocation for name in names for one in given[name]]
             for variable, names in signature.variables.items()
@@ -222,8 +227,13 @@ class KernelCaller:
         found = {}
         for binding in self._sampled:
             name = binding.name.removesuffix(".sampler") if binding.implicit else binding.name
-            if not (words := [word for word in spellings(name) if word in given]):
+            if not (words := names_for(name, given)):
                 message = f"{self.kernel.id} needs a sampler for '{name}'"
                 raise usage_error(message, self.kernel.location, "add it to `samplers`")
             found[name] = given[words[0]]
+            # Handles to samplers of both kinds share one heap.
+            if isinstance(binding.type, Sampler) and not binding.implicit:
+                compares = binding.type.comparison
+                if found[name] and all(bool(one.compare) != compares for one in found[name]):
+                    raise images.wrong_sampler(name, compares)
         return found

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from slangkit.core.findings import SlangkitError, errors, suggest, unsupported, usage_error
 from slangkit.core.targets import DEVICE_TARGETS
-from slangkit.devices import catalog
+from slangkit.devices import catalog, images
 from slangkit.devices.protocol import Buffer, LoadOptions, Pipeline, Texture
 from slangkit.devices.specialization import with_workgroup
 from slangkit.devices.streams import StreamDevice
@@ -72,7 +72,8 @@ class DeviceSession:
         if sum(one.size for one in self._dropped) > _MOST_DROPPED_BYTES:
             self.wait()
         if isinstance(about, Texture):
-            held = Resident(self.device.allocate_texture(about), IMAGE, len(about.data))
+            image = self.device.allocate_texture(about)
+            held = Resident(image, IMAGE, len(about.data), texture=images.without_data(about))
         elif about.size > (limit := self.device.info.limits.buffer_bytes):
             raise unsupported(f"it takes {about.size:,} bytes, and {self.name} allows {limit:,}")
         else:

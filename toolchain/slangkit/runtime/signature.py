@@ -1,6 +1,7 @@
 """How a call's names and dtypes fit a kernel's Interface.
 
 That is worked out once for each way of calling a kernel, so that a call itself only moves values.
+The rules for names and slots are those of tests, in `verify.cases.naming`.
 """
 
 from __future__ import annotations
@@ -10,12 +11,14 @@ from dataclasses import dataclass, field
 
 from slangkit.core import dtypes
 from slangkit.core.findings import SlangkitError, suggest, unsupported, usage_error
+from slangkit.devices import images
 from slangkit.interface.model import Binding
 from slangkit.interface.packing import Packing
 from slangkit.runtime.arrays import IMAGE, Resident
 from slangkit.runtime.constants import BlockPacker
 from slangkit.runtime.shipped import Shipped
-from slangkit.verify.cases.constants import buffer_of, spellings
+from slangkit.verify.cases import naming
+from slangkit.verify.cases.naming import spellings
 
 #: An array, by the name that the call gives it and its place in a list, if it is in one.
 Given = Mapping[str, Sequence[Resident]]
@@ -24,7 +27,7 @@ Given = Mapping[str, Sequence[Resident]]
 @dataclass
 class CallSignature:
     #: For each variable, the names whose arrays fill its slots, in order.
-    variables: dict[str, list[str]] = field(default_factory=dict)
+    variables: dict[str, Sequence[str]] = field(default_factory=dict)
     #: For a name whose arrays hold elements of several numbers: the bytes of one element.
     strides: dict[str, int] = field(default_factory=dict)
     #: The constants that are a heap's slots, and that the call leaves out.
@@ -61,12 +64,13 @@ def _place_arrays(kernel: Shipped, given: Given, signature: CallSignature) -> No
     """Arrays go by a variable's name. Those that name none take the heap's slots, in order."""
     bindings = [b for b in kernel.program.interface.bindings if b.kind != "sampler"]
     known = {word for binding in bindings for word in spellings(binding.name)}
-    others = [name for name in given if name not in known]
-    unplaced = set(others)
-    for binding in (one for one in bindings if one.used):
-        names = [word for word in spellings(binding.name) if word in given][:1]
-        if not names and binding.kind == "heap":
-            names, unplaced = others, set()
+    named = {binding.name: naming.names_for(binding.name, given) for binding in bindings}
+    used = [binding for binding in bindings if binding.used]
+    taken = [named[one.name] for one in bindings if one.used or one.kind in ("heap", "texture")]
+    others = naming.left_for_heap(given, kernel.program.interface, taken)
+    heaps = [one.name for one in used if one.kind == "heap" and not named[one.name]]
+    for binding in used:
+        names = others if binding.name in heaps else named[binding.name]
         if not names:
             hint = suggest(binding.name, others)
             hint = hint if hint.startswith("did you mean") else "add it to the call's arrays"
@@ -76,12 +80,12 @@ def _place_arrays(kernel: Shipped, given: Given, signature: CallSignature) -> No
             takes = "one array" if room is None else f"1 to {room}" if room else "at least one"
             raise _refusal(kernel, f"'{binding.name}' takes {takes}, but is given {count}")
         signature.variables[binding.name] = names
-    for name in (name for name in others if name in unplaced):
+    if heaps:
+        slots = [name for name in others for _ in given[name]]
+        signature.in_heap = naming.slot_numbers([slots])
+        return
+    for name in (name for name in others if name not in known):
         raise _refusal(kernel, f"{kernel.id} has no variable '{name}'", suggest(name, known))
-    slot = 0
-    for name in others:
-        signature.in_heap[name] = slot
-        slot += len(given[name])
 
 
 def _check_kind(kernel: Shipped, binding: Binding, name: str, array: Resident) -> None:
@@ -105,6 +109,19 @@ def _check_kind(kernel: Shipped, binding: Binding, name: str, array: Resident) -
     if numbers and array.row == numbers[-1] == 3 and binding.stride % (3 * dtypes.size(array.kind)):
         message = f"an element of '{name}' takes {binding.stride} bytes here, with its padding"
         raise _refusal(kernel, message, hint)
+
+
+def check_images(kernel: Shipped, signature: CallSignature, given: Given) -> None:
+    """Arrays at one binding are views of one heap, and an image need fit only one of them."""
+    declared = [one for one in kernel.program.interface.bindings if one.used and one.image]
+    for binding in declared:
+        views = [
+            one for one in declared if (one.set, one.binding) == (binding.set, binding.binding)
+        ]
+        for array in (one for name in signature.variables[binding.name] for one in given[name]):
+            if array.texture and not any(images.fits(view, array.texture) for view in views):
+                images.require_fit(binding, array.texture)
+                images.require_declared_format(binding, array.texture)
 
 
 def check_dtype(kernel: Shipped, name: str, declared: str, given: str) -> None:
@@ -144,21 +161,20 @@ def _check_kernel_dtype(kernel: Shipped, given: Given) -> None:
 
 def _place_constants(kernel: Shipped, given: Collection[str], signature: CallSignature) -> None:
     known = {name for condition in kernel.needs.conditions for name in condition.names}
-    missing, taken = [], set()
+    missing, taken = [], set[str]()
     for block in kernel.program.interface.constants:
         names = {}
         for one in block.fields:
-            known_as = spellings(f"{block.name}.{one.name}")
-            known.update(known_as)
-            own = known_as[-1]
-            if name := next((word for word in known_as if word in given), ""):
-                names[one.name] = name
-                taken.add(name)
-            elif buffer_of(own) in signature.in_heap:
-                names[one.name] = own
-                signature.slots[own] = signature.in_heap[buffer_of(own)]
-            elif block.name in kernel.read_blocks and not own.startswith("_"):
+            whole, is_read = f"{block.name}.{one.name}", block.name in kernel.read_blocks
+            known.update(spellings(whole))
+            own = spellings(whole)[-1]
+            if found := naming.names_for(whole, given):
+                names[one.name] = found[0]
+                taken.update(found)
+            elif (numbers := naming.default_of(whole, is_read, signature.in_heap.get)) is None:
                 missing.append(own)
+            elif numbers:
+                names[one.name], signature.slots[own] = own, numbers[0]
         signature.blocks.append(BlockPacker(block, names, kernel.location))
     short = {spellings(name)[-1]: name for name in sorted(taken)}
     signature.spelled_out = {own: name for own, name in short.items() if own not in taken}

@@ -21,8 +21,8 @@ from slangkit.scanning.code.facts import Use
 from slangkit.scanning.code.names import Constant, Resource
 from slangkit.scanning.code.resources import is_array, is_short
 from slangkit.scanning.guesses import CONTENTS, Guesses
-from slangkit.verify.cases.constants import spellings
 from slangkit.verify.cases.element_types import name_of
+from slangkit.verify.cases.naming import spellings
 
 Data = dict[str, Any]
 #: A buffer's axes, or an image's width, height, depth, layers and levels.

@@ -136,6 +136,5 @@ def _unlikeliness(binding: Binding, allocation: VulkanAllocation) -> tuple[bool,
     texture, image = allocation.texture, binding.image
     if image is None:
         return (True, True)
-    has_other_format = images.declares_other_format(binding, texture)
-    misfits = has_other_format or bool(images.what_it_takes(image, texture))
+    misfits = not images.fits(binding, texture)
     return False, misfits, binding.writable == (texture.role == "in"), image.arrayed

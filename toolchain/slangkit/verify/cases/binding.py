@@ -20,12 +20,13 @@ from slangkit.manifest import limits
 from slangkit.manifest.expressions import slot_name
 from slangkit.manifest.model import BufferSpec, Step, Test, Values
 from slangkit.registry.kernel import Kernel
-from slangkit.verify.cases import geometry, hidden, reach
+from slangkit.verify.cases import geometry, hidden, naming, reach
 from slangkit.verify.cases.built import disagreements
-from slangkit.verify.cases.constants import constants_for, specialization_for, spellings
+from slangkit.verify.cases.constants import constants_for, specialization_for
 from slangkit.verify.cases.element_types import packings_for
 from slangkit.verify.cases.image_binding import bind_images, check_sampler_names, with_shared_heaps
 from slangkit.verify.cases.launch import Launch
+from slangkit.verify.cases.naming import spellings
 from slangkit.verify.cases.plans import BufferPlan, check_field_tolerances, image_plan_for, plan_for
 
 #: The small input that fills a heap's unused slots.
@@ -188,10 +189,11 @@ def _bindings(
         is_array = hidden.is_block_array(binding) and not _goes_by_slots(binding)
         if binding.kind != "buffer" and not is_array:
             continue
-        known_as = spellings(binding.name)
-        given = next((step.bindings[name] for name in known_as if name in step.bindings), None)
-        given = given or reach.behind_handle(step, known_as, declared)
-        names = given or tuple(name for name in known_as if name in declared)[:1]
+        names = (
+            naming.listed_for(binding.name, step.bindings)
+            or reach.behind_handle(step, spellings(binding.name), declared)
+            or naming.names_for(binding.name, declared)
+        )
         if len(names) != 1 and not (is_array and names):
             hint = suggest(binding.name, declared)
             raise usage_error(
@@ -201,10 +203,14 @@ def _bindings(
             )
         bound[binding.name] = names
     heaps = [b for b in interface.bindings if _goes_by_slots(b) and b not in counters]
-    listed = [step.bindings[heap.name] for heap in heaps if heap.name in step.bindings]
+    listed = [
+        naming.listed_for(heap.name, step.bindings)
+        for heap in heaps
+        if naming.names_for(heap.name, step.bindings)
+    ]
     slots = list(listed[0]) if listed else _slots(test, step, interface, bound)
     for heap in (heap for heap in heaps if heap.used):
-        names = step.bindings.get(heap.name) or tuple(slots)
+        names = naming.listed_for(heap.name, step.bindings) or tuple(slots)
         if heap.count and len(names) > heap.count:
             raise usage_error(
                 f"'{heap.name}' holds {heap.count} buffers, but {len(names)} are given",
@@ -214,7 +220,8 @@ def _bindings(
         bound[heap.name] = names + (EMPTY_SLOT,) * ((heap.count or 1) - len(names))
     for counter in counters:
         bound[counter.name] = _counters(counter, step, bound, declared)
-    return bound, _slot_values(listed or [tuple(slots)])
+    numbers = naming.slot_numbers(listed or [tuple(slots)])
+    return bound, {slot_name(name): slot for name, slot in numbers.items()}
 
 
 def _goes_by_slots(binding: Binding) -> bool:
@@ -230,20 +237,11 @@ def _counters(
         return step.bindings[counter.name]
     counted = counter.name.removesuffix(hidden.COUNTER)
     # A kernel may count without touching the buffer itself.
-    own = step.bindings.get(counted) or tuple(n for n in spellings(counted) if n in declared)[:1]
+    own = step.bindings.get(counted) or naming.names_for(counted, declared)
     if not (names := bound.get(counted, own)):
         message = f"the kernel counts in '{counted}', so it needs a buffer for it"
         raise usage_error(message, step.location, "add it to `buffers`, or map it in `bindings`")
     return tuple(name if name == EMPTY_SLOT else name + hidden.COUNTER for name in names)
-
-
-def _slot_values(heaps: Sequence[tuple[str, ...]]) -> dict[str, int]:
-    """A buffer's slot is its place in the first heap that holds it."""
-    slots: dict[str, int] = {}
-    for names in heaps:
-        for slot, name in enumerate(names):
-            slots.setdefault(slot_name(name), slot)
-    return slots
 
 
 def _slots(
@@ -251,16 +249,10 @@ def _slots(
 ) -> list[str]:
     """Buffers take the slots that they ask for, and the rest the free ones, in order."""
     asked = {name for item in reach.stated(test, [step]) for name in item.names}
-    by_name = {name for names in named.values() for name in names}
-    by_name |= {b.name for b in interface.bindings}
-    taken: dict[int, str] = {}
-    for spec in test.buffers:
-        for slot in spec.slots:
-            if taken.setdefault(slot, spec.name) != spec.name:
-                raise usage_error(f"slot {slot} is already '{taken[slot]}'", spec.location)
-    for spec in test.buffers:
-        if not spec.slots and (spec.name not in by_name or slot_name(spec.name) in asked):
-            taken[min(set(range(len(taken) + 1)).difference(taken))] = spec.name
+    declared = [spec.name for spec in test.buffers if not spec.slots]
+    left = set(naming.left_for_heap(declared, interface, named.values()))
+    wanting = [name for name in declared if name in left or slot_name(name) in asked]
+    taken = naming.with_free_slots(naming.asked_slots(test.buffers), wanting)
     return [taken.get(slot, EMPTY_SLOT) for slot in range(max(taken, default=-1) + 1)]
 
 

@@ -12,15 +12,10 @@ from slangkit.interface.model import Field, Interface
 from slangkit.manifest.expressions import slot_name
 from slangkit.manifest.model import Step, Values
 from slangkit.registry.kernel import Kernel
+from slangkit.verify.cases.naming import buffer_of, default_of, listed_for, names_for, spellings
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-
-def spellings(name: str) -> list[str]:
-    """A dotted name, and each shorter ending that may stand for it."""
-    parts = name.rstrip(".").split(".")
-    return [".".join(parts[start:]) for start in range(len(parts))]
 
 
 def constants_for(
@@ -32,8 +27,10 @@ def constants_for(
     missing = []
     for block in interface.constants:
         for field in block.fields:
-            numbers, place = _numbers(spellings(f"{block.name}.{field.name}"), step, values)
-            if numbers is None and block.name in read:
+            numbers, place = _numbers(
+                f"{block.name}.{field.name}", block.name in read, step, values
+            )
+            if numbers is None:
                 missing.append(field.name or block.name)
             found.setdefault(block.name, {})[field.name] = to_field(field, numbers or [], place)
     if missing:
@@ -45,12 +42,6 @@ def constants_for(
     return found
 
 
-def buffer_of(name: str) -> str:
-    """The buffer whose slot a field of this name takes; empty if it takes none."""
-    stem, _, ending = name.rpartition("_")
-    return stem if ending in ("index", "idx") else ""
-
-
 def _how_to_give(name: str) -> str:
     if buffer := buffer_of(name):
         return f"name a buffer '{buffer}', or write `{name}: slot(BUFFER)` under `constants`"
@@ -58,19 +49,15 @@ def _how_to_give(name: str) -> str:
 
 
 def _numbers(
-    names: Sequence[str], step: Step, values: Mapping[str, Any]
+    field: str, is_read: bool, step: Step, values: Mapping[str, Any]
 ) -> tuple[list[Any] | None, Location]:
-    for name in names:
-        if name in step.constants:
-            items = step.constants[name]
-            return [item.evaluate(values) for item in items], items[
-                0
-            ].location if items else step.location
-    name = names[-1]
-    for key in (name, slot_name(buffer_of(name))):
-        if key in values:
-            return [values[key]], step.location
-    return [] if name.startswith("_") else None, step.location
+    if names_for(field, step.constants):
+        items = listed_for(field, step.constants)
+        place = items[0].location if items else step.location
+        return [item.evaluate(values) for item in items], place
+    if (own := spellings(field)[-1]) in values:
+        return [values[own]], step.location
+    return default_of(field, is_read, lambda buffer: values.get(slot_name(buffer))), step.location
 
 
 def to_field(field: Field, numbers: Sequence[Any], place: Location | None) -> NDArray[Any]:

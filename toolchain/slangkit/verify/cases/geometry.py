@@ -15,8 +15,8 @@ from slangkit.manifest.expressions import Expression
 from slangkit.manifest.model import BufferSpec, DrawSpec, Step, Test, Values
 from slangkit.registry.kernel import Kernel
 from slangkit.spirv.module import Module
-from slangkit.verify.cases.constants import spellings
 from slangkit.verify.cases.launch import Drawing, Launch
+from slangkit.verify.cases.naming import spellings
 from slangkit.verify.cases.plans import BufferPlan, VertexStream
 from slangkit.verify.cases.targets import check_targets
 

@@ -19,8 +19,9 @@ from slangkit.interface.types import Sampler
 from slangkit.manifest.expressions import Expression, slot_name
 from slangkit.manifest.model import BufferSpec, Fill, ImageSpec, SamplerSpec, Step, Test, Values
 from slangkit.registry.kernel import Kernel
-from slangkit.verify.cases.constants import spellings
+from slangkit.verify.cases import naming
 from slangkit.verify.cases.image_layout import ImageLayout, layout_of
+from slangkit.verify.cases.naming import spellings
 
 #: How many numbers an image of each dimension has in its `size`.
 AXES = {"1d": 1, "buffer": 1, "2d": 2, "cube": 2, "3d": 3}
@@ -122,19 +123,13 @@ def _slots(
     if step.draw:
         named.update(filter(None, (*step.draw.targets, step.draw.depth)))
     asked = {name for items in step.constants.values() for item in items for name in item.names}
-    taken: dict[int, str] = {}
-    for spec in specs:
-        for slot in spec.slots:
-            if taken.setdefault(slot, spec.name) != spec.name:
-                raise usage_error(f"slot {slot} is already '{taken[slot]}'", spec.location)
-    for spec in specs:
-        if not spec.slots and (spec.name not in named or slot_name(spec.name) in asked):
-            taken[min(set(range(first, first + len(taken) + 1)).difference(taken))] = spec.name
-    return taken
+    declared = [spec.name for spec in specs if not spec.slots]
+    wanting = [name for name in declared if name not in named or slot_name(name) in asked]
+    return naming.with_free_slots(naming.asked_slots(specs), wanting, first)
 
 
 def _listed(binding: Binding, step: Step) -> tuple[str, ...]:
-    return next((step.bindings[n] for n in spellings(binding.name) if n in step.bindings), ())
+    return naming.listed_for(binding.name, step.bindings)
 
 
 def _chosen(
@@ -144,7 +139,7 @@ def _chosen(
     names = _listed(binding, step)
     if not names and _is_array(binding):
         return None
-    names = names or tuple(name for name in spellings(binding.name) if name in known)[:1]
+    names = names or naming.names_for(binding.name, known)
     if not (set(names).issubset(known) and (len(names) == 1 or _is_array(binding))):
         hint = suggest(binding.name, known)
         if not hint.startswith("did"):

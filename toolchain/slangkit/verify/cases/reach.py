@@ -13,7 +13,7 @@ from slangkit.interface.model import Interface
 from slangkit.interface.packing import pointers_in
 from slangkit.manifest.expressions import Expression, slot_name
 from slangkit.manifest.model import ADDRESS, Step, Test
-from slangkit.verify.cases.constants import spellings
+from slangkit.verify.cases.naming import spellings
 
 
 def stated(test: Test, steps: Sequence[Step]) -> Iterator[Expression]:

@@ -9,7 +9,7 @@ from slangkit.manifest.expressions import Expression
 from slangkit.manifest.model import PythonFunction, Test, ToleranceFormula
 from slangkit.registry.kernel import Kernel
 from slangkit.verify.cases.built import built_values
-from slangkit.verify.cases.constants import spellings
+from slangkit.verify.cases.naming import spellings
 from slangkit.verify.cases.reserved import RESERVED
 
 
