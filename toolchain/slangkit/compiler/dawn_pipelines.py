@@ -6,13 +6,16 @@ has no partner is given the least one that fits it.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from slangkit.interface.model import Interface
 from slangkit.interface.wgsl.features import WEBGPU_NAMES
 from slangkit.interface.wgsl.groups import layout_entries
-from slangkit.interface.wgsl.signature import StageSignature, StageValue, located, read_signature
+
+# Only a draw needs the reader of signatures, which is slow to import.
+if TYPE_CHECKING:
+    from slangkit.interface.wgsl.signature import StageValue
 
 #: Dawn counts a layout's groups before all else, so more than this would tell nothing new. The
 #: same holds for targets.
@@ -49,12 +52,14 @@ def _stage(stage: WgslStage) -> dict[str, Any]:
 
 
 def _add_render_state(descriptor: dict[str, Any], stages: Sequence[WgslStage]) -> None:
+    from slangkit.interface.wgsl.signature import StageSignature, located, read_signature
+
     signatures = {of.stage: read_signature(text, of.entry) for text, of in stages}
     vertex, fragment = (signatures.get(stage, StageSignature()) for stage in ("vertex", "fragment"))
     if "vertex" not in descriptor:
-        descriptor["vertex"] = {"code": _partner("vertex", fragment.inputs)}
+        descriptor["vertex"] = {"code": _partner("vertex", located(fragment.inputs))}
     if "fragment" not in descriptor:
-        descriptor["fragment"] = {"code": _partner("fragment", vertex.outputs)}
+        descriptor["fragment"] = {"code": _partner("fragment", located(vertex.outputs))}
     attributes = [
         {"shaderLocation": location, "offset": 0, "format": _VERTEX_FORMATS[value.dtype[0]]}
         for location, value in located(vertex.inputs).items()
@@ -67,14 +72,14 @@ def _add_render_state(descriptor: dict[str, Any], stages: Sequence[WgslStage]) -
     ]
 
 
-def _partner(stage: str, values: tuple[StageValue, ...]) -> str:
+def _partner(stage: str, values: Mapping[int, StageValue]) -> str:
     """A stage that gives, or takes, just these varyings."""
     members = ["@builtin(position) position: vec4<f32>"]
-    for location, value in located(values).items():
+    for location, value in values.items():
         of = f"vec{value.components}<{value.dtype}>" if value.components > 1 else value.dtype
         modes = f" @interpolate({', '.join(value.interpolation)})" if value.interpolation else ""
         members.append(f"@location({location}){modes} at{location}: {of}")
-    enable = "enable f16;" if any(value.dtype == "f16" for value in values) else ""
+    enable = "enable f16;" if any(value.dtype == "f16" for value in values.values()) else ""
     rest = "() -> Varyings { return Varyings(); }" if stage == "vertex" else "(taken: Varyings) {}"
     return f"{enable} struct Varyings {{ {', '.join(members)} }} @{stage} fn partner{rest}"
 

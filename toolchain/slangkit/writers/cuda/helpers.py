@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
 from functools import cache
-from pathlib import Path
 
 _WORD = re.compile(r"\w+")
 _COMMENT = re.compile(r"//.*")
@@ -14,8 +14,8 @@ _HEADING = re.compile(r"^//: (.*)\n", re.MULTILINE)
 @cache
 def _definitions() -> list[tuple[frozenset[str], str, frozenset[str]]]:
     """In order: the names that each gives, its text, and the words in it."""
-    text = Path(__file__).with_name("helpers.cuh").read_text(encoding="utf-8")
-    _, *pieces = _HEADING.split(text)
+    with open(os.path.join(os.path.dirname(__file__), "helpers.cuh"), encoding="utf-8") as file:
+        _, *pieces = _HEADING.split(file.read())
     return [
         (frozenset(names.split()), body.strip(), frozenset(_WORD.findall(_COMMENT.sub("", body))))
         for names, body in zip(pieces[::2], pieces[1::2], strict=True)
