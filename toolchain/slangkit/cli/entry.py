@@ -68,4 +68,4 @@ def _end_with(stdout: str, stderr: str, code: int) -> None:
     for stream, text in ((sys.stderr, stderr), (sys.stdout, stdout)):
         stream.write(text)
         stream.flush()
-    sys.exit(code)
+    os._exit(code)  # Nothing has been started, and Python's own ending takes a tenth as long again.

@@ -118,6 +118,9 @@ class Replay:
         # Installing or removing a package (a validator, say) changes one of these folders.
         packages = [folder for folder in sys.path if folder.endswith("-packages")]
         files = {**{folder: signature(folder) for folder in packages}, **read, **written}
+        # The key holds the working folder, and the system follows a short path sooner.
+        here = os.path.join(os.getcwd(), "")
+        files = {path.removeprefix(here) or here: then for path, then in files.items()}
         body = marshal.dumps((self._key, files, *answer))
         try:
             os.makedirs(os.path.dirname(self._path), exist_ok=True)
