@@ -12,6 +12,9 @@ import time
 import numpy as np
 import pytest
 
+from slangkit.cli.watch import _wait
+from slangkit.core.disk import Disk
+from slangkit.manifest.stamps import Stamps
 from support import children_of, is_running, kernel_source, wait_for, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
@@ -87,6 +90,17 @@ def test_build_follows_each_kind_of_edit(tmp_path):
         watch.save("shaders/m.yaml", "version: 1\nsources: [.]\nexclude: [a.slang]")
         watch.until("1 removed")
         assert not artifact.exists()
+
+
+@pytest.mark.parametrize("begin", [lambda path: path.write_text(""), os.unlink])
+def test_a_save_that_first_empties_or_removes_the_file_is_waited_for(tmp_path, monkeypatch, begin):
+    path, disk = write(tmp_path, {"a.slang": "one"}) / "a.slang", Disk()
+    disk.read(str(path))
+    stamps = Stamps.of(disk, may_wait=True)
+    begin(path)
+    monkeypatch.setattr(time, "sleep", lambda seconds: path.write_text("two"))
+    assert _wait(stamps) == {str(path)}
+    assert path.read_text() == "two"
 
 
 def bytes_of(path):
