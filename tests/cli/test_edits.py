@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from slangkit.build.publish import Destination
 from slangkit.cli import build, quick_listing
 from slangkit.cli.options import Request
 from slangkit.compiler import nvrtc
@@ -84,7 +85,7 @@ def test_each_edit_gives_what_a_whole_build_gives(tmp_path, monkeypatch):
         request.executor = executor
         settings = build.BuildSettings((), output, False, (), depfile=f"{output}/rule.d")
         try:
-            built = build._once(request, settings)
+            built = build._once(request, settings, reads_ahead=True)
         except SlangkitError as error:
             return None, error.findings
         found = (path for path in (tmp_path / output).rglob("[!.]*") if path.is_file())
@@ -103,6 +104,42 @@ def test_each_edit_gives_what_a_whole_build_gives(tmp_path, monkeypatch):
             names, outcome = run("out")
             assert outcome == run("whole")[1], step
             assert names == (looked_at if looked_at is None else sorted(looked_at.split())), step
+
+
+def test_an_edit_keeps_what_other_builds_put_in_the_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(write(tmp_path, {f"src/{name}.slang": storing(1) for name in "ab"}))
+
+    def run(target, edit=None):
+        write(tmp_path, {"src/b.slang": edit} if edit else {})
+        time.sleep(0.03)
+        request = Request(Console(), ["src"], Selection(), Settings(), 1, ["nvrtc"])
+        request.executor = executor
+        settings = build.BuildSettings([target], "out", False, ())
+        return [kernel.name for kernel in build._once(request, settings, reads_ahead=True).kernels]
+
+    def files():
+        """They must be just those that `registry.json` and the record of outputs name."""
+        found = sorted(f"{p.parent.name}/{p.name}" for p in tmp_path.glob("out/*/*"))
+        kernels = json.loads((tmp_path / "out/registry.json").read_text())["kernels"]
+        assert found == sorted(a["path"] for k in kernels for a in k["artifacts"].values())
+        record = json.loads((tmp_path / "out/.slangkit-outputs.json").read_text())
+        assert sorted(record["files"]) == sorted([*found, "registry.json"])
+        assert sorted(record["notes"]) == [kernel["id"] for kernel in kernels]
+        return [name.replace("default.", "").replace(".generic.f32", "") for name in found]
+
+    def read_ahead_and_be_overtaken(destination):
+        read_ahead(destination)
+        monkeypatch.setattr(Destination, "read_ahead", read_ahead)
+        assert slangkit("build", "src", "-t", "hlsl", "-o", "out", cwd=tmp_path).returncode == 0
+
+    with closing(WarmExecutor()) as executor:
+        assert run("cuda") == run("spirv") == ["a", "b"]
+        assert run("spirv", storing(2, '[kernel_name("c")]')) == ["c"]
+        assert files() == ["cuda/a.cu", "spirv/a.spv", "spirv/c.spv"]
+        read_ahead = Destination.read_ahead
+        monkeypatch.setattr(Destination, "read_ahead", read_ahead_and_be_overtaken)
+        assert run("spirv", storing(3)) == ["a", "b"]
+        assert files() == ["cuda/a.cu", "hlsl/a.hlsl", "hlsl/b.hlsl", "spirv/a.spv", "spirv/b.spv"]
 
 
 def test_a_folder_that_becomes_a_link_changes_where_its_parent_is(tmp_path):

@@ -2,7 +2,8 @@
 
 Only a file in that record is ever deleted, and only while it still holds what was written.
 Files are entered in a short list before they are written, so a killed build leaves no orphan. The
-record takes that list in when it is next saved.
+record takes that list in when it is next saved. It has one entry to a line, so that a build after
+an edit can carry most of them over unparsed.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import errno
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +24,8 @@ from slangkit.manifest.paths import OUTPUT_RECORD
 
 VERSION = 1
 _LOCK, _PENDING = ".slangkit-lock", ".slangkit-pending.json"
+#: The record's two tables stand between empty lines.
+_RECORD = '{"version": %d, "files": {\n\n%s\n\n}, "notes": {\n\n%s\n\n}}\n'
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,22 @@ class FolderChanges:
 class OutputFolder:
     """Names count from the folder, with `/`. Change it only inside `locked`."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, files: Collection[str] = (), notes: Collection[str] = ()) -> None:
+        """These `files` and `notes` are set aside: nothing here sees them, and they stay.
+
+        Raises `ValueError` if the record does not have them on lines of their own.
+        """
         self.path = path
         self._record_path = os.path.join(path, OUTPUT_RECORD)
-        record = read_json(self._record_path, VERSION)
+        text = Disk().read(self._record_path)
+        self._file_lines: list[str] = []
+        self._note_lines: list[str] = []
+        if files or notes:
+            _, file_table, _, note_table, _ = (text or b"").decode().split("\n\n")
+            file_table, self._file_lines = _set_aside(file_table, files)
+            note_table, self._note_lines = _set_aside(note_table, notes)
+            text = (_RECORD % (VERSION, file_table, note_table)).encode()
+        record = read_json(self._record_path, VERSION, text)
         #: By name: the signature when last checked, then every digest that we may have left there.
         self._files: dict[str, list[Any]] = {
             name: entry for name, entry in sound(record, "files", list).items() if is_inside(name)
@@ -64,14 +79,11 @@ class OutputFolder:
             self._files[name] = [None, *self._files.get(name, [None])[1:], *digests]
 
     def signatures(self) -> dict[str, Signature]:
-        """Of each file of ours as it was last checked, by its absolute path."""
+        """Of each file of ours as it was last checked, by its name."""
         known = {name: entry[0] for name, entry in self._files.items() if entry}
-        return {
-            f"{self.path}/{name}": tuple(stamp) if isinstance(stamp, list) else None
-            for name, stamp in known.items()
-        }
+        return {name: tuple(s) if isinstance(s, list) else None for name, s in known.items()}
 
-    def is_untouched(self, name: str) -> bool:
+    def _is_untouched(self, name: str) -> bool:
         now = signature(f"{self.path}/{name}")
         return now is not None and self._files.get(name, [])[:1] == [list(now)]
 
@@ -84,7 +96,7 @@ class OutputFolder:
         return name in self._files and Disk().digest(f"{self.path}/{name}") in self._files[name][1:]
 
     def _holds(self, name: str, sha256: str) -> bool:
-        return self._files.get(name, [])[1:] == [sha256] and self.is_untouched(name)
+        return self._files.get(name, [])[1:] == [sha256] and self._is_untouched(name)
 
     def update(self, files: Mapping[str, File], keep: set[str]) -> FolderChanges:
         """Write `files` in order, and remove our others that are not in `keep`."""
@@ -128,10 +140,24 @@ class OutputFolder:
                         os.unlink(entry.path)
 
     def _save(self) -> None:
-        record = {"version": VERSION, "files": self._files, "notes": self.notes}
-        write_if_changed(self._record_path, json.dumps(record, check_circular=False).encode())
+        tables = _table(self._files, self._file_lines), _table(self.notes, self._note_lines)
+        write_if_changed(self._record_path, (_RECORD % (VERSION, *tables)).encode())
         with contextlib.suppress(OSError):
             os.unlink(os.path.join(self.path, _PENDING))
+
+
+def _table(entries: Mapping[str, Any], more_lines: list[str]) -> str:
+    lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items()]
+    return ",\n".join(more_lines + lines)
+
+
+def _set_aside(table: str, keys: Collection[str]) -> tuple[str, list[str]]:
+    """The table without these keys, and their lines. Neither a name nor an id has a colon."""
+    lines = {line[: line.find(":")]: line for line in table.split(",\n")}
+    aside = [lines.pop(json.dumps(key), "") for key in keys]
+    if not all(aside):
+        raise ValueError("the record lacks an entry")
+    return ",\n".join(lines.values()), aside
 
 
 def write_ahead(folder: str, files: Mapping[str, File]) -> None:

@@ -82,27 +82,32 @@ class Destination:
         """Call it once, inside `locked`. After an edit, it writes the new artifacts at once."""
         if self.settled:
             # This also shows that no other build has been here since `read_ahead`.
-            self.settled.demand_room([*files, *pending_in(self.folder)])
+            self.settled.demand_room(files)
+            if pending_in(self.folder):  # One has, and was killed.
+                raise Unsettled
             write_ahead(self.folder, files)
         return self._contents or self._read()
 
     def _read(self) -> Contents:
         data = Disk().read(os.path.join(self.folder, catalogue.NAME)) or b"{}"
-        registry, kept = catalogue.split(data, self.settled.ids)
-        output = OutputFolder(self.folder)
-        names = (name for _, _, _, name in self.settled.artifacts)
-        if kept.keys() != self.settled.ids or not all(map(output.is_untouched, names)):
+        ids, files = self.settled.ids, self.settled.files
+        registry, kept = catalogue.split(data, ids)
+        is_touched = any(signature(f"{self.folder}/{name}") != then for name, then in files.items())
+        if is_touched or kept.keys() != ids:
             raise Unsettled
-        return Contents(output, registry, kept)
+        try:
+            return Contents(OutputFolder(self.folder, files, ids), registry, kept)
+        except ValueError:
+            raise Unsettled from None
 
 
 @dataclass(frozen=True)
 class Published:
     written: Sequence[str]
     removed: Sequence[str]
-    #: Every file of ours in the folder as this build left it, by its absolute path.
+    #: Every file of ours in the folder as this build left it, by its name there.
     files: Mapping[str, Signature]
-    #: The same for `registry.json` and the record of outputs.
+    #: The same for `registry.json` and the record of outputs, by their absolute paths.
     records: Mapping[str, Signature]
     has_bindings: bool
     #: Why each kernel whose inputs moved since the folder's last build was due, by id.
@@ -128,8 +133,9 @@ def publish(
         output.take_in_pending()
         before = _earlier_registry(folder, registry, kernels, scope)
         earlier = catalogue.records_in(before)
-        doubtful = {*earlier, *output.notes}.difference(kept)
-        surviving = _surviving(project, doubtful, output, scope).union(kept)
+        # The settled kernels may have files of other targets, which only their own notes name.
+        spared = output.signatures().keys() - _named_in(output, earlier) if kept else set()
+        surviving = _surviving(project, {*earlier, *output.notes}, output, scope)
         records = {key: record for key, record in earlier.items() if key in surviving}
         output.notes = {key: note for key, note in output.notes.items() if key in surviving}
         for kernel, made in own.items():
@@ -140,8 +146,6 @@ def publish(
         for kernel in (kernel for kernel in project.kernels if kernel.id in records):
             records[kernel.id] = catalogue.with_wins(records[kernel.id], won.get(kernel.id, ()))
         reasons = _take_notes(project, own, records, output, scope)
-        keep = {name for note in output.notes.values() for name in _files_in(note).values()}
-        keep |= {a["path"] for record in records.values() for a in record["artifacts"].values()}
         wanted = [k for k, name in emit.FILES.items() if k in scope.languages or output.has(name)]
         if wanted:
             read = partial(_code, files, project, folder)
@@ -149,11 +153,11 @@ def publish(
             files |= {name: File.of(text.encode()) for name, text in texts.items()}
         compiler = project.compiler_version or before.get("compiler", "")
         files[catalogue.NAME] = File.of(catalogue.document(records.values(), compiler, kept))
-        changes = output.update(files, keep)
+        changes = output.update(files, _named_in(output, records) | spared)
         own_records = (os.path.join(folder, name) for name in (catalogue.NAME, OUTPUT_RECORD))
         stamps = {path: signature(path) for path in own_records}
-    unlisted = sorted(output.notes.keys() - records.keys() - kept.keys())
-    left = output.signatures()
+    unlisted = sorted(output.notes.keys() - records.keys())
+    left = destination.settled.files | output.signatures()
     return Published(
         changes.written, changes.removed, left, stamps, bool(wanted), reasons, unlisted
     )
@@ -226,6 +230,12 @@ def _surviving(project: Project, earlier: set[str], output: OutputFolder, scope:
 def _files_in(note: Mapping[str, Any]) -> dict[str, str]:
     """A kernel's files by target. They are noted so that they outlive a lost `registry.json`."""
     return sound(note, "files", str)
+
+
+def _named_in(output: OutputFolder, records: Mapping[str, Record]) -> set[str]:
+    """The files that the folder's notes or these records name."""
+    noted = {name for note in output.notes.values() for name in _files_in(note).values()}
+    return noted | {a["path"] for record in records.values() for a in record["artifacts"].values()}
 
 
 def _take_notes(

@@ -24,8 +24,8 @@ from slangkit.manifest.stamps import Stamps
 from slangkit.registry.kernel import DEFAULTS
 from slangkit.registry.project import Project
 
-#: An artifact's kernel id, target, validator and file name.
-Made = tuple[str, str, str | None, str]
+#: An artifact's kernel id, target, validator, file name, and that file's signature.
+Made = tuple[str, str, str | None, str, Signature]
 #: The ids of a source's kernels, and their artifacts.
 Share = tuple[list[str], list[Made]]
 #: The `Stamps` of a build, the paths that each source asked for, the settled sources' shares, and
@@ -80,6 +80,11 @@ class Settled:
     def artifacts(self) -> list[Made]:
         return [one for _, made in self.shares.values() for one in made]
 
+    @cached_property
+    def files(self) -> dict[str, Signature]:
+        """The artifacts' signatures, by their names in the output folder."""
+        return {name: stamp for _, _, _, name, stamp in self.artifacts}
+
     def demand_apart(self, project: Project) -> None:
         """Raises `Unsettled` if the rest of a scanned project bears on these sources."""
         if not self:
@@ -90,7 +95,7 @@ class Settled:
 
     def demand_room(self, names: Iterable[str]) -> None:
         """Raises `Unsettled` unless the folder is as it was left, and these names are free."""
-        taken = {name.casefold() for _, _, _, name in self.artifacts}
+        taken = set(map(str.casefold, self.files))
         is_as_left = all(signature(path) == then for path, then in self.records.items())
         if not is_as_left or not taken.isdisjoint(map(str.casefold, names)):
             raise Unsettled
@@ -100,6 +105,7 @@ class Settled:
         project: Project,
         artifacts: Sequence[Artifact],
         warnings: Sequence[Finding],
+        files: Mapping[str, Signature],
         records: Mapping[str, Signature],
     ) -> Ledger:
         """For the next build. `warnings` are those that neither a unit nor an artifact holds."""
@@ -117,7 +123,8 @@ class Settled:
             shares[kernel.source][0].append(kernel.id)
         for one in (artifact for artifact in artifacts if artifact.ok):
             name = catalogue.file_name(one.kernel, one.target)
-            shares[one.kernel.source][1].append((one.kernel.id, one.target, one.validator, name))
+            made = (one.kernel.id, one.target, one.validator, name, files[name])
+            shares[one.kernel.source][1].append(made)
         shares |= self.shares
         for source in {*_troubled(project, artifacts), *_warned_of(warnings, asked)}:
             shares.pop(source, None)

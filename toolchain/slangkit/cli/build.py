@@ -112,7 +112,9 @@ def command(request: Request, watch: bool, **given: object) -> int:
     code = 0 if built.ok else 1
     if built.published and (built.ok or built.will_repeat) and not settings.explain:
         rule = {settings.depfile: signature(settings.depfile)} if settings.depfile else {}
-        written = {**built.published.files, **built.published.records, **rule}
+        folder = os.path.abspath(settings.output)
+        files = {f"{folder}/{name}": stamp for name, stamp in built.published.files.items()}
+        written = {**files, **built.published.records, **rule}
         request.remember(written, built.repeat, code)
     return code
 
@@ -139,7 +141,9 @@ def _once(request: Request, settings: BuildSettings, reads_ahead: bool = False) 
                 settled = Settled()
     if (published := built.published) and not (is_whole or published.has_bindings):
         warnings = [*built.warnings, *macro_warnings(project, built.kernels, request.extra.defines)]
-        ledger = settled.ledger(project, built.artifacts, warnings, published.records)
+        ledger = settled.ledger(
+            project, built.artifacts, warnings, published.files, published.records
+        )
         request.record(replay, ledger, written=published.records, disk=Disk())
     return built
 
@@ -174,7 +178,8 @@ def run(
         place, hint = Location(os.path.join(folder, catalogue.NAME)), "build them again"
         console.report([Finding("usage", message, place, hint, severity="warning")])
     if settings.depfile:
-        inputs = depfile.dependencies(project.disk.seen, folder, published.files, settings.depfile)
+        outputs = [f"{folder}/{name}" for name in published.files]
+        inputs = depfile.dependencies(project.disk.seen, folder, outputs, settings.depfile)
         rule = depfile.rule(os.path.join(settings.output, catalogue.NAME), inputs, inputs)
         write_if_changed(settings.depfile, os.fsencode(rule))
     if settings.explain:

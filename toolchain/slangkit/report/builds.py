@@ -47,7 +47,7 @@ def summary(
 
 def _tallies(artifacts: Sequence[Artifact], settled: Sequence[Made], style: Style) -> Iterator[str]:
     rows = [(a.kernel.id, a.target, a.validator, a.ok) for a in artifacts]
-    rows += [(key, target, validator, True) for key, target, validator, _ in settled]
+    rows += [(key, target, validator, True) for key, target, validator, _, _ in settled]
     rows.sort(key=lambda row: row[0])
     for target in dict.fromkeys(row[1] for row in rows):
         own = [row for row in rows if row[1] == target]
