@@ -1,4 +1,4 @@
-"""The one way into the compiler: a request in, a `Compiled` out, and nothing kept in between."""
+"""The one way into the compiler: a request in, and a `Compiled` out that depends on it alone."""
 
 from __future__ import annotations
 

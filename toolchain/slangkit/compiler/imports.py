@@ -11,7 +11,8 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from slangkit.compiler.library import Invocation, library
+from slangkit.compiler import sessions
+from slangkit.compiler.library import Invocation
 from slangkit.compiler.sources import Sources
 
 _NO_GLSL = "'glsl' module not available"
@@ -20,7 +21,7 @@ _NO_GLSL = "'glsl' module not available"
 @contextmanager
 def request(arguments: Sequence[str], sources: Sources) -> Iterator[Invocation]:
     while True:
-        with library().request(arguments, sources) as invocation:
+        with sessions.request(arguments, sources) as invocation:
             if not _settled_more(invocation, sources):
                 yield invocation
                 return

@@ -11,7 +11,7 @@ import ctypes
 import os
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from ctypes import (
     CFUNCTYPE,
     POINTER,
@@ -41,7 +41,7 @@ _FILE_SYSTEM_UUIDS = (
 )
 #: A `SlangGlobalSessionDesc`: its size, the API's version, the oldest language, and GLSL on.
 _WITH_GLSL = (c_uint32 * 20)(80, 0, 2025, 1)
-_CUDA_SOURCE = 17
+_SPIRV, _CUDA_SOURCE = 6, 17
 _STANDARD_OUTPUT = 1
 #: The `SlangPassThrough` numbers of what `slang-glslang` holds: the optimizer, then glslang, the
 #: disassembler and the linker.
@@ -53,6 +53,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "spGetBuildTagString": (c_char_p,),
     "spCreateCompileRequest": (c_void_p, c_void_p),
     "spDestroyCompileRequest": (None, c_void_p),
+    "spCompileRequest_getSession": (c_int32, c_void_p, POINTER(c_void_p)),
+    "spSetCodeGenTarget": (None, c_void_p, c_int32),
     "spSetFileSystem": (None, c_void_p, c_void_p),
     "spSetWriter": (None, c_void_p, c_uint32, c_void_p),
     "spProcessCommandLineArguments": (c_int32, c_void_p, POINTER(c_char_p), c_int32),
@@ -255,8 +257,50 @@ class Invocation:
         return layout
 
 
+class Session:
+    """An `ISession`. It keeps its options, and serves each module as it first read it."""
+
+    def __init__(self, api: ctypes.CDLL, global_session: int, files: Files) -> None:
+        self._api, self._handle = api, c_void_p()
+        self._file_system = _FileSystem(api.slang_createBlob, files)
+        # A session that comes of a request has slangc's defaults.
+        maker = api.spCreateCompileRequest(global_session)
+        api.spSetFileSystem(maker, self._file_system.pointer)
+        api.spCompileRequest_getSession(maker, byref(self._handle))
+        api.spDestroyCompileRequest(maker)
+
+    @contextmanager
+    def request(
+        self, arguments: Sequence[str], resets_target: bool = False
+    ) -> Iterator[Invocation]:
+        """Arguments add to the session's. `resets_target` first makes SPIR-V its only target."""
+        api, created = self._api, c_void_p()
+        create_compile_request = _method(self._handle, 14, c_int32, POINTER(c_void_p))
+        create_compile_request(self._handle, byref(created))
+        handle = created.value or 0
+        try:
+            if resets_target:
+                api.spSetCodeGenTarget(handle, _SPIRV)
+            writer = _Writer() if "-E" in arguments else None
+            if writer:
+                api.spSetWriter(handle, _STANDARD_OUTPUT, writer.pointer)
+            argv = (c_char_p * len(arguments))(*map(fsencode, arguments))
+            accepted = api.spProcessCommandLineArguments(handle, argv, len(argv)) >= 0
+            ok = accepted and api.spCompile(handle) >= 0
+            if self._file_system.failure:
+                raise self._file_system.failure
+            yield Invocation(
+                api, handle, ok, writer.text.decode(errors="replace") if writer else ""
+            )
+        finally:
+            api.spDestroyCompileRequest(handle)
+
+    def close(self) -> None:
+        _method(self._handle, 2, c_uint32)(self._handle)  # release
+
+
 class Library:
-    """One global session. Every request is fresh, since a session keeps serving stale modules."""
+    """One global session, which holds Slang's own modules and nothing of a user's."""
 
     def __init__(self, installation: Installation) -> None:
         self._installation = installation
@@ -305,30 +349,19 @@ class Library:
         self._api.slang_createGlobalSession2(_WITH_GLSL, byref(session))
         return self._with_spirv_tools(session.value) if session.value else self._session
 
+    def session(self, arguments: Sequence[str], files: Files) -> Session:
+        """A new session, which is able to compile with `arguments`. The caller closes it."""
+        global_session = self._session_with_glsl if "glsl" in files.needs else self._session
+        if _generates_spirv(arguments):
+            self._demand_optimizer(global_session)
+        return Session(self._api, global_session, files)
+
     @contextmanager
     def request(self, arguments: Sequence[str], files: Files) -> Iterator[Invocation]:
-        """Compile with slangc's `arguments`, which may name several targets."""
-        api = self._api
-        file_system = _FileSystem(api.slang_createBlob, files)
-        session = self._session_with_glsl if "glsl" in files.needs else self._session
-        if _generates_spirv(arguments):
-            self._demand_optimizer(session)
-        handle = api.spCreateCompileRequest(session)
-        try:
-            api.spSetFileSystem(handle, file_system.pointer)
-            writer = _Writer() if "-E" in arguments else None
-            if writer:
-                api.spSetWriter(handle, _STANDARD_OUTPUT, writer.pointer)
-            argv = (c_char_p * len(arguments))(*map(fsencode, arguments))
-            accepted = api.spProcessCommandLineArguments(handle, argv, len(argv)) >= 0
-            ok = accepted and api.spCompile(handle) >= 0
-            if file_system.failure:
-                raise file_system.failure
-            yield Invocation(
-                api, handle, ok, writer.text.decode(errors="replace") if writer else ""
-            )
-        finally:
-            api.spDestroyCompileRequest(handle)
+        """Compile in a new session, with slangc's `arguments`, which may name several targets."""
+        session = self.session(arguments, files)
+        with closing(session), session.request(arguments) as invocation:
+            yield invocation
 
     def compile(self, arguments: Sequence[str], files: Files) -> SlangOutput:
         with self.request(arguments, files) as request:

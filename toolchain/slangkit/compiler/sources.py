@@ -136,6 +136,11 @@ class Sources:
         self.warnings: list[Finding] = []
         self._identities: dict[str, str] = {}
 
+    def forget(self) -> None:
+        """Drop the record of what was asked. A file that is read again is as it was first seen."""
+        for record in (self.inputs, self.texts, self.ambiguous, self.met, self._identities):
+            record.clear()
+
     def with_overlay(self, rewrite: Callable[[str], str]) -> Sources:
         """The same files, with each text passed through `rewrite`. Users' files never change."""
         overlay = copy.copy(self)
