@@ -8,9 +8,18 @@ import pytest
 
 import slangkit
 from support import slangkit as command
+from support import write
 
 MANUAL = Path(__file__).parents[2] / "docs" / "runtime.md"
 COUNT = 1 << 20
+HEAP = """
+    import attributes;
+    struct Push { uint slot; float amount; };
+    [vk::push_constant] Push push;
+    RWStructuredBuffer<float> heap[];
+    [cuda_writer("WRITER")] [shader("compute")] [numthreads(1, 1, 1)]
+    void add() { heap[push.slot][0] += push.amount; }
+"""
 
 
 @pytest.fixture(scope="module")
@@ -77,13 +86,49 @@ def test_a_graph_keeps_each_calls_parameters(saxpy):
         assert result.eq(31 * value).all()
 
 
+@pytest.mark.parametrize("slots", [2, 20])
+@pytest.mark.parametrize("writer", ["slangkit", "slang"])
+def test_graphs_and_streams_keep_each_calls_heap(opened, tmp_path, writer, slots):
+    """Only our writer's kernel with the short heap needs no copy of itself for each capture."""
+    torch = pytest.importorskip("torch")
+    with slangkit.load(write(tmp_path, {"k.slang": HEAP.replace("WRITER", writer)})) as registry:
+        add = opened.load(registry.kernel("add"))
+    sums = torch.zeros(3, 4, device="cuda")
+
+    def call(row, amount):
+        constants = {"slot": slots - 1, "amount": amount}
+        add({"heap": [sums[0]] * (slots - 1) + [sums[row]]}, threads=1, constants=constants)
+
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        call(1, 1)
+        call(2, 10)
+    for stream in (torch.cuda.Stream(), torch.cuda.Stream()):
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(10_000_000)
+            call(1, 100)
+            graph.replay()
+    torch.cuda.synchronize()
+    assert sums[:, 0].tolist() == [0, 202, 20]
+    assert len(add._caller._pipeline.captured) == (0 if (writer, slots) == ("slangkit", 2) else 2)
+    if writer == "slang":
+        with pytest.raises(slangkit.Error, match="multiple of 16"):
+            add({"heap": [sums[0, 1:]]}, threads=1, constants={"slot": 0, "amount": 1})
+
+
+def test_a_slice_needs_only_its_elements_alignment(saxpy):
+    torch = pytest.importorskip("torch")
+    x = torch.arange(COUNT + 1.0, device="cuda")
+    result = torch.zeros_like(x)
+    saxpy(x[1:], x[:-1], result[1:], -1)
+    assert result[0] == 0 and result[1:].eq(-1).all()
+
+
 def test_a_tensor_that_cannot_be_bound_is_refused(saxpy):
     torch = pytest.importorskip("torch")
     x = torch.ones(2 * COUNT, device="cuda")
     for wrong, why in (
         (x.cpu(), "not in the memory of CUDA"),
         (x[::2], "not contiguous"),
-        (x[1:], "multiple of 16"),
         (x.half(), "is f16"),
     ):
         with pytest.raises(slangkit.Error, match=why):

@@ -1,10 +1,10 @@
 """The host's cost of one call on resident arrays, beside slangpy's dispatch or Triton's launch.
 
-    python tests/benchmarks/calls.py [DEVICE...] [--cpu]
+    python tests/benchmarks/calls.py [DEVICE...] [--cpu] [--heap]
 
 Each figure is the time of one call, the best of several rounds; with `--cpu`, the calling thread's
 CPU time. In a round the calls are either all the same, or each has other constants and another
-output than the last.
+output than the last. With `--heap` our kernel takes its arrays from a heap, and push constants.
 """
 
 import sys
@@ -26,6 +26,17 @@ RWStructuredBuffer<float> result;
 void saxpy(uint3 thread: SV_DispatchThreadID, uniform uint count, uniform float scale)
 {
     if (thread.x < count) result[thread.x] = scale * x[thread.x] + y[thread.x];
+}
+"""
+HEAP_SOURCE = """
+RWStructuredBuffer<float> heap[];
+struct Push { uint x_index; uint y_index; uint result_index; uint count; float scale; };
+[vk::push_constant] Push push;
+[shader("compute")] [numthreads(256, 1, 1)]
+void saxpy(uint i: SV_DispatchThreadID)
+{
+    if (i < push.count)
+        heap[push.result_index][i] = push.scale * heap[push.x_index][i] + heap[push.y_index][i];
 }
 """
 
@@ -111,7 +122,7 @@ def compare(name, kernel):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "saxpy.slang").write_text(SOURCE)
+        Path(folder, "saxpy.slang").write_text(HEAP_SOURCE if "--heap" in sys.argv else SOURCE)
         with slangkit.load(folder) as registry:
-            for name in [word for word in sys.argv[1:] if word != "--cpu"] or ["vulkan"]:
+            for name in [word for word in sys.argv[1:] if not word.startswith("--")] or ["vulkan"]:
                 compare(name, registry.kernel("saxpy"))

@@ -9,6 +9,7 @@ import pytest
 
 from cuda_writer.agreement import agree, stores
 from lowering.harness import Device, job, kernel, program, zeros
+from slangkit import load_built, open_device
 from slangkit.compiler import nvrtc
 from slangkit.compiler.unit import Unit
 from slangkit.core.findings import SlangkitError
@@ -108,6 +109,42 @@ def test_the_interface_tells_the_alignment_that_each_buffer_needs():
     assert alignments() == [4, 4, 8, 2]
     assert alignments(more="bytes.InterlockedAddI64(16, 1);") == [8, 4, 8, 2]
     assert alignments('[cuda_writer("slangkit")]') == [16, 4, 8, 2]
+
+
+NESTED = """
+    struct Inner { float gain; ConstantBuffer<float2> pair; StructuredBuffer<float> x; };
+    struct Outer { ConstantBuffer<float> first; float second; };
+    struct Table { float items[100]; };
+    uniform Outer outer; ParameterBlock<Inner> inner; ConstantBuffer<Table> table;
+    RWStructuredBuffer<float> heap[];
+    [SpecializationConstant] const int BIAS = 7;
+    [shader("compute")] [numthreads(2, 1, 1)]
+    void run(uint i: SV_DispatchThreadID, uniform uint slot, ConstantBuffer<float> last)
+    {
+        heap[slot][i] = inner.gain * inner.x[i] + inner.pair[i] + table.items[99 - i] + BIAS
+            + outer.first + outer.second + last + heap[0][i];
+    }
+"""
+
+
+def _call_by_value(_, folder):
+    with open_device("nvrtc") as device:
+        run = device.load(load_built(folder).kernel("run"), specialize={"BIAS": 9000})
+        heap, x = [device.array(zeros("f32", 2)) for _ in range(20)], device.array(np.ones(2, "f4"))
+        for slot in (1, 19, 15, 16):
+            constants = {"gain": slot, "pair": (100, 200), "items": np.arange(100), "slot": slot}
+            constants |= {"first": 0.5, "second": 0.25, "last": slot << 16}
+            run({"heap": heap[: slot + 1], "x": x}, threads=2, constants=constants)
+        return [one.numpy().tolist() for one in heap]
+
+
+def test_a_resident_call_passes_every_kind_of_parameter(cuda, tmp_path):
+    slangkit(
+        "build", "k.slang", "-t", "cuda", "-o", "out", cwd=write(tmp_path, {"k.slang": NESTED})
+    )
+    for slot, found in enumerate(cuda.use(_call_by_value, tmp_path / "out")):
+        base = 65537 * slot + 9000.75
+        assert found == ([base + 199, base + 298] if slot in (1, 15, 16, 19) else [0, 0])
 
 
 def _run_on_slices(device, job, start):

@@ -2,6 +2,7 @@ import struct
 
 import numpy as np
 
+from slangkit.devices.nvrtc.by_value import NEAR_SLOTS, by_value
 from slangkit.devices.nvrtc.parameters import DeviceMemory, ParameterLayout
 from slangkit.devices.protocol import key_of_block
 from slangkit.interface.packing import pack
@@ -68,12 +69,29 @@ def test_parameters_lie_where_the_emitted_struct_has_them(tmp_path):
         "pairs": [DeviceMemory(0x1000, 32)],
         "heap": [DeviceMemory(0x2000, 8), DeviceMemory(0x3000, 16)],
     }
-    laid = ParameterLayout(built.interface, {}).fill(buffers, blocks, upload)
+    laid = ParameterLayout(built.interface, {}, {})
+    laid.fill(buffers, blocks, upload)
     push, pairs, count, bias, heap, slots = struct.unpack("<3Qi4x2Q", laid.constant)
     assert (pairs, count, slots, bias) == (0x1000, 4, 2, 7)
     assert memory[push] == struct.pack("<If", 1, 2)
     assert memory[heap] == struct.pack("<4Q", 0x2000, 8, 0x3000, 16)
-    assert laid.arguments == {0: struct.pack("<I", 100), 1: struct.pack("<f", 3)}
+    assert laid.argument(0, 4) + laid.argument(1, 4) == struct.pack("<If", 100, 3)
+    assert laid.needs_memory(buffers)
+
+    memory.clear()
+    form = by_value(built.code.decode(), built.interface)
+    assert form.arguments == {None: 2, "push": 3, "heap": 4} and "__constant__" not in form.text
+    laid = ParameterLayout(built.interface, {}, form.arguments)
+    laid.fill(buffers, blocks, upload)
+    assert laid.argument(3, 8) == struct.pack("<If", 1, 2)
+    assert not (memory or laid.constant or laid.needs_memory(buffers))
+    assert laid.needs_memory({"heap": buffers["heap"] * NEAR_SLOTS})
+
+
+def test_the_text_of_slangs_backend_keeps_its_constant(tmp_path):
+    source = "import attributes;" + EVERY_KIND.replace("[shader", '[cuda_writer("slang")] [shader')
+    built = program(write(tmp_path, {"k.slang": source}) / "k.slang", "cuda")
+    assert by_value(built.code.decode(), built.interface) == (built.code.decode(), {})
 
 
 def test_every_kind_of_parameter_arrives(tmp_path, need):

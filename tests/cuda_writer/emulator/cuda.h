@@ -7,6 +7,7 @@
 #define __device__
 #define __global__
 #define __constant__
+#define __grid_constant__
 #define __shared__ static
 #define __align__(n) __attribute__((aligned(n)))
 #define __builtin_assume(condition) if (!(condition)) __builtin_trap()

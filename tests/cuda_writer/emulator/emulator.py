@@ -18,6 +18,7 @@ import numpy as np
 from slangkit.core import dtypes
 from slangkit.core.findings import Finding, compile_error, unsupported
 from slangkit.devices.nvrtc.arrays import require_plain
+from slangkit.devices.nvrtc.by_value import GLOBALS, CudaForm, by_value
 from slangkit.devices.nvrtc.parameters import DeviceMemory, ParameterLayout, with_objects
 from slangkit.devices.protocol import DeviceInfo, Limits, Pipeline, cannot_draw
 from slangkit.interface import texels
@@ -37,6 +38,7 @@ ENCODINGS = ("float", "uint", "sint", "unorm", "snorm", "srgb")
 class Loaded(Pipeline):
     library: ctypes.CDLL
     specialize: dict
+    added: dict
 
 
 class Image:
@@ -93,26 +95,32 @@ class Emulator:
         if b"SLANG_CUDA_PRELUDE_H" in program.code:
             raise unsupported("Slang's backend wrote this CUDA, and it needs a GPU")
         header = "images.h" if any(one.image for one in program.interface.bindings) else "cuda.h"
+        form = CudaForm(program.code.decode(), {})
+        if options.by_value:
+            form = by_value(form.text, program.interface)
         source = (
-            f'#include "{header}"\n{program.code.decode()}\n'
+            f'#include "{header}"\n{form.text}\n'
             f'extern "C" void emulator_entry(void** given)'
             f"{{ emulator_call({program.interface.entry}, given); }}"
         )
         library = self._compile(source, ["-O0", "-Wl,-Bsymbolic", *CHECKS])
-        return Loaded(program=program, library=library, specialize=options.specialize)
+        return Loaded(
+            program=program, library=library, specialize=options.specialize, added=form.arguments
+        )
 
     def dispatch(self, dispatch):
         pipeline, before = dispatch.pipeline, set(self._memory)
         interface = pipeline.program.interface
         bindings = with_objects(dispatch, self._view)
-        layout = ParameterLayout(interface, pipeline.specialize)
-        given = layout.fill(bindings, dispatch.constants, self._upload)
-        if given.constant:
-            target = ctypes.c_char.in_dll(pipeline.library, "SLANG_globalParams")
-            ctypes.memmove(ctypes.addressof(target), given.constant, len(given.constant))
+        layout = ParameterLayout(interface, pipeline.specialize, pipeline.added)
+        layout.fill(bindings, dispatch.constants, self._upload)
+        if layout.constant:
+            target = ctypes.c_char.in_dll(pipeline.library, GLOBALS)
+            ctypes.memmove(ctypes.addressof(target), bytes(layout.constant), len(layout.constant))
         resources = (*interface.bindings, *interface.constants)
-        count = max((one.argument + 1 for one in resources if one.argument is not None), default=0)
-        blocks = (given.arguments.get(at, b"").ljust(ARGUMENT_BYTES, b"\0") for at in range(count))
+        positions = [one.argument for one in resources if one.argument is not None]
+        count = max((*positions, *pipeline.added.values()), default=-1) + 1
+        blocks = (layout.argument(at, ARGUMENT_BYTES) for at in range(count))
         arguments = (ctypes.c_void_p * count)(*(self._upload(block).address for block in blocks))
         shape = [(ctypes.c_uint * 3)(*one) for one in (dispatch.groups, interface.workgroup_size)]
         if not self._runtime.launch(pipeline.library.emulator_entry, arguments, *shape):

@@ -116,6 +116,8 @@ class LoadOptions:
     draw: DrawState | None = None
     #: For the simulator: compute in double precision, with these stand-ins, and check nothing.
     exact_floats: ExactFloats | None = None
+    #: For `nvrtc`: pass the parameters with each launch. That is cheaper, but not what hosts do.
+    by_value: bool = False
 
 
 @dataclass(frozen=True)

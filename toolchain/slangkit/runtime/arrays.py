@@ -35,6 +35,8 @@ class Resident:
     size: int
     #: The length of its last axis, if it has several. It tells `[n, 3]` from padded vectors.
     row: int = 0
+    #: Where another library's tensor starts. The device's own arrays are aligned for any use.
+    start: int = 0
     #: An image's description, without its texels.
     texture: Texture | None = None
 

@@ -12,6 +12,7 @@ from slangkit.core.findings import suggest, unsupported, usage_error
 from slangkit.core.targets import DEVICE_TARGETS
 from slangkit.devices import images
 from slangkit.devices.protocol import Dispatch, Sampling
+from slangkit.interface.model import WIDEST_ACCESS
 from slangkit.interface.packing import Packing, pointers_in
 from slangkit.interface.types import Pointer, Sampler, fields_of
 from slangkit.runtime import dlpack
@@ -23,8 +24,6 @@ from slangkit.verify.cases.naming import names_for, spellings
 
 Size = int | Sequence[int] | None
 
-#: A buffer's start is aligned to this many bytes, so that vectors can be loaded whole.
-_ALIGNMENT = 16
 _LISTS = (list, tuple)
 _NUMPY = (np.generic, np.ndarray)
 
@@ -33,6 +32,12 @@ def _dtype_behind(pointer: Pointer) -> str:
     """Empty unless all that it points at has one dtype."""
     held = {field.dtype for field in fields_of(pointer.target)} if pointer.target else set()
     return held.pop() if len(held) == 1 else ""
+
+
+def _check_start(name: str, array: Resident, alignment: int) -> None:
+    if array.start % alignment:
+        message = f"'{name}' does not start at a multiple of {alignment} bytes"
+        raise usage_error(message, hint="it is a slice of another tensor; pass a copy")
 
 
 class KernelCaller:
@@ -113,6 +118,9 @@ class KernelCaller:
             for one in (one for one in given[name] if one.size % stride):
                 message = f"'{name}' has {one.size:,} bytes, and each element takes {stride}"
                 raise usage_error(message, self.kernel.location)
+        for name, alignment in signature.alignments.items():
+            for one in given[name]:
+                _check_start(name, one, alignment)
         # Other targets guess at an image's type, and their devices know what each guess allows.
         if DEVICE_TARGETS[self.session.name] == "spirv":
             check_images(self.kernel, signature, given)
@@ -141,7 +149,7 @@ class KernelCaller:
         if library == "torch" and session.streams:
             key = value.data_ptr(), value.dtype, value.shape, value.is_contiguous()
             return session.remembered.get(key) or session.remember(
-                key, self._borrowed(name, dlpack.describe_torch(name, value))
+                key, self._borrowed(dlpack.describe_torch(name, value))
             )
         if isinstance(stored := getattr(value, "_stored", None), StoredArray):
             if stored.session is not session:
@@ -156,17 +164,12 @@ class KernelCaller:
         tensor, capsule = dlpack.describe(name, value, stream or 0)
         if not library:
             session.keep_borrowed(capsule)
-        return session.remembered.get(tensor) or session.remember(
-            tensor, self._borrowed(name, tensor)
-        )
+        return session.remembered.get(tensor) or session.remember(tensor, self._borrowed(tensor))
 
-    def _borrowed(self, name: str, tensor: dlpack.Tensor) -> Resident:
+    def _borrowed(self, tensor: dlpack.Tensor) -> Resident:
         assert self.session.streams
-        if tensor.address % _ALIGNMENT:
-            message = f"'{name}' does not start at a multiple of {_ALIGNMENT} bytes"
-            raise usage_error(message, hint="it is a slice of another tensor; pass a copy")
         allocation = self.session.streams.borrow(tensor.address, tensor.size)
-        return Resident(allocation, tensor.dtype, tensor.size, tensor.row)
+        return Resident(allocation, tensor.dtype, tensor.size, tensor.row, tensor.address)
 
     def _groups(self, threads: Size, groups: Size) -> tuple[int, int, int]:
         size: Any = groups if threads is None else threads
@@ -214,6 +217,7 @@ class KernelCaller:
                     raise usage_error(f"the pointer '{name}' is given an image")
                 if (declared := self._pointers[name]) and isinstance(target.kind, str):
                     check_dtype(self.kernel, name, declared, target.kind)
+                _check_start(name, target, WIDEST_ACCESS)
                 addresses[name] = self.session.device.address(target.allocation)
         return addresses
 

@@ -136,7 +136,7 @@ class DeviceSession:
         unmet = fit.unmet_needs(kernel.needs, self.name, info)
         for why in (*unmet, *fit.unmet_limits(program.interface, self.name, info)):
             raise unsupported(f"{kernel.id} cannot run here: {why}", kernel.location)
-        self._pipelines.append(self.device.load(program, LoadOptions(chosen)))
+        self._pipelines.append(self.device.load(program, LoadOptions(chosen, by_value=True)))
         return self._pipelines[-1], program.interface.workgroup_size
 
     def wait(self) -> None:

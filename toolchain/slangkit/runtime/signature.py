@@ -30,6 +30,8 @@ class CallSignature:
     variables: dict[str, Sequence[str]] = field(default_factory=dict)
     #: For a name whose arrays hold elements of several numbers: the bytes of one element.
     strides: dict[str, int] = field(default_factory=dict)
+    #: For each name: the multiple of bytes at which its arrays must start.
+    alignments: dict[str, int] = field(default_factory=dict)
     #: The constants that are a heap's slots, and that the call leaves out.
     slots: dict[str, int] = field(default_factory=dict)
     #: The slot of each array that lies in the heap under a name of its own.
@@ -46,6 +48,7 @@ def signature_of(kernel: Shipped, given: Given, constants: Collection[str]) -> C
     is_one_heap = sum(binding.used and binding.kind == "heap" for binding in bindings) == 1
     for binding in bindings:
         for name in signature.variables.get(binding.name, ()):
+            signature.alignments[name] = max(signature.alignments.get(name, 1), binding.alignment)
             # Several heaps may be views of one, and then nothing tells which view reads an array.
             for array in given[name] if is_one_heap or name not in signature.in_heap else ():
                 _check_kind(kernel, binding, name, array)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
@@ -18,6 +18,7 @@ from slangkit.compiler import nvrtc
 from slangkit.core.findings import Finding, SlangkitError, unsupported
 from slangkit.devices import native
 from slangkit.devices.nvrtc.arrays import ImageArray
+from slangkit.devices.nvrtc.by_value import CudaForm, by_value
 from slangkit.devices.nvrtc.driver import checked
 from slangkit.devices.nvrtc.launcher import Launcher
 from slangkit.devices.nvrtc.parameters import DeviceMemory
@@ -162,25 +163,30 @@ class Nvrtc:
         if options.draw:
             raise cannot_draw()
         require_subgroup_size(program.interface, _WARP, _WARP)
-        code = prepare(program, self.info)
+        form = CudaForm(program.code.decode(), {})
+        if options.by_value:
+            form = by_value(form.text, program.interface)
+        code = prepare(replace(program, code=form.text.encode()), self.info)
         self._enter()
-        about = code, program.interface, options.specialize, self._dynamic_limit
+        about = code, program.interface, options.specialize, form.arguments, self._dynamic_limit
         another = partial(Launcher, self._driver, *about)
         return NvrtcPipeline(program=program, another=another, launcher=another())
 
     def dispatch(self, dispatch: NvrtcDispatch) -> None:
+        launcher, stream = dispatch.pipeline.launcher, self._stream
         if self._capturing is not None:
-            self._frozen(dispatch).launch(self._capturing)
-            return
-        launcher = dispatch.pipeline.launcher
-        launcher.prepare(dispatch, self._stream, self._temporary)
-        launcher.launch(self._stream)
+            stream = self._capturing
+            if launcher.has_images:
+                raise unsupported("a kernel with images cannot be captured in a graph")
+            if launcher.layout.needs_memory(dispatch.bindings):
+                self._frozen(dispatch).launch(stream)
+                return
+        launcher.prepare(dispatch, stream, self._temporary)
+        launcher.launch(stream)
 
     def _frozen(self, dispatch: NvrtcDispatch) -> Launcher:
         """A copy of the kernel that keeps these parameters, so that a graph holds only a launch."""
         driver, pipeline = self._driver, dispatch.pipeline
-        if any(binding.used and binding.image for binding in pipeline.program.interface.bindings):
-            raise unsupported("a kernel with images cannot be captured in a graph")
         relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         mode = checked(driver.cuThreadExchangeStreamCaptureMode(relaxed), "leave the capture")
         try:

@@ -1,7 +1,7 @@
 """One loaded copy of a kernel, with the parameters that it was last given.
 
-Parameters are a constant of the module and not arguments of the launch. Launches that are timed
-together or captured in a graph therefore each need a copy of their own.
+As shipped, parameters are a constant of the module and not arguments of the launch. Launches that
+are timed together or captured in a graph then each need a copy of their own.
 """
 
 from __future__ import annotations
@@ -12,12 +12,11 @@ from contextlib import ExitStack
 from typing import Any
 
 from slangkit.core.findings import unsupported
+from slangkit.devices.nvrtc.by_value import GLOBALS
 from slangkit.devices.nvrtc.driver import checked
 from slangkit.devices.nvrtc.parameters import DeviceMemory, ParameterLayout, with_objects
 from slangkit.devices.protocol import Dispatch
 from slangkit.interface.model import Interface
-
-_CONSTANT = b"SLANG_globalParams"
 
 
 class _Area:
@@ -42,10 +41,11 @@ class Launcher:
         machine_code: bytes,
         interface: Interface,
         specialize: Mapping[str, int | float],
+        added: Mapping[str | None, int],
         most_shared_bytes: int,
     ) -> None:
-        self._driver, self._layout = driver, ParameterLayout(interface, specialize)
-        self._has_images = any(binding.used and binding.image for binding in interface.bindings)
+        self._driver, self.layout = driver, ParameterLayout(interface, specialize, added)
+        self.has_images = any(binding.used and binding.image for binding in interface.bindings)
         self._cluster = interface.cluster_size or 1
         if (size := interface.dynamic_shared_bytes or 0) > most_shared_bytes:
             limit = f"the limit is {most_shared_bytes:,}"
@@ -53,15 +53,16 @@ class Launcher:
         self._module = checked(driver.cuModuleLoadData(machine_code), "load the kernel")
         found = driver.cuModuleGetFunction(self._module, interface.entry.encode())
         self._function = checked(found, "find the entry point")
-        status, pointer, size = driver.cuModuleGetGlobal(self._module, _CONSTANT)
+        status, pointer, size = driver.cuModuleGetGlobal(self._module, GLOBALS.encode())
         self._constant = None if status else _Area(driver, pointer, size)
         #: What is reached through pointers, in the order in which the layout uploads it.
         self._pointed: list[_Area] = []
         self._outgrown: list[_Area] = []
-        #: A block of the right size for each of the kernel's arguments, unused ones too.
+        #: Each of the kernel's arguments, unused ones too, in the memory that the layout fills.
         self._arguments: list[Any] = []
         while (found := driver.cuFuncGetParamInfo(self._function, len(self._arguments)))[0] == 0:
-            self._arguments.append(ctypes.create_string_buffer(found[2]))
+            area = self.layout.argument(len(self._arguments), found[2])
+            self._arguments.append(ctypes.c_char.from_buffer(area))
         addresses = map(ctypes.addressof, self._arguments)
         self._pointers = (ctypes.c_void_p * len(self._arguments))(*addresses)
         self._address = ctypes.addressof(self._pointers)
@@ -95,17 +96,14 @@ class Launcher:
             shape.gridDimX, shape.gridDimY, shape.gridDimZ = self._groups = dispatch.groups
         self._use(stream)
         bindings = dispatch.bindings
-        if self._has_images:
+        if self.has_images:
             bindings = with_objects(dispatch, lambda image, *how: image.view(*how, dispatch, held))
         elif (bindings, dispatch.constants) == self._given:
             return
         self._given, self._uploads = None, 0
-        parameters = self._layout.fill(bindings, dispatch.constants, self._upload)
+        self.layout.fill(bindings, dispatch.constants, self._upload)
         if self._constant:
-            self._constant.hold(parameters.constant[: self._constant.memory.size], stream)
-        for position, data in parameters.arguments.items():
-            if position < len(self._arguments):
-                self._arguments[position].raw = data[: len(self._arguments[position])]
+            self._constant.hold(bytes(self.layout.constant[: self._constant.memory.size]), stream)
         self._given = bindings, dispatch.constants
 
     def _upload(self, data: bytes) -> DeviceMemory:

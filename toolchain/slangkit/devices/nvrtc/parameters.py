@@ -3,7 +3,8 @@
 A buffer is a pointer and a length: in elements if it is structured, else in bytes. A heap of fixed
 size is an array of those; one with no bound is a pointer to such an array, and a count. A
 `uniform` block is a pointer to its fields, and so is each slot of an array of constant buffers.
-An image is a texture or surface object. Nothing here touches a GPU.
+An image is a texture or surface object. What `by_value` makes an argument is laid out in the
+same way. Nothing here touches a GPU.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ import numpy as np
 from slangkit.core import dtypes
 from slangkit.core.findings import unsupported
 from slangkit.devices import images
+from slangkit.devices.nvrtc.by_value import NEAR_SLOTS
 from slangkit.devices.protocol import Dispatch, Sampling, key_of_block
 from slangkit.interface.model import Binding, ConstantBlock, Interface
 
@@ -27,13 +29,6 @@ _PAIR, _ADDRESS = struct.Struct("<QQ"), struct.Struct("<Q")
 class DeviceMemory(NamedTuple):
     address: int
     size: int
-
-
-class ParameterBytes(NamedTuple):
-    #: The contents of `SLANG_globalParams`.
-    constant: bytes
-    #: The kernel's arguments, by position. Each may be shorter than its type.
-    arguments: dict[int, bytes]
 
 
 def with_objects(
@@ -84,12 +79,18 @@ def _samplings(
 
 
 class ParameterLayout:
-    """Where each parameter of one kernel goes. It is made once, and filled for each launch."""
+    """One kernel's parameters, and where each goes. It is made once, and filled for each launch."""
 
-    def __init__(self, interface: Interface, specialize: Mapping[str, int | float]) -> None:
+    def __init__(
+        self,
+        interface: Interface,
+        specialize: Mapping[str, int | float],
+        added: Mapping[str | None, int],
+    ) -> None:
+        """`added` has the arguments that `by_value` added to the kernel."""
+        self._added = added
         #: By a block's name, an argument's position, or None for the constant.
         self._areas: dict[str | int | None, bytearray] = defaultdict(bytearray)
-        self._constant = self._areas[None]
         self._blocks = [
             (key_of_block(block), *self._room(block.argument, block.offset, block.size))
             if block.kind == "inline"
@@ -103,10 +104,7 @@ class ParameterLayout:
             data = np.array(value).astype(dtypes.to_numpy(constant.dtype)).tobytes()
             self._specialized.append((data, *self._room(None, constant.offset, len(data))))
         self._bindings = [
-            (
-                binding,
-                *self._room(binding.block or binding.argument, binding.offset, _size(binding)),
-            )
+            (binding, *self._room_for(binding))
             for binding in interface.bindings
             if binding.kind != "sampler"
         ]
@@ -114,23 +112,48 @@ class ParameterLayout:
         self._pointed = [
             (self._areas[block.name], *self._room(_home(block, pointed), block.offset, 8))
             for block in sorted(pointed, key=lambda block: -block.name.count("."))
+            if block.name not in added
         ]
-        self._arguments = [item for item in self._areas.items() if isinstance(item[0], int)]
+        #: The contents of `SLANG_globalParams`, where that is a constant of the module.
+        self.constant = self._areas[None]
+        heaps = [one.name for one in interface.bindings if one.count == 0 and one.used]
+        self._near_heaps = [name for name in heaps if name in added]
+        self._always_uploads = bool(self.constant or self._pointed or heaps != self._near_heaps)
+
+    def argument(self, position: int, size: int) -> bytearray:
+        """The memory that `fill` writes an argument of that size to."""
+        area = self._areas[position]
+        area.extend(bytes(max(0, size - len(area))))
+        return area
 
     def _room(self, name: str | int | None, offset: int | None, size: int) -> tuple[bytearray, int]:
+        if not isinstance(name, int):
+            name = self._added.get(name, name)
         area, start = self._areas[name], offset or 0
         area.extend(bytes(max(0, start + size - len(area))))
         return area, start
+
+    def _room_for(self, binding: Binding) -> tuple[bytearray, int]:
+        if binding.name in self._added:
+            return self._room(binding.name, 0, NEAR_SLOTS * _slot_size(binding) + _PAIR.size)
+        size = _PAIR.size if binding.count == 0 else (binding.count or 1) * _slot_size(binding)
+        return self._room(binding.block or binding.argument, binding.offset, size)
+
+    def needs_memory(self, bindings: Mapping[str, Sequence[Any]]) -> bool:
+        """Whether a launch with these reads any parameter from the device's memory."""
+        heaps = (bindings.get(name, ()) for name in self._near_heaps)
+        return self._always_uploads or any(len(slots) > NEAR_SLOTS for slots in heaps)
 
     def fill(
         self,
         bindings: Mapping[str, Sequence[DeviceMemory]],
         constants: Mapping[str, bytes],
         upload: Callable[[bytes], DeviceMemory],
-    ) -> ParameterBytes:
+    ) -> None:
         """`upload` puts what is reached through a pointer into device memory."""
         for key, area, start in self._blocks:
-            area[start : start + len(constants[key])] = constants[key]
+            data = constants[key]
+            area[start : start + len(data)] = data
         for data, area, start in self._specialized:
             area[start : start + len(data)] = data
         for binding, area, start in self._bindings:
@@ -138,8 +161,8 @@ class ParameterLayout:
             if binding.kind == "buffer" and slots and type(slots[0]) is DeviceMemory:
                 address, size = slots[0]
                 _PAIR.pack_into(area, start, address, size // (binding.stride or 1))
-            elif slots := images.without_gaps(slots):
-                data = _resource(binding, slots, upload)
+            elif slots:
+                data = _resource(binding, slots, upload, binding.name in self._added)
                 area[start : start + len(data)] = data
             elif binding.used and binding.kind == "other":
                 raise unsupported(
@@ -147,8 +170,6 @@ class ParameterLayout:
                 )
         for contents, area, start in self._pointed:
             _ADDRESS.pack_into(area, start, upload(bytes(contents)).address)
-        arguments = {int(position or 0): bytes(data) for position, data in self._arguments}
-        return ParameterBytes(bytes(self._constant), arguments)
 
 
 def _home(block: ConstantBlock, blocks: list[ConstantBlock]) -> str | int | None:
@@ -161,21 +182,29 @@ def _is_one_word(binding: Binding) -> bool:
     return binding.descriptor == "uniform-buffer" or binding.image is not None
 
 
-def _size(binding: Binding) -> int:
-    if binding.count == 0:
-        return _PAIR.size
-    return (binding.count or 1) * (_ADDRESS.size if _is_one_word(binding) else _PAIR.size)
+def _slot_size(binding: Binding) -> int:
+    return _ADDRESS.size if _is_one_word(binding) else _PAIR.size
 
 
 def _resource(
-    binding: Binding, slots: Sequence[DeviceMemory], upload: Callable[[bytes], DeviceMemory]
+    binding: Binding,
+    slots: Sequence[DeviceMemory],
+    upload: Callable[[bytes], DeviceMemory],
+    is_near: bool,
 ) -> bytes:
-    if not binding.image and not all(type(one) is DeviceMemory for one in slots):
+    if None in slots and not (slots := images.without_gaps(slots)):
+        return b""
+    if not binding.image and set(map(type, slots)) != {DeviceMemory}:
         images.require_kind(binding, is_image=True)
     if _is_one_word(binding):
-        items = [one.address.to_bytes(8, "little") for one in slots]
+        items = [_ADDRESS.pack(address) for address, _ in slots]
     else:
-        items = [_PAIR.pack(one.address, one.size // (binding.stride or 1)) for one in slots]
-    if binding.count == 0:
-        return _PAIR.pack(upload(b"".join(items)).address, len(slots))
-    return b"".join(items[: binding.count or 1])
+        stride = binding.stride or 1
+        items = [_PAIR.pack(address, size // stride) for address, size in slots]
+    if binding.count != 0:
+        return b"".join(items[: binding.count or 1])
+    if not is_near:
+        return _PAIR.pack(upload(b"".join(items)).address, len(items))
+    near = b"".join(items[:NEAR_SLOTS]).ljust(NEAR_SLOTS * len(items[0]), b"\0")
+    address = upload(b"".join(items)).address if len(items) > NEAR_SLOTS else 0
+    return near + _PAIR.pack(address, len(items))

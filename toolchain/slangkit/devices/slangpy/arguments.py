@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,12 @@ class _Cursor(NamedTuple):
         if not name:
             return _Cursor(cursor, layout)
         return _Cursor(cursor[name], next(f.type_layout for f in layout.fields if f.name == name))
+
+
+@dataclass
+class _Slot:
+    cursor: Any
+    held: Any = None
 
 
 class _Leaf(NamedTuple):
@@ -82,7 +89,7 @@ class Arguments:
         own = {p.name: (root.find_entry_point(0), p) for p in layout.entry_points[0].parameters}
         self._variables = own | {p.name: (root, p) for p in layout.parameters}
         self._bindings = {binding.name: binding for binding in interface.bindings}
-        self._slots: dict[str, list[Any]] = {}
+        self._slots: dict[str, list[_Slot]] = {}
         self._blocks = {key_of_block(b): _Block(self._leaves_of(b)) for b in interface.constants}
         #: What `root` holds, by variable.
         self._resources: dict[str, Sequence[Any]] = {}
@@ -128,7 +135,7 @@ class Arguments:
         return leaves
 
     def holds(self, resource: Any) -> bool:
-        return any(one is resource for slots in self._resources.values() for one in slots)
+        return any(one.held is resource for slots in self._slots.values() for one in slots)
 
     def write(self, resources: Mapping[str, Sequence[Any]], constants: Mapping[str, bytes]) -> None:
         """`resources` has slangpy's buffers, views and samplers, by variable and slot."""
@@ -144,17 +151,20 @@ class Arguments:
             return
         if SlangpyImage in map(type, filled):
             images.require_kind(binding, is_image=True)
-        if (cursors := self._slots.get(binding.name)) is None:
-            cursors = self._slots[binding.name] = self._slots_of(binding)
+        if (slots := self._slots.get(binding.name)) is None:
+            slots = self._slots[binding.name] = list(map(_Slot, self._slots_of(binding)))
         self._resources[binding.name] = ()
-        for slot, cursor in enumerate(cursors):
-            resource = filled[slot] if slot < len(filled) else filled[-1]
-            cursor.write(resource)
+        for number, slot in enumerate(slots):
+            resource = filled[number] if number < len(filled) else filled[-1]
+            if resource is slot.held:
+                continue
+            slot.cursor.write(resource)
+            slot.held = resource
             if self._is_cuda and binding.stride:
                 # slangpy gives a structured buffer its size in bytes where CUDA wants its count.
                 count = resource.size // binding.stride
                 _PAIR.pack_into(self._pair.data, 0, resource.device_address, count)
-                cursor.set_data(self._pair)
+                slot.cursor.set_data(self._pair)
         self._resources[binding.name] = given[:]
 
 

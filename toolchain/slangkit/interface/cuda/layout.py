@@ -97,6 +97,12 @@ class CudaTypes:
             self._known[spelling] = self._read(spelling)
         return self._known[spelling]
 
+    def members(self, struct: str) -> list[tuple[int, str]]:
+        """The offset and the declaration of each."""
+        tree, declarations = self.of(struct).tree, split(self._structs[struct], ";")
+        assert isinstance(tree, Record)
+        return [(one.offset, text) for one, text in zip(tree.members, declarations, strict=True)]
+
     def record(self, declarations: list[str]) -> CudaType:
         """The struct of these members, each a type and then a name."""
         end, alignment, members = 0, 1, list[Member]()
