@@ -70,7 +70,7 @@ def test_a_buffer_may_reach_an_atomic_through_a_call(cuda, monkeypatch):
     """
     body = "bump(heap[id.x]); heap[1].Store(4, size(heap[2]) + size(one)); one.Store2(0, id.xy);"
     assert b"atom." in nvrtc.compile_cuda(cuda(head, body).code.decode())
-    monkeypatch.setattr(cuda_repairs, "repair", lambda code, interface: code)
+    monkeypatch.setattr(cuda_repairs, "repair", lambda code, *_: code)
     with pytest.raises(SlangkitError):
         nvrtc.compile_cuda(cuda(head, body).code.decode())
 
@@ -79,11 +79,11 @@ def test_a_buffer_may_reach_an_atomic_through_a_call(cuda, monkeypatch):
     ("value", "operand"),
     [
         ("a_0", None),
-        ("uchar(x + y)", None),
+        ("uchar(i + j)", None),
         ("p->f_0[i + 1U].x", None),
         ("(b).Load<uchar >(i)", None),
         ("a + b", "a"),
-        ("(uchar(x) | y) >> int(2)", "uchar(x)"),
+        ("((own(x)) | y) >> int(2)", "own(x)"),
         ("*p * q", "*p"),
         ("- s->v[0]", "s->v[0]"),
         ("i < 2U ? a + b : c - d", "c"),
@@ -93,6 +93,85 @@ def test_the_operand_that_gives_a_store_its_type(value, operand):
     code = f"\n#line 1\nuchar x; b.Store(f(i, 2),{value});"
     repaired = cuda_repairs.repair(code, Interface("main", "compute"))
     assert repaired.endswith(f"f(i, 2),slangkit_as({operand}, {value}));" if operand else code)
+
+
+#: Slang cannot see through `hide`, and NVRTC can, so its PTX stores each result as a constant.
+NARROW_HEAD = """
+    #define OWN(text) { __target_switch { case cuda: __intrinsic_asm text; default: return x; } }
+    T hide<T>(T x) OWN("$0")
+    uint high(uint8_t x) OWN("($0 << 8U)")
+    uint own_product(uint8_t x, uint8_t y) OWN("($0*$1)")
+    uint widened(uint8_t x) OWN("$0")
+    uint8_t mean(uint8_t x, inout uint8_t y) { return (x + y) / 2; }
+    struct Parts { uint8_t one; uint8_t2 two; uint8_t row[2]; int wide; };
+    RWStructuredBuffer<int> y;
+"""
+NARROW_START = """
+    uint8_t a = hide(uint8_t(200)), b = hide(uint8_t(100)); int16_t c = hide(int16_t(300));
+    Parts p = {a, {a, b}, {b, a}, 1000}; p = hide(p);
+"""
+NARROW = {
+    "(a + b) / uint8_t(2)": 22,
+    "b - a > a": 0,
+    "~a": 55,
+    "-a": 56,
+    "(a << 1) >> 1": 72,
+    "c * c / int16_t(2)": 12232,
+    "mad(a, b, a) / uint8_t(2)": 116,
+    "(p.one + p.two.y + p.row[1]) / uint8_t(2)": 122,
+    "(min(a, b) + max(a, b)) >> 1": 22,
+    "(p.two + p.two).x / uint8_t(2)": 72,
+    "mean(a, b)": 22,
+    # These are not narrow in Slang, or are an author's own C++.
+    "p.wide + a + b": 1300,
+    "widened(a) << 8": 51200,
+    "high(a + b)": 11264,
+    "own_product(a + a, b + b)": 28800,
+}
+
+
+def test_narrow_arithmetic_wraps_within_an_expression(cuda):
+    body = NARROW_START + "".join(f"y[{at}] = int({one});" for at, one in enumerate(NARROW))
+    ptx = nvrtc.compile_cuda(cuda(NARROW_HEAD, body).code.decode()).decode()
+    held = dict(re.findall(r"mov\.[bu]32\s+(%r\d+), (\d+);", ptx))
+    stored = [
+        int(held.get(one, one)) for one in re.findall(r"st\.global\S+\s+\[\S+\], (\S+);", ptx)
+    ]
+    assert dict(zip(NARROW, stored, strict=True)) == NARROW
+
+
+RIGHT_OPERAND = kernel(
+    """
+    import attributes; using namespace linalg;
+    typealias Left = CoopMat<half, MemoryScope.Subgroup, 16, 16, CoopMatMatrixUse.MatrixA>;
+    typealias Right = CoopMat<half, MemoryScope.Subgroup, 16, 16, CoopMatMatrixUse.MatrixB>;
+    typealias Total =
+        CoopMat<float, MemoryScope.Subgroup, 16, 16, CoopMatMatrixUse.MatrixAccumulator>;
+    StructuredBuffer<half> x; RWStructuredBuffer<float> y; groupshared half tile[16 * 512];
+    [cuda_writer("slang")]
+    """,
+    """
+    for (uint at = i; at < 16 * 512; at += 32) tile[at] = x[at % 509];
+    GroupMemoryBarrierWithGroupSync();
+    let a = Left.Load<CoopMatMatrixLayout.RowMajor>(tile, 0, 16);
+    let b = Right.Load<CoopMatMatrixLayout.ColumnMajor>(tile, 0, 512);
+    coopMatMulAdd<float, false>(a, b, Total(0.0)).Store<CoopMatMatrixLayout.RowMajor>(y, 0, 16);
+    """,
+    32,
+)
+
+
+def test_a_column_major_right_operand_is_loaded_by_eight_columns():
+    text = compiled(RIGHT_OPERAND, "cuda").code.decode()
+    loader = text.partition("16, 8, MatrixUse::MatrixB>")[2].partition("\n};")[0]
+    assert re.findall(r"unsigned col = (.*);", loader) == ["(laneid & 15) >> 1"]
+
+
+def test_a_column_major_right_operand_may_end_with_its_array(need):
+    need("nvrtc")
+    given = {"x": (np.arange(512) % 7).astype(np.float16), "y": np.zeros(256, np.float32)}
+    got, expected = (Device(name).run(RIGHT_OPERAND, given)["y"] for name in ("nvrtc", "sim"))
+    assert got.tolist() == expected.tolist()
 
 
 #: Slang's backend gets each of these wrong, or writes a call that its prelude lacks.
@@ -107,6 +186,8 @@ MENDED = [
     *("min(n, int8_t(0))", "max(uint16_t(n), uint16_t(1))", "sign(n)", "abs(n)", "firstbithigh(n)"),
     *("reversebits(uint8_t(n))", "reversebits(int16_t(n))", "b.Load<float2x3>(0)[i % 2][i % 3]"),
     *("b.Load<float3x3>(16)[i % 3][1]", "sign(double2(i, 1) - 1).x"),
+    *("select(uint64_t2(i, 2) > 1, uint64_t2(i, 3), 7).x", "(int8_t2(n, 1) * n)[i % 2]"),
+    *("(n + n) / int8_t(3)", "(uint16_t(n) * uint16_t(n)) >> 3"),
 ]
 MENDED_SOURCE = kernel(
     """
@@ -144,6 +225,7 @@ def test_the_mended_code_agrees_with_the_simulator(need):
     ("head", "body", "words"),
     [
         ("Buffer<float> texels;", "result[0] = texels[1];", "gives no value"),
+        ("RWBuffer<float> texels;", "texels[1] = 2; result[0] = 1;", "leaves out the stores"),
         ("Texture2DArray t;", "uint w, h, n; t.GetDimensions(w, h, n); result[0] = n;", "as 0"),
     ],
 )

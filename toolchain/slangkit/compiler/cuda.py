@@ -15,7 +15,7 @@ from slangkit.compiler.lexer import closing, lex, location_at
 from slangkit.compiler.mends.backward_steps import as_steps
 from slangkit.compiler.products import Entry, Product
 from slangkit.compiler.sources import Sources, files_in
-from slangkit.core.findings import Location, SlangkitError, compile_error, errors
+from slangkit.core.findings import Location, SlangkitError, compile_error, errors, unsupported
 from slangkit.interface.cuda.reflect import read_cuda
 from slangkit.interface.model import Interface
 from slangkit.spirv.module import Module
@@ -72,7 +72,23 @@ def write(
     if choice == OURS:
         hint = f"remove [{ATTRIBUTE}], and Slang's backend writes it"
         raise compile_error(f"slangkit cannot write its CUDA: {reason}", entry.location(), hint)
-    return _slangs(*ways.by_slang())._replace(reason=reason)
+    written = _slangs(*ways.by_slang(), sources)
+    if spirv and spirv.sha256:
+        _refuse_texel_buffers(spirv.interface, entry, sources)
+    return written._replace(reason=reason)
+
+
+def _refuse_texel_buffers(spirv: Interface, entry: Entry, sources: Sources) -> None:
+    """Slang's CUDA ends a function at a store to one, and leaves no sign of that in its text."""
+    if any("__target_switch" in text for text in sources.texts.values()):
+        return  # CUDA may take another way than SPIR-V.
+    for binding in spirv.bindings:
+        if binding.used and binding.descriptor == "storage-texel-buffer":
+            raise unsupported(
+                f"Slang's CUDA leaves out the stores to the texel buffer '{binding.name}'",
+                entry.location(),
+                "use an RWStructuredBuffer, or leave cuda out of this kernel's `targets`",
+            )
 
 
 def _at(place: Location | None) -> str:
@@ -117,7 +133,7 @@ def _ours(module: Module, spirv: Interface, declared: Interface, is_aligned: boo
     return Written(prelude + own, read_cuda(own, declared))
 
 
-def _slangs(code: bytes, declared: Interface) -> Written:
+def _slangs(code: bytes, declared: Interface, sources: Sources) -> Written:
     if not code:
         raise compile_error("Slang gave no cuda code")
     text = code.decode()
@@ -128,7 +144,7 @@ def _slangs(code: bytes, declared: Interface) -> Written:
             "Slang wrote no CUDA kernel", hint='add [shader("compute")] to the entry point'
         )
     interface = read_cuda(own, interface)
-    return Written(cuda_repairs.repair(text, interface), interface)
+    return Written(cuda_repairs.repair(text, interface, sources.texts.values()), interface)
 
 
 def renamed(entry: str, text: str) -> str:

@@ -18,11 +18,26 @@ _INTEGER_CALL = re.compile(r"\b([IU])(8|16|32|64)_([a-z]+)\(")
 _INTEGER_FUNCTIONS = {
     "min": "T {}(T a, T b) {{ return b < a ? b : a; }}",
     "max": "T {}(T a, T b) {{ return a < b ? b : a; }}",
+    "fma": "T {}(T a, T b, T c) {{ return T(uint64_t(a) * b + c); }}",
     "abs": "T {}(T a) {{ return a < 0 ? T(0 - U(a)) : a; }}",
     "sign": "int {}(T a) {{ return (a > 0) - (a < 0); }}",
     "reversebits": "T {}(T a) {{ return T(__brevll(U(a)) >> (64 - 8 * sizeof(T))); }}",
     "firstbitlow": "uint32_t {}(T a) {{ return __ffsll(U(a)) - 1; }}",
     "firstbithigh": "uint32_t {}(T a) {{ return 63 - __clzll(U(a < 0 ? ~a : a)); }}",
+}
+#: Overloads that the prelude lacks, each with the words that call for it.
+_MISSING = {
+    ("_slang_select(", "longlong"): "SLANG_SELECT_T(longlong)\nSLANG_SELECT_T(ulonglong)",
+    # Slang spells one type both `char` and `int8_t`, which are two in C++.
+    ("_slang_select(", "int8_t"): "\n".join(
+        f"__device__ inline char _slang_select(bool c, {a} a, {b} b) {{ return c ? a : b; }}"
+        for a, b in (("char", "int8_t"), ("int8_t", "char"))
+    ),
+    ("make_char",): "\n".join(
+        f"template<typename A, typename B, typename... C> __device__ inline char{n} make_char{n}"
+        "(A a, B b, C... c) { return {int8_t(a), int8_t(b), int8_t(c)...}; }"
+        for n in (2, 3, 4)
+    ),
 }
 
 
@@ -51,4 +66,7 @@ def mend(prelude: str, body: str) -> tuple[str, str]:
             text = re.sub(r"\bU\b", f"uint{bits}_t", _INTEGER_FUNCTIONS[name].format(function))
             text = re.sub(r"\bT\b", f"{'u' * (sign == 'U')}int{bits}_t", text)
             prelude += f"\n__device__ inline {text}\n"
+    for words, overloads in _MISSING.items():
+        if all(word in body for word in words):
+            prelude += f"\n{overloads}\n"
     return prelude, body

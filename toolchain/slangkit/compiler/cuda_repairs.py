@@ -6,9 +6,9 @@ A repair raises if the code needs it and the text that it replaces is not there.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from slangkit.compiler import cuda_functions, cuda_statements
+from slangkit.compiler import cuda_functions, cuda_narrow, cuda_statements
 from slangkit.compiler.lexer import Token, closing, lex
 from slangkit.interface.model import Interface
 
@@ -49,17 +49,25 @@ _COPIES = {
         ("memcpy(", "(char*)data", ", &value, sizeof(T))"),
     )
 }
+# The lanes of a warp load 16 columns for a tile of 8, and only the first 8 are then used.
+_PAST_THE_TILE = "unsigned col = laneid >> 1;"
+_WITHIN_THE_TILE = "unsigned col = (laneid & 15) >> 1;"
 _SAME_TYPE = """
-// C++ widens narrow arithmetic, and Store writes as many bytes as its argument has.
+// C++ widens arithmetic on narrow intrinsics, and Store writes as many bytes as its argument has.
 template<typename T, typename U> __device__ inline T slangkit_as(T, U value) { return T(value); }
 """
 
 
-def repair(code: str, interface: Interface) -> str:
+def repair(code: str, interface: Interface, sources: Iterable[str] = ()) -> str:
     split = max(0, code.find("\n#line "))
     prelude, body = code[:split], code[split:]
     cuda_statements.refuse_stubs(body)
     prelude, body = cuda_functions.mend(prelude, cuda_statements.read_in_order(body))
+    prelude, body = cuda_narrow.wrap_arithmetic(prelude, body, sources)
+    if "MatrixB" in body and "ColMajor" in body:
+        if prelude.count(_PAST_THE_TILE) != 1:
+            raise cuda_functions.outdated("column-major cooperative matrices")
+        prelude = prelude.replace(_PAST_THE_TILE, _WITHIN_THE_TILE)
     for bytewise, aligned in _COPIES.items() if "ByteAddressBuffer" in body else ():
         if bytewise not in prelude:
             raise cuda_functions.outdated("byte-address buffers")
