@@ -63,6 +63,28 @@ def test_an_access_is_as_wide_as_its_scalars_and_no_wider(cuda):
     )
 
 
+@pytest.mark.parametrize(
+    ("held", "offset", "part", "words"),
+    [
+        ("bool", 8, "", [(8, 4)]),
+        ("bool2", 16, ".y", [(16, 4), (20, 4)]),
+        ("half3", 6, ".z", [(6, 2), (8, 2), (10, 2)]),
+        ("half3[2]", 0, "[1].z", [(at, 2) for at in range(0, 12, 2)]),
+    ],
+)
+def test_bools_and_halves_lie_in_a_byte_address_buffer_as_in_spirv(cuda, held, offset, part, words):
+    def touched(body, operation):
+        text = cuda("RWByteAddressBuffer a, b;", body).code.decode()
+        pattern = rf"\b{operation}\.global\.[a-z](\d+)\s[^[]*\[%rd\d+\+?(\d*)\]"
+        found = re.findall(pattern, nvrtc.compile_cuda(text).decode())
+        return {int(at or 0) + byte for bits, at in found for byte in range(int(bits) // 8)}
+
+    covered = [set(range(at, at + size)) for at, size in words]
+    loaded = f"a.Load<{held}>({offset})"
+    assert touched(f"b.Store<{held}>({offset}, {loaded});", "st") == set().union(*covered)
+    assert touched(f"result[0] = float({loaded}{part});", "ld") == covered[-1]
+
+
 def test_a_buffer_may_reach_an_atomic_through_a_call(cuda, monkeypatch):
     head = """RWByteAddressBuffer heap[]; RWByteAddressBuffer one;
         void bump(RWByteAddressBuffer b) { uint was; b.InterlockedAdd(0, 1, was); }
@@ -82,6 +104,7 @@ def test_a_buffer_may_reach_an_atomic_through_a_call(cuda, monkeypatch):
         ("uchar(i + j)", None),
         ("p->f_0[i + 1U].x", None),
         ("(b).Load<uchar >(i)", None),
+        ("a < b", None),
         ("a + b", "a"),
         ("((own(x)) | y) >> int(2)", "own(x)"),
         ("*p * q", "*p"),
@@ -187,6 +210,7 @@ MENDED = [
     *("reversebits(uint8_t(n))", "reversebits(int16_t(n))", "b.Load<float2x3>(0)[i % 2][i % 3]"),
     *("b.Load<float3x3>(16)[i % 3][1]", "sign(double2(i, 1) - 1).x"),
     *("select(uint64_t2(i, 2) > 1, uint64_t2(i, 3), 7).x", "(int8_t2(n, 1) * n)[i % 2]"),
+    *("b.Load<bool>(i * 4)", "b.Load<bool2>(0).y", "b.Load<half3>(6).x"),
     *("(n + n) / int8_t(3)", "(uint16_t(n) * uint16_t(n)) >> 3"),
 ]
 MENDED_SOURCE = kernel(

@@ -20,7 +20,7 @@ _NARROW_TYPES = {
     "SLANG_CUDA_ENABLE_FP8": ("__nv_fp8",),
 }
 _NARROW = re.compile(r"\b(u?(char|short)\d?|u?int(8|16)_t|__half\d?|__nv_bfloat16\d?)\b")
-_OPERATORS = set("+-*/%&|^<>")
+_OPERATORS = set("+-*/%&|^")
 _STRUCTURED = re.compile(r"struct RWStructuredBuffer : StructuredBuffer<T>\s*\{\n")
 #: `count` holds bytes here, since the host binds what the author declared.
 _BYTE_METHODS = """\
@@ -29,9 +29,10 @@ _BYTE_METHODS = """\
     using StructuredBuffer<T>::GetDimensions;
     template<typename U> SLANG_CUDA_CALL U* _getPtrAt(size_t at) const
     { return (U*)((char*)this->data + at); }
-    template<typename U> SLANG_CUDA_CALL U Load(size_t at) const { return *_getPtrAt<U>(at); }
+    template<typename U> SLANG_CUDA_CALL U Load(size_t at) const
+    { U value; slangkit_bytes<U>::load(value, this->data, at); return value; }
     template<typename U> SLANG_CUDA_CALL void Store(size_t at, U const& value) const
-    { *_getPtrAt<U>(at) = value; }
+    { slangkit_bytes<U>::store(value, this->data, at); }
     template<typename U> SLANG_CUDA_CALL RWStructuredBuffer<U> asStructuredBuffer() const
     { RWStructuredBuffer<U> v; v.data = (U*)this->data; v.count = this->count / sizeof(U);
       return v; }
@@ -40,15 +41,55 @@ _BYTE_METHODS = """\
 # The prelude copies generic loads and stores byte by byte. That is slow, and the driver's compiler
 # (CUDA 13.0) stores the low byte of an f16 sum as its value and not its bits. Slang splits
 # a vector that it cannot prove aligned, so each access is aligned as its type is.
-_ALIGNED = "__builtin_assume_aligned({} + (index & ~({align} - 1)), {align})"
-_ALIGNMENT = "(alignof(T) < 4 ? alignof(T) : 4)"
 _COPIES = {
-    f"{before}{base} + index{after}": before + _ALIGNED.format(base, align=_ALIGNMENT) + after
-    for before, base, after in (
-        ("memcpy(&data, ", "((const char*)this->data)", ", sizeof(T))"),
-        ("memcpy(", "(char*)data", ", &value, sizeof(T))"),
-    )
+    "memcpy(&data, ((const char*)this->data) + index, sizeof(T))": (
+        "slangkit_bytes<T>::load(data, this->data, index)"
+    ),
+    "memcpy((char*)data + index, &value, sizeof(T))": (
+        "slangkit_bytes<T>::store(value, data, index)"
+    ),
 }
+_BYTES_DECLARED = "template<typename T> struct slangkit_bytes;\n"
+_BYTES = """
+// How a byte-address buffer holds a value, as in SPIR-V: with no padding, and a bool as a word.
+template<typename T, int BYTES, int ALIGN> struct slangkit_copied
+{
+    static const int SIZE = BYTES;
+    static __device__ void* at(const void* start, size_t index)
+    { return __builtin_assume_aligned((char*)start + (index & ~(ALIGN - 1)), ALIGN); }
+    static __device__ void load(T& to, const void* start, size_t index)
+    { memcpy(&to, at(start, index), SIZE); }
+    static __device__ void store(const T& from, void* start, size_t index)
+    { memcpy(at(start, index), &from, SIZE); }
+};
+template<typename T, typename Part, int N> struct slangkit_parts
+{
+    typedef slangkit_bytes<Part> One;
+    static const int SIZE = N * One::SIZE;
+    static __device__ void load(T& to, const void* start, size_t index)
+    { for (int i = 0; i < N; i++) One::load(((Part*)&to)[i], start, index + i * One::SIZE); }
+    static __device__ void store(const T& from, void* start, size_t index)
+    { for (int i = 0; i < N; i++) One::store(((Part*)&from)[i], start, index + i * One::SIZE); }
+};
+template<typename T>
+struct slangkit_bytes : slangkit_copied<T, sizeof(T), (alignof(T) < 4 ? alignof(T) : 4)> {};
+template<typename T, size_t N>
+struct slangkit_bytes<FixedArray<T, N>> : slangkit_parts<FixedArray<T, N>, T, N> {};
+template<> struct slangkit_bytes<bool>
+{
+    static const int SIZE = 4;
+    static __device__ void load(bool& to, const void* start, size_t index)
+    { to = ((const uint*)start)[index / 4] != 0; }
+    static __device__ void store(bool from, void* start, size_t index)
+    { ((uint*)start)[index / 4] = from; }
+};
+template<> struct slangkit_bytes<bool2> : slangkit_parts<bool2, bool, 2> {};
+template<> struct slangkit_bytes<bool3> : slangkit_parts<bool3, bool, 3> {};
+template<> struct slangkit_bytes<bool4> : slangkit_parts<bool4, bool, 4> {};
+#if SLANG_CUDA_ENABLE_HALF
+template<> struct slangkit_bytes<__half3> : slangkit_copied<__half3, 6, 2> {};
+#endif
+"""
 # The lanes of a warp load 16 columns for a tile of 8, and only the first 8 are then used.
 _PAST_THE_TILE = "unsigned col = laneid >> 1;"
 _WITHIN_THE_TILE = "unsigned col = (laneid & 15) >> 1;"
@@ -68,14 +109,17 @@ def repair(code: str, interface: Interface, sources: Iterable[str] = ()) -> str:
         if prelude.count(_PAST_THE_TILE) != 1:
             raise cuda_functions.outdated("column-major cooperative matrices")
         prelude = prelude.replace(_PAST_THE_TILE, _WITHIN_THE_TILE)
-    for bytewise, aligned in _COPIES.items() if "ByteAddressBuffer" in body else ():
-        if bytewise not in prelude:
-            raise cuda_functions.outdated("byte-address buffers")
-        prelude = prelude.replace(bytewise, aligned)
+    prelude = _mend_byte_addresses(prelude, body, interface)
     if _NARROW.search(body) and (edits := list(_narrow_stores(lex(body), body))):
         prelude += _SAME_TYPE
         for position, text in reversed(edits):
             body = body[:position] + text + body[position:]
+    own = _after_prelude(code)
+    macros = [macro for macro, words in _NARROW_TYPES.items() if any(word in own for word in words)]
+    return "".join(f"#ifndef {m}\n#define {m} 1\n#endif\n" for m in macros) + prelude + body
+
+
+def _mend_byte_addresses(prelude: str, body: str, interface: Interface) -> str:
     has_bytes = any(
         b.writable and b.kind in ("buffer", "heap") and not b.stride for b in interface.bindings
     )
@@ -83,9 +127,13 @@ def repair(code: str, interface: Interface, sources: Iterable[str] = ()) -> str:
         prelude, count = _STRUCTURED.subn(lambda match: match[0] + _BYTE_METHODS, prelude)
         if not count:
             raise cuda_functions.outdated("atomics on byte-address buffers")
-    own = _after_prelude(code)
-    macros = [macro for macro, words in _NARROW_TYPES.items() if any(word in own for word in words)]
-    return "".join(f"#ifndef {m}\n#define {m} 1\n#endif\n" for m in macros) + prelude + body
+    elif "ByteAddressBuffer" not in body:
+        return prelude
+    for bytewise, mended in _COPIES.items():
+        if bytewise not in prelude:
+            raise cuda_functions.outdated("byte-address buffers")
+        prelude = prelude.replace(bytewise, mended)
+    return _BYTES_DECLARED + prelude + _BYTES
 
 
 def _after_prelude(source: str) -> str:
@@ -132,14 +180,10 @@ def _first_operand(tokens: Sequence[Token], start: int, end: int) -> tuple[int, 
         return _first_operand(tokens, start + 1, end)
     if words == ["("]:
         return _first_operand(tokens, start + 1, end - 1)
-    # Slang puts spaces around a binary operator, and none in `->`, `*pointer` or `Load<T >`.
+    # Slang puts spaces around a binary operator, and none in `->` or `*pointer`.
     for index in level[1:]:
-        is_spaced = tokens[index - 1].end < tokens[index].start
-        closes_template = (
-            tokens[index].text == ">"
-            and tokens[index + 1].start == tokens[index].end
-            and tokens[index + 1].text != ">"
-        )
-        if tokens[index].text in _OPERATORS and is_spaced and not closes_template:
+        word, is_spaced = tokens[index].text, tokens[index - 1].end < tokens[index].start
+        is_shift = word in "<>" and tokens[index + 1][:2] == (word, tokens[index].end)
+        if is_spaced and (word in _OPERATORS or is_shift):
             return _first_operand(tokens, start, index)
     return start, end
