@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from cuda_writer.agreement import agree, stores
-from lowering.harness import Device, job, kernel, launch, program, texture, zeros
+from lowering.harness import Device, job, kernel, launch, program, python_path, texture, zeros
 from lowering.test_images import LINEAR, NEAREST, PLACES, picture
 from slangkit.core.findings import SlangkitError
 from slangkit.interface.formats import FORMATS
+from support import results_of, write
 
 
 def look(cuda, declarations, rows, images, **launch):
@@ -40,6 +41,31 @@ def test_every_shape_is_loaded_sampled_and_measured(cuda):
     }
     samplers = {"s": LINEAR, "near": NEAREST, "both": NEAREST}
     look(cuda, declarations, rows, images, samplers=samplers, heaps={"many": ["both", "t"]})
+
+
+def test_the_unused_slots_of_arrays_do_not_keep_a_test_from_cuda(cuda, tmp_path):
+    source = kernel(
+        "Texture2D maps[]; SamplerState samplers[]; RWTexture2D<float4> images[];",
+        "images[2][uint2(i, 0)] += maps[1].SampleLevel(samplers[1], i / 4.0, 0);",
+        4,
+    )
+    manifest = """
+        version: 1
+        sources: [k.slang]
+        tests:
+          - kernel: default.k.generic.f32
+            images:
+              map: {size: [4, 4], format: rgba32float, slot: 1}
+              sums: {size: [4, 1], format: rgba32float, role: inout, slot: 2}
+            samplers: {smooth: {filter: linear, slot: 1}}
+            groups: [1]
+            reference: sim
+            tolerance: {rtol: 0.02, atol: 0.02}
+    """
+    write(tmp_path, {"k.slang": source, "m.yaml": manifest})
+    environment = {"PYTHONPATH": python_path(cuda.is_emulated)}
+    done, results = results_of(tmp_path, "m.yaml", "-d", "nvrtc", "-j1", env=environment)
+    assert [one["verdict"] for one in results] == ["pass"], done.stdout + done.stderr
 
 
 def test_cubes_and_gradients(need):

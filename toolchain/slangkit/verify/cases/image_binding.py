@@ -52,6 +52,10 @@ def bind_images(
     # Only SPIR-V says what the source does. Other targets have to guess a format or a sampler.
     declared = {binding.name: binding for binding in kernel.interface.bindings}
     used = [declared.get(b.name, b) for b in interface.bindings if b.used]
+    # CUDA fixes one format for a storage array, and one sampler's state for an image. What fills
+    # the unused slots must not be at odds with those.
+    is_cuda = interface.architecture is not None
+    on_cuda = {b.name: b for b in interface.bindings if is_cuda and b.writable and b.image}
     textures = [binding for binding in used if binding.kind == "texture"]
     samplers = [b for b in used if b.kind == "sampler" and b.implicit != "sampler"]
     specs = {spec.name: spec for spec in test.images}
@@ -69,7 +73,7 @@ def bind_images(
             _require_fit(binding, specs[name], layouts[name], specs[name].location)
         if names is None:
             names = _by_slot(binding, image_slots, specs, layouts, textures)
-        blank = _blank(binding, test.location)
+        blank = _blank(on_cuda.get(binding.name, binding), test.location)
         names = _padded(binding, names, step)
         bound.images[binding.name] = tuple(name or blank.name for name in names)
         if not all(names):
@@ -78,7 +82,11 @@ def bind_images(
             bound.samplers[binding.name] = _combined(binding, names, test, step, layouts)
     by_name = {sampler.name: sampler for sampler in test.samplers}
     for binding in samplers:
-        bound.samplers[binding.name] = _separate(binding, step, kernel, by_name, sampler_slots)
+        states = _separate(binding, step, kernel, by_name, sampler_slots)
+        blank_state = Sampling(compare="less" if binding.type == Sampler(comparison=True) else None)
+        if is_cuda:
+            blank_state = next(filter(None, states), blank_state)
+        bound.samplers[binding.name] = tuple(state or blank_state for state in states)
     return bound
 
 
@@ -276,7 +284,8 @@ def _separate(
     kernel: Kernel,
     specs: Mapping[str, SamplerSpec],
     slots: Mapping[int, str],
-) -> tuple[Sampling, ...]:
+) -> tuple[Sampling | None, ...]:
+    """By slot, with None in the unused ones."""
     compares = binding.type == Sampler(comparison=True)
     names = _chosen(binding, step, kernel, specs, "sampler")
     if names is None:
@@ -285,9 +294,8 @@ def _separate(
             raise usage_error(message, step.location, "add one to `samplers`")
         names = tuple(slots.get(slot, "") for slot in range(max(slots) + 1))
     is_open = binding.implicit == "heap"  # Handles to samplers of both kinds share one heap.
-    blank = Sampling(compare="less" if compares else None)
     return tuple(
-        _sampling(specs[name], binding.name, None if is_open else compares) if name else blank
+        _sampling(specs[name], binding.name, None if is_open else compares) if name else None
         for name in _padded(binding, names, step)
     )
 
