@@ -121,6 +121,22 @@ def test_atomics_on_buffers_and_shared_memory(cuda, scalar, dtype):
     agree(cuda, source, {"y": zeros(dtype, len(updates) + 1) + 9}, [*updates, "shared"])
 
 
+@pytest.mark.parametrize(("count", "dynamic"), [(1500, None), (2000, 64_068)])
+def test_shared_memory_beyond_the_static_limit_is_dynamic(cuda, count, dynamic):
+    source = kernel(
+        "struct Cell { float a; float4 b; }; RWStructuredBuffer<float> y;"
+        f"static const uint N = {count}; groupshared Cell cells[N]; groupshared uint counts[17];",
+        """
+        for (uint at = i; at < N; at += 64) cells[at] = {float(at), float4(i)};
+        if (i < 17) counts[i] = i;
+        GroupMemoryBarrierWithGroupSync();
+        y[i] = cells[N - 1 - i].a + cells[i * 7].b.w + counts[i % 17];
+        """,
+    )
+    assert cuda.program(source).interface.dynamic_shared_bytes == dynamic
+    agree(cuda, source, {"y": zeros("f32", 64)})
+
+
 MATRICES = """
     using namespace linalg;
     typealias Left = CoopMat<E, MemoryScope.Subgroup, M, K, CoopMatMatrixUse.MatrixA>;

@@ -137,6 +137,11 @@ def _text(target: str, code: bytes, reflected: Interface, known: Interface | Non
 def _cuda(written: cuda.Written, spirv: Interface | None, entry: Entry, unit: Unit) -> Product:
     interface = _informed(written.interface, spirv) if spirv else written.interface
     interface = with_launch(interface, entry.attributes, entry.location())
+    if needed := written.interface.dynamic_shared_bytes:  # All of its variables lie there.
+        if (interface.dynamic_shared_bytes or 0) < needed:
+            message = f"its groupshared variables take {needed:,} bytes of dynamic shared memory"
+            raise compile_error(message, entry.location(), "remove [dynamic_shared_bytes]")
+        interface = replace(interface, shared_bytes=0)
     interface = replace(interface, architecture=unit.architecture or interface.architecture)
     product = _product("cuda", written.text.encode(), interface)
     product.origin = {"writer": cuda.SLANGS if written.reason else cuda.OURS}

@@ -27,6 +27,8 @@ class CudaDraft:
         self.structs: list[str] = []
         #: What the kernel starts with: its parameters by name, and its variables.
         self.prologue: list[str] = []
+        #: The type and the name of each variable in shared memory.
+        self.shared: list[tuple[str, str]] = []
         self.lines: list[tuple[str, Location | None]] = []
         self.depth = 1
         self.location: Location | None = None

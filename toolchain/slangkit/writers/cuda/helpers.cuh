@@ -60,6 +60,13 @@ typedef void* sk_address;
 //: sk_buffer
 struct sk_buffer { void* data; uint count; };
 
+//: sk_shared
+#ifdef __CUDACC__
+extern __shared__ __align__(16) char sk_shared[];
+#else
+static __align__(16) char sk_shared[1 << 20];
+#endif
+
 //: sk_bits
 template<typename To, typename From> static __device__ To sk_bits(From from)
 { union { From from; To to; } both = {from}; return both.to; }

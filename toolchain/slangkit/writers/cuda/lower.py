@@ -17,7 +17,7 @@ from slangkit.core.findings import Location
 from slangkit.interface.model import WIDEST_ACCESS, Binding, Interface
 from slangkit.spirv.module import Module
 from slangkit.spirv.names import LOCAL_SIZE_ID
-from slangkit.writers.cuda import helpers, masks
+from slangkit.writers.cuda import helpers, masks, shared_memory
 from slangkit.writers.cuda.draft import INDENT, CudaDraft
 from slangkit.writers.cuda.images import UNCOUNTED
 from slangkit.writers.cuda.parameters import GLOBALS, CudaParameters, as_passed
@@ -95,7 +95,8 @@ def _write(out: CudaDraft, spirv: Interface, cuda: Interface) -> tuple[CudaParam
     bindings = tuple(map(writer.images.described, cuda.bindings))
     if "cooperative-matrix" in spirv.features:  # A fragment moves several elements at once.
         bindings = tuple(replace(one, alignment=WIDEST_ACCESS) for one in bindings)
-    return parameters, replace(cuda, bindings=bindings)
+    dynamic = shared_memory.declare(out)
+    return parameters, replace(cuda, bindings=bindings, dynamic_shared_bytes=dynamic)
 
 
 def _with_places(lines: list[tuple[str, Location | None]]) -> list[str]:

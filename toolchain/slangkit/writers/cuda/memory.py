@@ -194,7 +194,7 @@ class CudaMemory:
         start = (
             "".join(f" = {self._value(one).text}" for one in declared.args[1:]) if declared else ""
         )
-        qualifiers = "__shared__ __align__(16) " if place.storage == "Workgroup" else ""
+        qualifiers = ""
         if self.is_table(root):
             start = f" = {self._value(self._tables[root][1]).text}"
             # An infinity is no constant expression.
@@ -202,7 +202,10 @@ class CudaMemory:
         elif place.storage == "Workgroup" and start:
             raise out.refuse("shared memory that starts as zeros")
         name = out.names.new(self._symbols.name(root))
-        out.prologue.append(f"{qualifiers}{out.type_name(of)} {name}{start};")
+        if place.storage == "Workgroup":
+            out.shared.append((out.type_name(of), name))
+        else:
+            out.prologue.append(f"{qualifiers}{out.type_name(of)} {name}{start};")
         return CudaVariable(out=out, type=of, text=name, is_simple=place.storage != "Workgroup")
 
     def _block(self, block: ConstantBlock, of: Type) -> CudaReference:
