@@ -60,21 +60,30 @@ class _Leaf(NamedTuple):
 class _Block:
     """Moves a block's bytes to where slangpy has them."""
 
-    def __init__(self, leaves: Sequence[_Leaf]) -> None:
-        self._positions = np.array([at for leaf in leaves for at in leaf.positions], np.intp)
-        self._moved = np.zeros(len(self._positions), np.uint8)
-        parts = np.split(
-            self._moved, np.cumsum([len(leaf.positions) for leaf in leaves], dtype=int)
-        )
-        self._parts = [(leaf.cursor, part) for leaf, part in zip(leaves, parts, strict=False)]
-        self._held: bytes | None = None
+    def __init__(self, leaves: Sequence[_Leaf], size: int) -> None:
+        self._held = bytearray(size)
+        self._bytes = np.frombuffer(self._held, np.uint8)
+        #: Most leaves lie in one piece, and a view of `_held` then always has their bytes.
+        self._whole: list[tuple[Any, NDArray[np.uint8]]] = []
+        self._scattered: list[_Leaf] = []
+        for leaf in leaves:
+            start, count = leaf.positions[0], len(leaf.positions)
+            if np.array_equal(leaf.positions, np.arange(start, start + count)):
+                self._whole.append((leaf.cursor, self._bytes[start : start + count]))
+            else:
+                self._scattered.append(leaf)
+        self._write()
 
     def hold(self, data: bytes) -> None:
         if data != self._held:
-            self._moved[:] = np.frombuffer(data, np.uint8)[self._positions]
-            for cursor, part in self._parts:
-                cursor.set_data(part)
-            self._held = data
+            self._held[: len(data)] = data
+            self._write()
+
+    def _write(self) -> None:
+        for cursor, view in self._whole:
+            cursor.set_data(view)
+        for cursor, positions in self._scattered:
+            cursor.set_data(self._bytes[positions])
 
 
 class Arguments:
@@ -90,7 +99,9 @@ class Arguments:
         self._variables = own | {p.name: (root, p) for p in layout.parameters}
         self._bindings = {binding.name: binding for binding in interface.bindings}
         self._slots: dict[str, list[_Slot]] = {}
-        self._blocks = {key_of_block(b): _Block(self._leaves_of(b)) for b in interface.constants}
+        self._blocks = {
+            key_of_block(b): _Block(self._leaves_of(b), b.size) for b in interface.constants
+        }
         #: What `root` holds, by variable.
         self._resources: dict[str, Sequence[Any]] = {}
         self._pair = np.zeros(_PAIR.size, np.uint8)
