@@ -42,12 +42,6 @@ SOURCE = """
     }
 
     [shader("compute")] [numthreads(1, 1, 1)]
-    void shift(Texture2D<float4> picture, [format("rgba32f")] WTexture2D<float4> target)
-    {
-        target.Store(uint2(1, 0), picture[uint2(0, 0)]);
-    }
-
-    [shader("compute")] [numthreads(1, 1, 1)]
     void follow(uint3 t: SV_DispatchThreadID, uniform float* first, uniform float add)
     {
         first[t.x] += add;
@@ -156,13 +150,13 @@ def test_a_call_that_wgpu_refuses_costs_no_other(registry, need):
     need("webgpu")
     with slangkit.open_device("webgpu") as opened:
         affine = opened.load(registry.kernel("affine"))
-        shift = opened.load(registry.kernel("shift"))
+        blend, samplers = opened.load(registry.kernel("blend")), {"smooth": slangkit.Sampler()}
         x, y = opened.array(X), opened.array(np.zeros_like(X))
         image = opened.image(np.zeros((2, 2, 4)), "rgba32float")
         for by in (1, 2):
             affine({"x": x, "y": y}, threads=20, constants={"count": 20, "by": (by, 0)})
             with pytest.raises(slangkit.Error, match="wgpu refused"):
-                shift({"picture": image, "target": image}, threads=1)
+                blend({"picture": image, "target": image}, threads=1, samplers=samplers)
         assert np.array_equal(y.numpy(), 2 * X)
 
 
