@@ -11,6 +11,7 @@ from cuda_writer.agreement import agree, both, stores
 from cuda_writer.test_operations import listed
 from lowering.harness import job, kernel, program, random, zeros
 from slangkit.compiler import nvrtc
+from slangkit.core.findings import SlangkitError
 
 ON_ANY = """
     WaveActiveSum(a); WaveActiveProduct(T(a > 5 ? 2 : 1)); WaveActiveMin(a); WaveActiveMax(a)
@@ -178,6 +179,25 @@ def test_cooperative_matrices_in_every_layout(cuda, element, total, shape):
     y = (random("i32", 3072, seed=1) % 7).astype(np.float32 if total == "float" else np.float16)
     got, expected = both(cuda, products(element, total, shape), {"x": x, "y": y})
     assert_array_equal(got["y"], expected["y"])
+
+
+def test_a_workgroup_may_share_a_cooperative_matrix(cuda):
+    head = "typedef half E; typedef float S; static const int M = 32, N = 32, K = 16;" + MATRICES
+    head = head.replace("Subgroup", "Workgroup")
+    body = """
+        var c = Total.Load<ROWS>(y, 0, 32);
+        c = coopMatMulAdd<S, false>(Left.Load<ROWS>(x, 0, 16), Right.Load<COLUMNS>(x, 16, 48), c);
+        c.Store<ROWS>(y, 0, 32);
+    """
+    given = {"x": (random("i32", 2048) % 5).astype(np.float16), "y": random("f32", 1024).round()}
+    agree(cuda, kernel(head, body, 128), given)
+    counted = kernel(
+        f'import attributes; {head} [cuda_writer("slangkit")]',
+        body + "y[1024 + i] = c.GetLength();",
+        128,
+    )
+    with pytest.raises(SlangkitError, match="a thread's share"):
+        cuda.program(counted)
 
 
 def test_cooperative_matrices_use_tensor_cores_and_no_shuffles(need):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from slangkit.core.findings import Location, SlangkitError, unsupported
@@ -13,6 +14,7 @@ from slangkit.writers.structured.tree import Symbols
 INDENT = "    "
 WARP = 32
 MATRIX = "CooperativeMatrixKHR"
+_WORKGROUP, _SUBGROUP = 2, 3
 #: A composite that is copied part by part may have this many.
 _MOST_PARTS = 1024
 
@@ -74,9 +76,14 @@ class CudaDraft:
 
     def matrix_shape(self, of: Type) -> tuple[int, int]:
         scope, rows, columns = (self.symbols.known(operand) or 0 for operand in of.args[1:4])
-        if scope != 3 or not rows or not columns or rows % 8 or columns % 8:
+        is_held = scope == _SUBGROUP or (scope == _WORKGROUP and not math.prod(self.size) % WARP)
+        if not is_held or not rows or not columns or rows % 8 or columns % 8:
             raise self.refuse("cooperative matrices of this scope or shape")
         return rows, columns
+
+    def is_in_every_warp(self, matrix: Type) -> bool:
+        """Each warp holds all of a workgroup's cooperative matrix, and repeats the work on it."""
+        return self.symbols.known(matrix.args[1]) == _WORKGROUP
 
     def part_type(self, of: Type, index: int) -> Type:
         found = of.members[index].type if of.kind == "Struct" else of.element

@@ -284,4 +284,6 @@ def _integer_dot(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
 
 @_handles("CooperativeMatrixLengthKHR")
 def _matrix_length(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
+    if out.is_in_every_warp(operands[0].type):  # A sum of the threads' parts would be too large.
+        raise out.refuse("a thread's share of a workgroup's cooperative matrix")
     return integer(op.type.dtype, out.count(operands[0].type))

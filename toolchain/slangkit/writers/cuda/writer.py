@@ -12,7 +12,7 @@ from functools import reduce
 from slangkit.interface.model import Interface
 from slangkit.writers.cuda import atomics, built_ins, floats, masks, matrices, operations, subgroups
 from slangkit.writers.cuda.constants import CudaConstants
-from slangkit.writers.cuda.draft import CudaDraft, is_composite
+from slangkit.writers.cuda.draft import WARP, CudaDraft, is_composite
 from slangkit.writers.cuda.images import UNCOUNTED, CudaImages
 from slangkit.writers.cuda.memory import CudaMemory
 from slangkit.writers.cuda.parameters import CudaParameters
@@ -226,10 +226,24 @@ class CudaWriter(Walker[Value]):
         if name == "CooperativeMatrixLoadKHR":
             return matrices.load(out, op.type, place, operands, self._in_shared(places[0]))
         if name == "CooperativeMatrixStoreKHR":
-            matrices.store(out, operands[0], place, operands[1:])
+            self._store_matrix(place, operands)
         else:
             place.store(operands[0])
         return None
+
+    def _store_matrix(self, place: CudaReference, operands: list[Value]) -> None:
+        out = self._out
+        if not out.is_in_every_warp(operands[0].type):
+            matrices.store(out, operands[0], place, operands[1:])
+            return
+        # One warp stores it, once all have loaded what it replaces, and before any goes on.
+        out.line("__syncthreads();")
+        out.line(f"if ({built_ins.thread(out).text} < {WARP}u) {{")
+        out.depth += 1
+        matrices.store(out, operands[0], place, operands[1:])
+        out.depth -= 1
+        out.line("}")
+        out.line("__syncthreads();")
 
     def _in_shared(self, place: Pointee) -> matrices.SharedPlace | None:
         """Only an array that is a variable of its own is sure to be aligned as `ldmatrix` needs."""
