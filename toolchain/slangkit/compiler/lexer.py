@@ -14,12 +14,12 @@ from slangkit.core.findings import Location
 
 _TOKEN = re.compile(
     r"""
-      //(?:\\\n|[^\n])* | /\*.*?(?:\*/|\Z) | \s+
-    | (?P<token>
-        R"(?P<fence>[^\s()\\]{0,16})\(.*?\)(?P=fence)"
-      | "(?:\\.|[^"\\\n])*"? | '(?:\\.|[^'\\\n]){1,8}'
-      | \w+ | :: | .
-    )""",
+    (?: //(?:\\\n|[^\n])* | /\*.*?(?:\*/|\Z) | \s
+      | (?P<token>
+          R"(?P<fence>[^\s()\\]{0,16})\(.*?\)(?P=fence)"
+        | "(?:\\.|[^"\\\n])*"? | '(?:\\.|[^'\\\n]){1,8}'
+        | \w+ | :: | .
+    )) \s*""",
     re.VERBOSE | re.DOTALL,
 )
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
@@ -32,7 +32,12 @@ class Token(NamedTuple):
 
 
 def lex(text: str) -> list[Token]:
-    return [Token(m["token"], *m.span()) for m in _TOKEN.finditer(text) if m["token"]]
+    return [Token(m[1], m.start(), m.end(1)) for m in _TOKEN.finditer(text) if m[1]]
+
+
+def words(text: str) -> list[str]:
+    """The tokens' texts alone, which are much quicker to get."""
+    return [word for word, _ in _TOKEN.findall(text) if word]
 
 
 def closing(tokens: Sequence[Token], opening: int) -> int:

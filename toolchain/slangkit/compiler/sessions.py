@@ -17,7 +17,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from slangkit.compiler.lexer import lex
+from slangkit.compiler.lexer import words
 from slangkit.compiler.library import Invocation, library
 from slangkit.compiler.sources import Sources
 
@@ -188,9 +188,9 @@ def _likeness(arguments: Sequence[str], sources: Sources) -> _Likeness | None:
     rest = _REPEATABLE.fullmatch("".join(f" {word}" for word in arguments[len(start) :]))
     if not rest or not start[-1].endswith(".slang") or sources.read(sources.main) is None:
         return None
-    words = "".join(f"{token.text} " for token in lex(sources.texts[sources.main]))
-    head = _HEAD.match(words)
-    if not head or not _UNSHARED.isdisjoint(words[head.end() :].split()):
+    spaced = " ".join([*words(sources.texts[sources.main]), ""])
+    head = _HEAD.match(spaced)
+    if not head or not _UNSHARED.isdisjoint(spaced[head.end() :].split()):
         return None
     imports = head["imports"].replace(" . ", ".").split()[1::3]
     return _Likeness(tuple(start[:-1]), rest["flags"], tuple(imports))
@@ -218,7 +218,7 @@ class _Names(NamedTuple):
 
 @lru_cache(256)
 def _names_in(text: str) -> _Names:
-    pairs = list(pairwise(["", *(token.text for token in lex(text))]))
+    pairs = list(pairwise(["", *words(text)]))
     declared = frozenset(word for before, word in pairs if before == "interface")
     used = frozenset(word for before, word in pairs if before not in ("interface", ":"))
     return _Names(declared, used, any(map(_SLANGS_INTERFACE.fullmatch, used)))

@@ -24,14 +24,14 @@ def to_data(value: Any) -> Any:
     if isinstance(value, (str, int, float)) or value is None:
         return value
     if isinstance(value, (tuple, list)):
-        return [to_data(item) for item in value]
+        return list(map(to_data, value))
     if isinstance(value, dict):
         return {key: to_data(item) for key, item in value.items()}
     data = {}
     for name, omitted in _keys(value.__class__):
         item = getattr(value, name)
         if item is not None and item != omitted:
-            data[name] = to_data(item)
+            data[name] = item if isinstance(item, (str, int)) else to_data(item)
     return data
 
 

@@ -109,6 +109,8 @@ def variables_of(parameters: Iterable[StageParameter]) -> tuple[StageVariable, .
 
 
 def read_spirv(module: Module, stage: str) -> StageParameters:
+    if stage == "compute":
+        return StageParameters()
     types = read_types(module)
     found: dict[str, list[StageParameter]] = {"Input": [], "Output": []}
     for result in module.entry_points[0].interface:

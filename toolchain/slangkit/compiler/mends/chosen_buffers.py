@@ -44,8 +44,8 @@ class _Candidate(NamedTuple):
 def mend(code: bytes, declared: Module) -> bytes:
     pointers = {
         one.id
-        for one in read_types(declared).values()
-        if one.kind == "Pointer" and one.storage == "StorageBuffer"
+        for one in declared.globals.values()
+        if one.op == "TypePointer" and names.STORAGE_CLASSES.get(one.args[0]) == "StorageBuffer"
     }
     kept = {
         held

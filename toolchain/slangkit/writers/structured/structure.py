@@ -130,7 +130,7 @@ class _InlinedCall:
                 in_header = False
                 for instruction in block[:-1]:
                     self._add(body, instruction)
-                    if not completes(body):
+                    if instruction.op == "FunctionCall" and not completes(body):
                         return body
                 if merge.op == "SelectionMerge":
                     body += self._selection(label, block[-1], merge.args[0], exits)

@@ -6,7 +6,7 @@ and whether control can pass it; a pass builds new nodes.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -121,14 +121,16 @@ def completes(body: Body) -> bool:
     return isinstance(body[-1], Construct) and body[-1].completes
 
 
-def operations(body: Body) -> Iterator[Op]:
+def operations(body: Body) -> list[Op]:
     """Every `Op`, each after those that define its operands."""
+    found = []
     for node in body:
         if isinstance(node, Op):
-            yield node
+            found.append(node)
         elif isinstance(node, Construct):
             for arm in node.arms:
-                yield from operations(arm)
+                found += operations(arm)
+    return found
 
 
 def rewrite(body: Body, change: Callable[[Node], Body]) -> Body:

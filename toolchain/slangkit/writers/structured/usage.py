@@ -5,7 +5,7 @@ Nodes are numbered in the order in which they are written.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 
 from slangkit.spirv.types import Type
 from slangkit.writers.structured.pointers import Pointee, Pointers
@@ -26,7 +26,7 @@ class Usage:
     def __init__(self, pointers: Pointers, body: Body) -> None:
         self._pointers = pointers
         self.types: dict[int, Type] = {}
-        self.count: Counter[int] = Counter()
+        self.count: dict[int, int] = defaultdict(int)
         self.last: dict[int, int] = {}
         #: Values used in a deeper scope than their own, where they might be evaluated often.
         self.deeper: set[int] = set()
