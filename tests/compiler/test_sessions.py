@@ -1,8 +1,11 @@
 """A source that follows another in a kept session gives what it gives alone."""
 
+import os
+
 import pytest
 
 from slangkit.compiler import sessions
+from slangkit.compiler.installation import PIN_VARIABLE, find
 from slangkit.compiler.library import Library
 from slangkit.compiler.unit import Unit
 from support import compile_unit, write
@@ -76,6 +79,12 @@ DIFFERENCES = {
 @pytest.mark.parametrize("difference", DIFFERENCES)
 def test_whatever_differs_gets_a_new_session(follow, difference):
     assert follow(**DIFFERENCES[difference]) == 1
+
+
+def test_a_pinned_slang_keeps_no_session(follow, monkeypatch):
+    assert follow() == 0
+    monkeypatch.setenv(PIN_VARIABLE, os.path.dirname(find().compiler))
+    assert follow() == 1
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ A kept session must give exactly what a new one would. In any doubt, a new one c
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from slangkit.compiler.installation import PIN_VARIABLE
 from slangkit.compiler.lexer import words
 from slangkit.compiler.library import Invocation, library
 from slangkit.compiler.sources import Sources
@@ -182,6 +184,8 @@ def _start_afresh(sources: Sources) -> str:
 
 def _likeness(arguments: Sequence[str], sources: Sources) -> _Likeness | None:
     """None if the source is to have a session of its own."""
+    if os.environ.get(PIN_VARIABLE):  # Another release's sessions may carry more over.
+        return None
     start = sources.arguments()
     if sources.inputs or list(arguments[: len(start)]) != start:
         return None
