@@ -1,6 +1,7 @@
 """CUDA from Slang's backend agrees with its interface, and is free of that backend's faults."""
 
 import re
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -256,6 +257,23 @@ def test_the_mended_code_agrees_with_the_simulator(need):
 def test_what_slang_leaves_out_is_refused(cuda, head, body, words):
     with pytest.raises(SlangkitError, match=words):
         cuda(head, body)
+
+
+@pytest.mark.parametrize("access", ["result[0] = b.Load<S[2]>(0)[id.x].a;", "b.Store(0, both);"])
+@pytest.mark.parametrize(
+    ("member", "is_right"),
+    [
+        ("float3", True),
+        ("row_major float3x3", True),
+        ("float3x3", False),
+        ("float4", False),
+        ("bool", False),
+    ],
+)
+def test_an_array_that_cpp_lays_out_otherwise_is_refused(cuda, access, member, is_right):
+    head = f"struct S {{ float a; {member} b; }}; RWByteAddressBuffer b; uniform S both[2];"
+    with nullcontext() if is_right else pytest.raises(SlangkitError, match="at the wrong bytes"):
+        cuda(head, access)
 
 
 def test_a_count_that_is_never_read_is_no_fault(cuda):

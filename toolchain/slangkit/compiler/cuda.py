@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from slangkit.compiler import cuda_repairs
+from slangkit.compiler import cuda_repairs, cuda_statements
 from slangkit.compiler.lexer import closing, lex, location_at
 from slangkit.compiler.mends.backward_steps import as_steps
 from slangkit.compiler.products import Entry, Product
@@ -29,6 +29,7 @@ _OWN_CODE = (
     *("__extern_cpp", "CudaDeviceExport", "CudaKernel", "CudaHost", "TorchEntryPoint"),
 )
 _HINTS = re.compile("|".join([*_OWN_CODE, "__target_switch"]))
+_ROW_MAJOR = re.compile("row[-_]major")
 _CUDA_CASE = re.compile(r"_?cuda(_.*)?")
 
 
@@ -144,6 +145,8 @@ def _slangs(code: bytes, declared: Interface, sources: Sources) -> Written:
             "Slang wrote no CUDA kernel", hint='add [shader("compute")] to the entry point'
         )
     interface = read_cuda(own, interface)
+    texts = [*sources.texts.values(), *sources.unit.flags]
+    cuda_statements.refuse_unpacked_arrays(own, any(map(_ROW_MAJOR.search, texts)))
     return Written(cuda_repairs.repair(text, interface, sources.texts.values()), interface)
 
 

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import re
 
+from slangkit.core import dtypes
 from slangkit.core.findings import Location, unsupported
+from slangkit.interface.cuda.layout import CudaTypes
+from slangkit.interface.types import Array, DataType, Matrix, Record, extent, fields_of
+from slangkit.spirv.types import round_up
 
 #: A temporary that points at an element of a structured buffer.
 _ELEMENT = re.compile(r" *\S.* \* (_S\d+) = \(&\(.*\]\);")
@@ -12,6 +16,8 @@ _EMPTY_FUNCTION = re.compile(
     r"^__device__ (?!void\b).*\(CU\w+Object .*\n\{\s*(#line.*\s*)*\}", re.MULTILINE
 )
 _UNCOUNTED = re.compile(r"not available in CUDA \*/ \*\(\(&(\w+)\)\) = 0;")
+#: An array of structs or matrices that a byte-address buffer loads whole, or a variable it stores.
+_WHOLE_ARRAY = re.compile(r"\.Load<(FixedArray<[^()]*>) *>\(|\.Store\([^;]*,(\w+)\);")
 _LINE = re.compile(r'^#line (\d+)(?: "(.*)")?$', re.MULTILINE)
 
 
@@ -55,6 +61,39 @@ def refuse_stubs(body: str) -> None:
         if re.search(rf"(?<![&\w]){found[1]}\b(?! =)", body[found.end() :]):
             message = "Slang's CUDA counts every image's layers and levels as 0"
             raise unsupported(message, _place(body, found.start()), hint)
+
+
+def refuse_unpacked_arrays(body: str, may_be_row_major: bool) -> None:
+    """At an aligned offset of a byte-address buffer, Slang copies an array as C++ lays it out."""
+    for found in _WHOLE_ARRAY.finditer(body) if "FixedArray<" in body else ():
+        declared = found[2] and re.search(rf"(FixedArray<[^()=;]*>) +{found[2]}\b", body)
+        spelling = declared[1] if declared else found[1] or ""
+        if not re.search(r"Matrix<|\w_\d", spelling):
+            continue  # Scalars and vectors are mended.
+        if not _is_packed(CudaTypes(body).of(spelling).tree, may_be_row_major):
+            raise unsupported(
+                "Slang's CUDA puts this array at the wrong bytes of a byte-address buffer",
+                _place(body, found.start()),
+                "load and store its elements one by one",
+            )
+
+
+def _is_packed(of: DataType, may_be_row_major: bool) -> bool:
+    def after(end: int, part: DataType) -> int:
+        return round_up(end, max((dtypes.size(one.dtype) for one in fields_of(part)), default=1))
+
+    if isinstance(of, Array):
+        is_tight = of.stride == after(extent(of.element), of.element)
+        return is_tight and _is_packed(of.element, may_be_row_major)
+    if isinstance(of, Record):
+        end = 0
+        for member in of.members:
+            start = after(end, member.type)
+            if member.offset != start or not _is_packed(member.type, may_be_row_major):
+                return False
+            end = start + extent(member.type)
+        return True
+    return not fields_of(of)[0].boolean and (may_be_row_major or not isinstance(of, Matrix))
 
 
 def _place(body: str, position: int) -> Location | None:
