@@ -3,7 +3,8 @@
     python tests/benchmarks/library.py [-d DEVICE]... [WORK]...
 
 slangkit launches and times each kernel at its manifest's `bench` case, after its tests pass on that
-device. The peer is timed by the same function, in turns with it. Prints a Markdown table.
+device. The peer is timed by the same function, in turns with it. Prints a Markdown table, and for
+the work `gemm-shapes` a second one.
 """
 
 import argparse
@@ -80,6 +81,9 @@ WORK = {
     "transpose": ("matrix.transpose.generic.f32", copy, STEADY),
     "tril": ("matrix.tril.generic.f32", copy, STEADY),
 }
+#: `gemm` on nvrtc at other m, n and k, with the same parameters.
+SHAPED = [f"linalg.gemm.{variant}.f16" for variant in ("coopmat", "mma", "wgmma")]
+SHAPES = [(1024, 1024, 1024), (8192, 8192, 8192), (256, 8192, 8192), (8192, 8192, 256)]
 
 
 def time_peer(peer, case, pace):
@@ -154,31 +158,59 @@ def compare(runner, subject, peer, pace, results):
     return [peer_cell, *cells]
 
 
+def print_work(runner, subjects, work, results):
+    """Gives whether a kernel failed."""
+    print("\n| Work | Peer |", " | ".join(f"`{device}`" for device in runner.devices), "|")
+    print("|---" * (2 + len(runner.devices)) + "|")
+    failed = False
+    for name, (kernel, peer, pace) in work.items():
+        cells = compare(runner, subjects[kernel], peer, pace, results)
+        failed |= any(cell.startswith("failed") for cell in cells)
+        print(f"| {name} |", " | ".join(cells), "|", flush=True)
+    return failed
+
+
+def print_shapes(runner, subjects, results):
+    """Gives whether a kernel failed."""
+    verdicts = {r.verdict for r in results if r.kernel in SHAPED and r.device == "nvrtc"}
+    if verdicts != {"pass"}:
+        print("\ngemm-shapes needs every gemm to pass on nvrtc")
+        return True
+    print("\n| m x n x k | cuBLAS f16 |", " | ".join(f"`{kernel}`" for kernel in SHAPED), "|")
+    print("|---" * (2 + len(SHAPED)) + "|")
+    for m, n, k in SHAPES:
+        case = {"batch": 1, "m": m, "n": n, "k": k, "splits": 1}
+        ours = [bench(runner, subjects[kernel], "nvrtc", case, STEADY) for kernel in SHAPED]
+        theirs = time_peer(cublas_f16, case, STEADY)
+        shares = " | ".join(f"{theirs / one.timing.seconds:.1%}" for one in ours)
+        print(f"| {m} x {n} x {k} | {arithmetic(2 * m * n * k / theirs)} | {shares} |", flush=True)
+    return False
+
+
 def main():
+    known = [*WORK, "gemm-shapes"]
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("work", nargs="*", metavar="WORK", help=f"of {', '.join(WORK)}")
+    parser.add_argument("work", nargs="*", metavar="WORK", help=f"of {', '.join(known)}")
     parser.add_argument("-d", "--device", action="append", help="default: nvrtc, vulkan, webgpu")
     given = parser.parse_args()
-    if unknown := set(given.work) - set(WORK):
+    if unknown := set(given.work) - set(known):
         parser.error(f"unknown work: {', '.join(unknown)}")
-    work = {name: WORK[name] for name in given.work or WORK}
+    devices = given.device or ["nvrtc", "vulkan", "webgpu"]
+    work = {name: WORK[name] for name in given.work or WORK if name in WORK}
+    with_shapes = "gemm-shapes" in given.work or (not given.work and "nvrtc" in devices)
+    kernels = [kernel for kernel, _, _ in work.values()] + SHAPED * with_shapes
     validators = Validators(skip=OPTIONAL_VALIDATORS)
     with Project([str(MANIFESTS)], validators=validators) as project, Runner(project) as runner:
         subjects = {s.kernel.id: s for s in find_subjects(project.scan()) if s.test.bench}
-        open_devices(runner, given.device or ["nvrtc", "vulkan", "webgpu"])
-        chosen = {subjects[kernel]: None for kernel, _, _ in work.values()}
+        open_devices(runner, devices)
+        chosen = dict.fromkeys(subjects[kernel] for kernel in kernels)
         cases = [(s, device, c) for s in chosen for device in runner.devices for c in s.test.cases]
         results = list(runner.run(cases))
         for device, info in runner.devices.items():
             print(f"{device}: {info.adapter}, {info.driver}")
-        print(f"PyTorch {torch.__version__}\n")
-        print("| Work | Peer |", " | ".join(f"`{device}`" for device in runner.devices), "|")
-        print("|---" * (2 + len(runner.devices)) + "|")
-        failed = False
-        for name, (kernel, peer, pace) in work.items():
-            cells = compare(runner, subjects[kernel], peer, pace, results)
-            failed |= any(cell.startswith("failed") for cell in cells)
-            print(f"| {name} |", " | ".join(cells), "|", flush=True)
+        print(f"PyTorch {torch.__version__}")
+        failed = bool(work) and print_work(runner, subjects, work, results)
+        failed |= with_shapes and print_shapes(runner, subjects, results)
     return int(failed)
 
 
