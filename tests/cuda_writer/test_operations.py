@@ -157,3 +157,12 @@ def test_precise_arithmetic_is_never_fused(need, qualifier, is_fused):
     built = program(kernel("RWStructuredBuffer<float> y;", body), "cuda")
     ptx = nvrtc.compile_cuda(built.code.decode())
     assert (b"fma." in ptx, b"mul.rn.f32" in ptx) == (is_fused, not is_fused)
+
+
+@pytest.mark.parametrize(
+    ("name", "entry"), [("norm", "norm_0"), ("delete", "delete_0"), ("normal", "normal")]
+)
+def test_an_entry_point_keeps_its_name_unless_cuda_has_taken_it(cuda, name, entry):
+    source = kernel("RWStructuredBuffer<uint> y;", "y[i] = i;", 2).replace("main", name)
+    agree(cuda, source, {"y": zeros("u32", 2)})
+    assert cuda.program(source).interface.entry == entry

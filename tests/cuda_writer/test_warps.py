@@ -122,6 +122,16 @@ def test_atomics_on_buffers_and_shared_memory(cuda, scalar, dtype):
     agree(cuda, source, {"y": zeros(dtype, len(updates) + 1) + 9}, [*updates, "shared"])
 
 
+def test_floats_match_by_value(cuda):
+    source = kernel(
+        "StructuredBuffer<float> x; RWStructuredBuffer<uint> y;",
+        "y[i] = WaveMatch(x[i]).x; y[5 + i] = WaveMatch(half(x[i])).x;",
+        5,
+    )
+    x = np.array([0.0, -0.0, 1, np.nan, np.nan], np.float32)
+    assert agree(cuda, source, {"x": x, "y": zeros("u32", 10)})["y"].tolist() == [3, 3, 4, 0, 0] * 2
+
+
 @pytest.mark.parametrize(("count", "dynamic"), [(1500, None), (2000, 64_068)])
 def test_shared_memory_beyond_the_static_limit_is_dynamic(cuda, count, dynamic):
     source = kernel(

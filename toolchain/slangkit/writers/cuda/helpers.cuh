@@ -227,6 +227,10 @@ template<typename T> static __device__ T sk_shuffle(uint mask, T x, uint from)
 //: sk_match
 template<typename T> static __device__ uint sk_match(uint mask, T x)
 { return __match_any_sync(mask, ulonglong(sk_bits<typename sk_word<sizeof(T)>::type>(x))); }
+//: sk_match_float
+// The two zeros are equal, and a NaN is equal to nothing.
+template<typename T> static __device__ uint sk_match_float(uint mask, T x)
+{ uint alike = sk_match(mask, x == 0 ? T(0) : x); return x == x ? alike : 0; }
 //: sk_combine
 // Combines, in order, what the lanes of `counted` hold. All lanes of `mask` take part.
 template<typename T, typename F> static __device__ T sk_combine(uint mask, uint counted, T x, T total, F f)

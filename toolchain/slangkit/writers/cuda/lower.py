@@ -20,6 +20,7 @@ from slangkit.spirv.names import LOCAL_SIZE_ID
 from slangkit.writers.cuda import helpers, masks, shared_memory
 from slangkit.writers.cuda.draft import INDENT, CudaDraft
 from slangkit.writers.cuda.images import UNCOUNTED
+from slangkit.writers.cuda.names import entry_name
 from slangkit.writers.cuda.parameters import GLOBALS, CudaParameters, as_passed
 from slangkit.writers.cuda.values import quoted
 from slangkit.writers.cuda.writer import CudaWriter
@@ -42,8 +43,7 @@ def lower(module: Module, spirv: Interface, cuda: Interface, is_aligned: bool) -
 
     With `is_aligned`, hosts must bind byte-address buffers at multiples of the widest access.
     """
-    # C++ keeps the name `main` for itself.
-    entry = "main_0" if cuda.entry == "main" else cuda.entry
+    entry = entry_name(cuda.entry)
     bindings = tuple(_with_alignment(one, spirv, is_aligned) for one in cuda.bindings)
     cuda = replace(as_passed(cuda), entry=entry, bindings=bindings)
     out = CudaDraft(Symbols(module, "the CUDA writer", prints=True), entry, spirv.workgroup_size)

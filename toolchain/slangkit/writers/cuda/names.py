@@ -4,20 +4,33 @@ from __future__ import annotations
 
 import re
 
-# Keywords, the macros of the usual compilers, and what the written code calls by name.
-_TAKEN = frozenset(
+# C++17's keywords, and the other names that NVRTC keeps for itself.
+_RESERVED = frozenset(
     """
-    alignas alignof and and_eq asm auto bitand bitor break case catch char8_t char16_t char32_t
-    class co_await co_return co_yield compl concept const const_cast consteval constexpr constinit
-    continue decltype default delete do dynamic_cast else enum explicit export extern false for
-    friend goto if inline mutable namespace new noexcept not not_eq nullptr operator or or_eq
-    private protected public register reinterpret_cast requires restrict return signed sizeof static
+    alignas alignof and and_eq asm auto bitand bitor break case catch char16_t char32_t class compl
+    const const_cast constexpr continue decltype default delete do dynamic_cast else enum explicit
+    export extern false for friend goto if inline mutable namespace new noexcept not not_eq nullptr
+    operator or or_eq private protected public register reinterpret_cast return signed sizeof static
     static_assert static_cast struct switch template this thread_local throw true try typedef typeid
-    typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq
-    assert errno linux unix stdin stdout stderr offsetof main size_t int8_t dim3 std
-    threadIdx blockIdx blockDim gridDim warpSize min max printf
-    EOF NAN NULL INFINITY BUFSIZ Array FixedArray GlobalParams SamplerState SamplerComparisonState
+    typename union unsigned using virtual void volatile wchar_t while xor xor_eq
+    assert main size_t dim3 std threadIdx blockIdx blockDim gridDim warpSize min max printf NULL
     """.split()  # noqa: SIM905
+)
+# With later keywords, the macros of the usual compilers, and what the written code calls by name.
+_TAKEN = _RESERVED.union(
+    """
+    char8_t co_await co_return co_yield concept consteval constinit requires restrict typeof
+    errno linux unix stdin stdout stderr offsetof int8_t
+    EOF NAN INFINITY BUFSIZ Array FixedArray GlobalParams SamplerState SamplerComparisonState
+    """.split()  # noqa: SIM905
+)
+#: CUDA's functions with C linkage. A variable may hide one, but a kernel cannot share its name.
+_C_FUNCTIONS = re.compile(
+    r"(a?(sin|cos|tan)h?|atan2|(sin|cos|sincos)pi|sincos|exp(2|10|m1)?|log(2|10|1p|b)?|ilogb|pow"
+    r"|r?(sqrt|cbrt|hypot)|r?norm([34]d)?|normcdf(inv)?|erf(c|cx|inv|cinv)?|[lt]gamma|[jy][01n]"
+    r"|ceil|floor|trunc|l{0,2}(rint|round)|nearbyint|f(abs|dim|ma|max|min|mod)|(fr|ld)exp|modf"
+    r"|copysign|nan|nextafter|rem(ainder|quo)|scalbl?n)f?"
+    r"|l{0,2}abs|u?(ll)?(min|max)|clock(64)?|malloc|free"
 )
 _FAMILIES = re.compile(
     r"(bool|u?(char|short|int|long|longlong)|float|double)\d?$|atomic[A-Z]|cuda[A-Z]|CU[a-z_D]"
@@ -26,6 +39,11 @@ _FAMILIES = re.compile(
     r"|floor|ceil|trunc|rint|(ld|fr)exp|modf|copysign)f?$"
 )
 _FOREIGN = re.compile(r"[^A-Za-z0-9]+")
+
+
+def entry_name(name: str) -> str:
+    """The source's, unless no CUDA kernel can have it. Slang's backend makes `main_0` of `main`."""
+    return f"{name}_0" if name in _RESERVED or _C_FUNCTIONS.fullmatch(name) else name
 
 
 class CudaNamespace:

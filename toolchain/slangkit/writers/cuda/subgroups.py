@@ -69,7 +69,7 @@ def compute(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     if name == "AllEqual":
         return _all_equal(out, mask, out.reusable(rest[0]), first)
     if name.startswith("Partition"):
-        lanes = [out.bind(call("sk_match", "u32", mask, one)) for one in out.parts(rest[0])]
+        lanes = [out.bind(_match(mask, one)) for one in out.parts(rest[0])]
         return _as_ballot(out, op, reduce(lambda a, b: binary(a, "&", b), lanes))
     if name in _SOURCES:
         low = uint(((rest[2].number or 0) if len(rest) > 2 else WARP) - 1)
@@ -84,6 +84,12 @@ def compute(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
     if name not in _RULES:
         raise out.refuse(f"the instruction {op.name}")
     return _arithmetic(out, op, name, mask, rest)
+
+
+def _match(mask: Value, value: Value) -> Value:
+    if is_float(value.dtype):
+        return call("sk_match_float", "u32", mask, floats.wide(value))
+    return call("sk_match", "u32", mask, value)
 
 
 def _as_ballot(out: CudaDraft, op: Op, votes: Value) -> Value:
