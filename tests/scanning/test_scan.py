@@ -322,3 +322,19 @@ def test_a_draft_gives_numbers_and_types_words_by_how_they_are_made(compared):
     assert buffers["power"]["x"]["fill"] == {"uniform": [0.125, 1]}
     assert buffers["sums"]["words"].get("dtype", "f32") == "f32"
     assert [buffer["dtype"] for buffer in buffers["halves"].values()] == ["bf16", "bf16"]
+
+
+def test_a_draft_takes_stored_matrices_and_upper_halves_for_floats(tmp_path):
+    source = """
+        using namespace linalg; StructuredBuffer<float> x; RWByteAddressBuffer totals, shorts;
+        typealias Total =
+            CoopMat<float, MemoryScope.Subgroup, 16, 16, CoopMatMatrixUse.MatrixAccumulator>;
+        [shader("compute")] [numthreads(32, 1, 1)] void main(uint i : SV_GroupIndex) {
+            Total(x[0]).Store<CoopMatMatrixLayout.RowMajor>(totals, 0, 16);
+            shorts.Store<uint16_t>(i * 2, uint16_t(asuint(x[i]) >> 16));
+        }
+    """
+    scan(write(tmp_path, {"k.slang": source}), ".", "--write-tests", "d")
+    (test,) = yaml.safe_load((tmp_path / "d/scanned.yaml").read_text())["tests"]
+    held = {name: buffer.get("dtype", "f32") for name, buffer in test["buffers"].items()}
+    assert held == {"x": "f32", "totals": "f32", "shorts": "bf16"}

@@ -384,8 +384,10 @@ class _Reader:
             traffic.dtypes.add(flow.type_of(access.id or access.args[0]).dtype)
             return
         whole = words.whole_dtypes(flow, word)
-        traffic.dtypes |= whole
-        traffic.meanings |= {(access.location, d) for d in words.packed_dtypes(flow, word) or whole}
+        meant = words.packed_dtypes(flow, word) or whole
+        # Sixteen bits that are stored alone are the float itself, and no word that holds two.
+        traffic.dtypes |= meant if whole == {"u16"} else whole
+        traffic.meanings |= {(access.location, dtype) for dtype in meant}
         if access.op == "AtomicCompareExchange" and whole == {"f32"}:
             # The float that is swapped in must be made from the one that was there.
             origins = flow.origins(word, ("Bitcast", "FAdd", "FSub", "FMul", "ExtInst"))

@@ -18,6 +18,7 @@ _PLACING = tuple(op for op in (*BIT_MOVES, *VECTOR_MOVES) if op != "ShiftRightLo
 def written_value(access: Instruction) -> int | None:
     """What a store or an atomic puts in place of the word. None for any other access."""
     positions = {"Store": 1, "AtomicStore": 3, "AtomicExchange": 3, "AtomicCompareExchange": 4}
+    positions["CooperativeMatrixStoreKHR"] = 1
     return access.args[positions[access.op]] if access.op in positions else None
 
 
