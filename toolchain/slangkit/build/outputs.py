@@ -104,7 +104,8 @@ class OutputFolder:
         changes = FolderChanges()
         if due:
             _enter(self.path, due)
-            self._sweep({os.path.dirname(name) for name in due})
+            if not self._file_lines:  # Entries are set aside only after a build that ended.
+                self._sweep({os.path.dirname(name) for name in due})
         for name, file in due.items():
             path = os.path.join(self.path, name)
             if write_if_changed(path, file.contents()) or name in self._pending:

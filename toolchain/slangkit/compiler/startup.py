@@ -18,6 +18,8 @@ WORKER = "compiler"
 #: Slang makes and frees small objects by the million. With these settings glibc keeps them at
 #: hand, which saves a tenth of a compile. Other C libraries ignore the variable.
 _TUNABLES = {"tcache_count": 4096, "trim_threshold": 1 << 28, "top_pad": 1 << 24, "hugetlb": 1}
+#: A large block too then comes from the heap, and is used again, which speeds Slang's start.
+_TUNABLES["mmap_threshold"] = 1 << 25
 ALLOCATOR = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{k}={v}" for k, v in _TUNABLES.items())}
 #: What a compile for the default targets imports once Slang has given its SPIR-V.
 _WRITERS = (

@@ -113,6 +113,7 @@ def _read(path: str) -> bytes | None:
 
 
 TEMPORARY_PREFIX = ".slangkit-tmp-"
+_PIECE = 1 << 16
 
 
 def replace_file(path: str, data: bytes) -> None:
@@ -129,6 +130,13 @@ def replace_file(path: str, data: bytes) -> None:
         raise
 
 
+def _holds(path: str, data: bytes) -> bool:
+    """In pieces, so that a large file needs no memory and is read only to its first difference."""
+    with open(path, "rb") as file:
+        starts = range(0, len(data), _PIECE)
+        return all(file.read(_PIECE) == data[start : start + _PIECE] for start in starts)
+
+
 def write_if_changed(path: str, data: bytes) -> bool:
     """Write a user's output, making its folders. An unchanged one keeps its timestamp."""
     try:
@@ -136,7 +144,7 @@ def write_if_changed(path: str, data: bytes) -> bool:
             with open(path, "wb") as stream:  # a pipe or a device, which a rename would destroy
                 stream.write(data)
             return True
-        if os.path.isfile(path) and os.path.getsize(path) == len(data) and _read(path) == data:
+        if os.path.isfile(path) and os.path.getsize(path) == len(data) and _holds(path, data):
             return False
         os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
         replace_file(os.path.realpath(path), data)
