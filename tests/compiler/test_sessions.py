@@ -62,6 +62,11 @@ def test_sources_in_two_folders_share_a_session_and_each_records_its_inputs(foll
     assert follow({"b/second.slang": kernel(head, "o[0] = int(s[level()].b.x);")}, flags=flags) == 0
 
 
+def test_an_import_by_path_is_shared(follow):
+    text = kernel('import "../lib/lib";')
+    assert follow({"a/first.slang": text, "b/second.slang": text}) == 0
+
+
 DIFFERENCES = {
     "an edit": {"edits": {"lib/lib.slang": LEVEL.format(8)}},
     "a nearer module": {"edits": {"b/lib.slang": LEVEL.format(8)}},

@@ -33,7 +33,7 @@ _REPEATABLE = re.compile(
     r"| -whole-program| -no-codegen| -ignore-capabilities)+)"
 )
 #: A source's opening, in its tokens with a space after each.
-_HEAD = re.compile(r"(?:module \w+ ; )?(?P<imports>(?:import \w+ (?:\. \w+ )*; )*)")
+_HEAD = re.compile(r'(?:module \w+ ; )?(?P<imports>(?:import (?:\w+ (?:\. \w+ )*|"\S+" ); )*)')
 #: After the opening, each of these may bring in a file or silence a module's warning.
 _UNSHARED = {"import", "__import", "include", "__include", "implementing", "pragma"}
 #: How Slang names its own interfaces, such as `IFloat` and `IRWArray`.
@@ -134,11 +134,15 @@ class _KeptSession:
     def _sought_only_imports(self) -> bool:
         """A macro can make an import that the tokens do not show."""
         sought = (str(one.arguments[1]) for one in self._questions if one.arguments[0] is None)
-        names = {re.sub(r"\.slang.*|[-_/]", "", name) for name in sought}
-        return names <= {re.sub(r"[_.]", "", name) for name in self.likeness.imports}
+        return set(map(_letters_of, sought)) <= set(map(_letters_of, self.likeness.imports))
 
     def close(self) -> None:
         self._session.close()
+
+
+def _letters_of(name: str) -> str:
+    """What a module's name has in common with each file name that Slang tries for it."""
+    return re.sub(r"\.slang.*|[\W_]", "", name)
 
 
 #: The sessions that are not in use, with the latest first.
