@@ -49,10 +49,13 @@ def _load() -> None:
 
     The driver's go with its start. The writers' may go on into the first compile.
     """
-    gc.disable()  # Imports make many objects and no garbage.
-    from slangkit.compiler.library import library
+    from slangkit.core import heap
 
     has_driver, usual_switch = threading.Event(), sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.disable()  # Imports make many objects and no garbage.
+    heap.use_huge_pages(clears_ahead=True)
+    from slangkit.compiler.library import library
 
     def import_all() -> None:
         try:
@@ -66,7 +69,6 @@ def _load() -> None:
             gc.freeze()
             gc.enable()
 
-    sys.setswitchinterval(_SWITCH_SECONDS)
     threading.Thread(target=import_all).start()
     try:
         library()
