@@ -211,7 +211,7 @@ MENDED = [
     *("reversebits(uint8_t(n))", "reversebits(int16_t(n))", "b.Load<float2x3>(0)[i % 2][i % 3]"),
     *("b.Load<float3x3>(16)[i % 3][1]", "sign(double2(i, 1) - 1).x"),
     *("select(uint64_t2(i, 2) > 1, uint64_t2(i, 3), 7).x", "(int8_t2(n, 1) * n)[i % 2]"),
-    *("b.Load<bool>(i * 4)", "b.Load<bool2>(0).y", "b.Load<half3>(6).x"),
+    *("b.Load<bool>(i * 4)", "b.Load<bool2>(i * 4).y", "b.Load<half3>(6).x"),
     *("(n + n) / int8_t(3)", "(uint16_t(n) * uint16_t(n)) >> 3"),
 ]
 MENDED_SOURCE = kernel(
