@@ -16,7 +16,7 @@ import numpy as np
 
 import slangkit
 
-COUNT, CALLS, ROUNDS = 256, 512, 7
+COUNT, CALLS, ROUNDS = 256, 512, 15
 CLOCK = time.thread_time if "--cpu" in sys.argv else time.perf_counter
 SOURCE = """
 StructuredBuffer<float> x;
@@ -42,15 +42,13 @@ void saxpy(uint i: SV_DispatchThreadID)
 
 
 def microseconds(call, wait, varies):
-    best = float("inf")
-    for _ in range(ROUNDS):
-        wait()
-        start = CLOCK()
-        for number in range(CALLS):
-            call(number if varies else 0)
-        best = min(best, (CLOCK() - start) / CALLS)
     wait()
-    return 1e6 * best
+    start = CLOCK()
+    for number in range(CALLS):
+        call(number if varies else 0)
+    spent = CLOCK() - start
+    wait()
+    return 1e6 * spent / CALLS
 
 
 def ours(device, kernel, arrays):
@@ -115,7 +113,9 @@ def compare(name, kernel):
             peer, theirs = "slangpy", slangpys(name)
         own = ours(device, kernel, arrays)
         for varies in (False, True):
-            us, them = microseconds(*own, varies), microseconds(*theirs, varies)
+            # The two take turns, so that a busy moment of the machine meets both.
+            rounds = [[microseconds(*one, varies) for one in (own, theirs)] for _ in range(ROUNDS)]
+            us, them = np.min(rounds, axis=0)
             what = "changing" if varies else "the same"
             print(f"{name:8} {what:9} {us:7.1f} us  {peer} {them:6.1f} us  ratio {us / them:.2f}")
 

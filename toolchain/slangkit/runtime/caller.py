@@ -48,6 +48,7 @@ class KernelCaller:
         self._pipeline, self.group_size = session.load(kernel, specialize)
         interface = kernel.program.interface
         self._most_groups = session.device.info.limits.groups
+        self._most_threads = self._most_groups[0] * self.group_size[0]
         self._conditions = kernel.needs.conditions
         self._signatures: dict[tuple[Any, ...], CallSignature] = {}
         self._pointers = {
@@ -92,12 +93,19 @@ class KernelCaller:
         signature, bindings = session.remembered.get(key) or session.remember(
             key, self._bind(dict(zip(arrays, residents, strict=True)), constants)
         )
-        counts = self._groups(threads, groups)
+        if type(threads) is int and groups is None and 0 <= threads <= self._most_threads:
+            counts = -(-threads // self.group_size[0]), 1, 1
+        else:
+            counts = self._groups(threads, groups)
         if self._conditions:
             self._check_conditions(constants, signature)
-        if self._pointers or signature.slots:
-            constants = {**signature.slots, **constants, **self._addresses(constants, handle)}
-        blocks = {block.key: block.pack(constants) for block in signature.blocks}
+        if signature.slots:
+            constants = {**signature.slots, **constants}
+        if self._pointers:
+            constants = {**constants, **self._addresses(constants, handle)}
+        blocks = {}
+        for block in signature.blocks:
+            blocks[block.key] = block.pack(constants)
         if samplers or self._sampled:
             samplers = self._samplings(samplers)
         if 0 not in counts:
@@ -138,7 +146,9 @@ class KernelCaller:
         if stream is not None:
             return dlpack.handle_of(stream)
         for value in (*arrays.values(), *constants.values()) if self._pointers else arrays.values():
-            for one in value if type(value) in _LISTS else (value,):
+            if library := dlpack.LIBRARIES[type(value)]:
+                return dlpack.current_stream(library)
+            for one in value if type(value) in _LISTS else ():
                 if library := dlpack.LIBRARIES[type(one)]:
                     return dlpack.current_stream(library)
         return None

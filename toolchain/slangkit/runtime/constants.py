@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import struct
 from collections.abc import Mapping
 from typing import Any
@@ -37,10 +38,12 @@ class BlockPacker:
         """`names` has the name that is given for each field. Any other field is zero."""
         self.key, self._block, self._names, self._place = key_of_block(block), block, names, place
         given = sorted((f for f in block.fields if f.name in names), key=lambda f: f.offset)
-        self._order = [names[field.name] for field in given]
+        order = [names[field.name] for field in given]
         #: Most blocks hold only scalars, and `struct` packs those faster than NumPy.
         self._scalars = None
-        if all(not f.shape and not f.boolean and f.dtype in _CODES for f in given):
+        if order and all(not f.shape and not f.boolean and f.dtype in _CODES for f in given):
+            #: It gives a bare value for one name, and a tuple for more.
+            self._pick, self._is_single = operator.itemgetter(*order), len(order) == 1
             layout, end = "<", 0
             for field in given:
                 layout += f"{field.offset - end}x{_CODES[field.dtype]}"
@@ -50,9 +53,13 @@ class BlockPacker:
     def pack(self, values: Mapping[str, Any]) -> bytes:
         if self._scalars:
             try:
-                return self._scalars.pack(*[values[name] for name in self._order])
+                if self._is_single:
+                    return self._scalars.pack(self._pick(values))
+                return self._scalars.pack(*self._pick(values))
             except (struct.error, OverflowError, TypeError):
                 pass  # The general way converts the value, or says what is wrong with it.
+        if not self._names:
+            return bytes(self._block.size)
         fields = {}
         for field in self._block.fields:
             given = values[self._names[field.name]] if field.name in self._names else []

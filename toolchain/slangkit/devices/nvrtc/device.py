@@ -127,6 +127,10 @@ class Nvrtc:
         return DeviceMemory(address, size)
 
     def use_stream(self, handle: int | None) -> None:
+        # Neither the device's own stream nor the default one is ever captured.
+        if not handle and handle == self._handle and self._thread == threading.get_ident():
+            self._capturing = None
+            return
         self._enter()
         driver, stream = self._driver, self._stream
         if handle != self._handle:

@@ -94,7 +94,8 @@ class Launcher:
                 raise unsupported(f"{groups} groups do not make clusters of {self._cluster}")
             shape = self._shape
             shape.gridDimX, shape.gridDimY, shape.gridDimZ = self._groups = dispatch.groups
-        self._use(stream)
+        if stream is not self._stream:
+            self._use(stream)
         bindings = dispatch.bindings
         if self.has_images:
             bindings = with_objects(dispatch, lambda image, *how: image.view(*how, dispatch, held))
@@ -119,11 +120,11 @@ class Launcher:
         return area.memory
 
     def _use(self, stream: Any) -> None:
-        if stream is not self._stream:
-            self._shape.hStream = self._stream = stream
+        self._shape.hStream = self._stream = stream
 
     def launch(self, stream: Any) -> None:
-        self._use(stream)
+        if stream is not self._stream:
+            self._use(stream)
         launched = self._driver.cuLaunchKernelEx(self._shape, self._function, self._address, 0)
         if launched[0]:
             checked(launched, "launch the kernel")

@@ -12,6 +12,7 @@ from __future__ import annotations
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,7 +105,7 @@ class ParameterLayout:
             data = np.array(value).astype(dtypes.to_numpy(constant.dtype)).tobytes()
             self._specialized.append((data, *self._room(None, constant.offset, len(data))))
         self._bindings = [
-            (binding, *self._room_for(binding))
+            (binding, binding.name, binding.kind == "buffer", *self._room_for(binding))
             for binding in interface.bindings
             if binding.kind != "sampler"
         ]
@@ -156,13 +157,13 @@ class ParameterLayout:
             area[start : start + len(data)] = data
         for data, area, start in self._specialized:
             area[start : start + len(data)] = data
-        for binding, area, start in self._bindings:
-            slots = bindings.get(binding.name, ())
-            if binding.kind == "buffer" and slots and type(slots[0]) is DeviceMemory:
+        for binding, name, is_buffer, area, start in self._bindings:
+            slots = bindings.get(name)
+            if is_buffer and slots and type(slots[0]) is DeviceMemory:
                 address, size = slots[0]
                 _PAIR.pack_into(area, start, address, size // (binding.stride or 1))
             elif slots:
-                data = _resource(binding, slots, upload, binding.name in self._added)
+                data = _resource(binding, slots, upload, name in self._added)
                 area[start : start + len(data)] = data
             elif binding.used and binding.kind == "other":
                 raise unsupported(
@@ -186,25 +187,33 @@ def _slot_size(binding: Binding) -> int:
     return _ADDRESS.size if _is_one_word(binding) else _PAIR.size
 
 
+@lru_cache(4096)
+def _packed(slots: tuple[DeviceMemory | None, ...], stride: int | None) -> bytes | None:
+    """Pairs, or bare addresses if there is no stride. None if an image is among them."""
+    filled = images.without_gaps(slots)
+    if any(type(one) is not DeviceMemory for one in filled):
+        return None
+    if stride is None:
+        return b"".join(_ADDRESS.pack(address) for address, _ in filled)
+    return b"".join(_PAIR.pack(address, size // stride) for address, size in filled)
+
+
 def _resource(
     binding: Binding,
     slots: Sequence[DeviceMemory],
     upload: Callable[[bytes], DeviceMemory],
     is_near: bool,
 ) -> bytes:
-    if None in slots and not (slots := images.without_gaps(slots)):
-        return b""
-    if not binding.image and set(map(type, slots)) != {DeviceMemory}:
+    size = _slot_size(binding)
+    items = _packed(tuple(slots), (binding.stride or 1) if size == _PAIR.size else None)
+    if items is None:
         images.require_kind(binding, is_image=True)
-    if _is_one_word(binding):
-        items = [_ADDRESS.pack(address) for address, _ in slots]
-    else:
-        stride = binding.stride or 1
-        items = [_PAIR.pack(address, size // stride) for address, size in slots]
+    if not items:
+        return b""
     if binding.count != 0:
-        return b"".join(items[: binding.count or 1])
+        return items[: size * (binding.count or 1)]
     if not is_near:
-        return _PAIR.pack(upload(b"".join(items)).address, len(items))
-    near = b"".join(items[:NEAR_SLOTS]).ljust(NEAR_SLOTS * len(items[0]), b"\0")
-    address = upload(b"".join(items)).address if len(items) > NEAR_SLOTS else 0
-    return near + _PAIR.pack(address, len(items))
+        return _PAIR.pack(upload(items).address, len(slots))
+    address = upload(items).address if len(slots) > NEAR_SLOTS else 0
+    near = items[: NEAR_SLOTS * size].ljust(NEAR_SLOTS * size, b"\0")
+    return near + _PAIR.pack(address, len(slots))
