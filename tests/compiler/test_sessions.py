@@ -100,19 +100,58 @@ def test_a_file_that_only_the_first_source_reads_is_no_input_of_the_second(follo
     assert follow(files) == 1
 
 
+@pytest.mark.parametrize("declaration", ["IShape shape;", "var shape : IShape;"])
 def test_a_types_number_in_dynamic_dispatch_is_not_counted_on_from_another_source(
-    follow, monkeypatch
+    follow, monkeypatch, declaration
 ):
-    head = "import lib; RWStructuredBuffer<IShape> shapes;"
-    files = {
-        "lib/lib.slang": SHAPES,
-        "a/first.slang": kernel(head, "shapes[0] = Dot();"),
-        "b/second.slang": kernel(head, "shapes[0] = Bar();"),
-    }
+    def source(name):
+        own = f"export struct {name} : IShape {{ int n; int size() {{ return n; }} }};"
+        block = f"struct Given {{ {declaration} }}; ConstantBuffer<Given> given;"
+        body = "var shape = given.shape; if (o[1] > 0) shape = Dot(); o[0] = shape.size();"
+        return kernel(f"import lib; {own} {block}", body)
+
+    files = {"lib/lib.slang": SHAPES, "a/first.slang": source("A"), "b/second.slang": source("B")}
     assert follow(files) > 0
-    monkeypatch.setattr(sessions, "_may_dispatch", lambda sources: False)
+    monkeypatch.setattr(sessions, "_may_depend_on_others", lambda sources: False)
     with pytest.raises(AssertionError):
         follow(files)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_value"),
+    [
+        ("func f(a : vector<int, 2>, b : IShape, c : vector<int, 2>);", True),
+        ("struct S { property shape : IShape; }", True),
+        ("typealias Any = IShape;", True),
+        ("struct S<T> : IShape {}; interface IMore : IShape { associatedtype A : IShape; }", False),
+        ("void f<let N : int, T : IShape, U : IShape>() where T : IShape;", False),
+    ],
+)
+def test_a_values_type_is_told_from_a_base_and_a_constraint(text, is_value):
+    assert ("IShape" in sessions._survey(text).used) == is_value
+
+
+def test_an_overload_is_not_chosen_by_another_sources_conversions(follow):
+    added = "extension float3 { __implicit_conversion(1) __init(uint2 v) { this = v.xyx; } }"
+    files = {
+        "lib/lib.slang": "public int f(float3 v) { return 1; } public int f(int2 v) { return 2; }",
+        "a/first.slang": kernel(body="o[0] = f(uint2(1, 2));"),
+        "b/second.slang": kernel(f"import lib; {added}", "o[0] = f(uint2(1, 2));"),
+    }
+    assert follow(files) == 1
+
+
+@pytest.mark.parametrize("matrix", ["row_major half2x2", "matrix<half, 2, 2, 1>"])
+@pytest.mark.parametrize("holder", ["lib/lib.slang", "a/first.slang"])
+def test_an_ambiguous_call_is_not_settled_by_another_sources_matrix(follow, matrix, holder):
+    files = {
+        "lib/lib.slang": "int f(half2x2 m, float s) { return 1; }\n"
+        "int f(float2x2 m, half s) { return 2; }",
+        "a/first.slang": kernel(body="Own own = {}; o[0] = f(own.m, own.s);"),
+        "b/second.slang": kernel(body="half2x2 m = 0; half s = 0; o[0] = f(m, s);"),
+    }
+    files[holder] += f"\nstruct Own {{ {matrix} m; half s; }};"
+    assert follow(files) == 1
 
 
 def test_an_interface_that_only_constrains_generics_is_shared(follow):

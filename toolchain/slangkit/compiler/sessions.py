@@ -15,7 +15,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from slangkit.compiler.installation import PIN_VARIABLE
@@ -36,8 +35,21 @@ _REPEATABLE = re.compile(
 _HEAD = re.compile(r'(?:module \w+ ; )?(?P<imports>(?:import (?:\w+ (?:\. \w+ )*|"\S+" ); )*)')
 #: After the opening, each of these may bring in a file or silence a module's warning.
 _UNSHARED = {"import", "__import", "include", "__include", "implementing", "pragma"}
-#: How Slang names its own interfaces, such as `IFloat` and `IRWArray`.
-_SLANGS_INTERFACE = re.compile(r"I[A-Z]+[a-z]\w*")
+#: A session remembers what each conversion between built-in types costs, and chooses overloads by
+#: that. An extension can add a conversion.
+_UNSHARED |= {"extension", "__extension"}
+#: And that memory does not tell a matrix with a layout of its own from one without.
+_MATRIX_LAYOUT = re.compile(r" (?:row_major|column_major|pack_matrix) | matrix <(?: [^,;>]+ ,){3}")
+#: How Slang names its own interfaces, such as `IFloat`, `IRWArray` and `__BuiltinIntegerType`.
+_SLANGS_INTERFACE = re.compile(r"_*I[A-Z]+[a-z]\w*|__\w+Type")
+_INTERFACE = re.compile(r" interface (\w+)")
+#: Where an interface is declared, or is a base or a constraint. A colon alone does not show that,
+#: because of `var shape : IShape`.
+_NOT_A_VALUE = re.compile(
+    r" interface \w+(?: : \w+)?"
+    r"| (?:(?:struct|extension|associatedtype|where|<) \w+|>) : \w+"
+    r"| , \w+ : \w+(?=(?: [\w:,]+)* >)"
+)
 
 
 class _Likeness(NamedTuple):
@@ -160,7 +172,7 @@ def request(arguments: Sequence[str], sources: Sources) -> Iterator[Invocation]:
     """As `Library.request`, but in a kept session where one suits the source."""
     likeness = _likeness(arguments, sources)
     kept = next((one for one in _kept if one.likeness == likeness and one.suits(sources)), None)
-    if kept and _may_dispatch(sources):
+    if kept and _may_depend_on_others(sources):
         sources.forget()
         likeness = None
     if likeness is None:
@@ -196,37 +208,45 @@ def _likeness(arguments: Sequence[str], sources: Sources) -> _Likeness | None:
     rest = _REPEATABLE.fullmatch("".join(f" {word}" for word in arguments[len(start) :]))
     if not rest or not start[-1].endswith(".slang") or sources.read(sources.main) is None:
         return None
-    spaced = " ".join([*words(sources.texts[sources.main]), ""])
+    spaced = " ".join([*words(sources.texts[sources.main]), *words(_macros(sources)), ""])
     head = _HEAD.match(spaced)
     if not head or not _UNSHARED.isdisjoint(spaced[head.end() :].split()):
+        return None
+    if _MATRIX_LAYOUT.search(spaced):
         return None
     imports = head["imports"].replace(" . ", ".").split()[1::3]
     return _Likeness(tuple(start[:-1]), rest["flags"], tuple(imports))
 
 
-def _may_dispatch(sources: Sources) -> bool:
-    """Whether an interface may be a value's type, and not only a base or a constraint.
+def _macros(sources: Sources) -> str:
+    """The text of the macros that the unit defines."""
+    in_flags = [flag[2:] for flag in sources.unit.flags if flag.startswith("-D")]
+    return " ".join([*map(" ".join, sources.unit.defines), *in_flags])
 
-    A session numbers the types that such a value can have as it meets them, in whichever source.
+
+def _may_depend_on_others(sources: Sources) -> bool:
+    """Whether what a session has compiled before may show in this source or its imports.
+
+    It does where an interface is a value's type, and not only a base or a constraint: a session
+    numbers the types that such a value can have as it meets them, in whichever source.
     """
-    macros = " ".join([*map(" ".join, sources.unit.defines), *sources.unit.flags])
-    texts = [*sources.texts.values(), macros.replace("-I", " ")]
-    declared = {name for text in texts for name in _names_in(text).declared}
-    return any(
-        names.uses_slangs or not declared.isdisjoint(names.used) for names in map(_names_in, texts)
-    )
+    surveys = [_survey(text) for text in (*sources.texts.values(), _macros(sources))]
+    interfaces = {name for survey in surveys for name in survey.interfaces}
+    return any(one.is_unshared or not interfaces.isdisjoint(one.used) for one in surveys)
 
 
-class _Names(NamedTuple):
-    #: The interfaces that a text declares, and the words that it uses other than after a colon.
-    declared: frozenset[str]
+class _Survey(NamedTuple):
+    #: The interfaces that a text declares.
+    interfaces: frozenset[str]
+    #: Its words, but for bases and constraints.
     used: frozenset[str]
-    uses_slangs: bool
+    #: Whether it gives a matrix a layout, or may have a value of one of Slang's interfaces.
+    is_unshared: bool
 
 
 @lru_cache(256)
-def _names_in(text: str) -> _Names:
-    pairs = list(pairwise(["", *words(text)]))
-    declared = frozenset(word for before, word in pairs if before == "interface")
-    used = frozenset(word for before, word in pairs if before not in ("interface", ":"))
-    return _Names(declared, used, any(map(_SLANGS_INTERFACE.fullmatch, used)))
+def _survey(text: str) -> _Survey:
+    spaced = " ".join(["", *words(text), ""])
+    used = frozenset(_NOT_A_VALUE.sub("", spaced).split())
+    is_unshared = bool(_MATRIX_LAYOUT.search(spaced)) or any(map(_SLANGS_INTERFACE.fullmatch, used))
+    return _Survey(frozenset(_INTERFACE.findall(spaced)), used, is_unshared)
