@@ -1,5 +1,7 @@
 """Kernels that nest deeper, or hold more, than WGSL does as it stands."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -48,3 +50,26 @@ def test_a_table_that_is_read_in_many_places_is_held_once(webgpu):
     twice = table[table[:64]]
     after = webgpu.run(source, {"y": zeros("u32", 64)})
     assert_array_equal(after["y"], np.where(np.arange(64) % 2, twice, table[twice]))
+
+
+def test_an_unrolled_update_of_a_large_array_copies_it_a_few_times(device):
+    source = kernel(
+        BUFFERS + "uint exchanged(inout uint a[128]) { a[3] = 9; return a[5]; }",
+        """
+        uint sums[128];
+        [ForceUnroll] for (uint n = 0; n < 128; n++) sums[n] = x[n] + i;
+        for (uint round = 0; round < x[0] % 2 + 2; round++) {
+            [ForceUnroll] for (uint n = 0; n < 40; n++) sums[n] += sums[n + 1] * 3;
+            uint before[128] = sums;
+            uint first = sums[0] + 1;
+            sums[0] = round;
+            sums[1] ^= 5;
+            sums[2] = first + before[1];
+            sums[4] = sums[3] + 1 + exchanged(sums);
+        }
+        [ForceUnroll] for (uint n = 0; n < 128; n++) y[i] = y[i] * 7 + sums[n];
+        """,
+    )
+    assert len(re.findall(r"var \w+ = ", wgsl(source))) < 8
+    buffers = {"x": random("u32", 128), "y": zeros("u32", 64)}
+    assert_array_equal(device.run(source, buffers)["y"], Device("sim").run(source, buffers)["y"])

@@ -99,9 +99,13 @@ def _insert(out: CudaDraft, op: Op, operands: Sequence[Value]) -> Value:
         lanes = out.parts(whole)
         lanes[op.literals[0]] = part
         return out.build(op.type, lanes)
-    copy = out.bind(whole, out.symbols.name(op.id))
-    out.line(f"{reduce(out.part, op.literals, copy).text} = {part.text};")
-    return copy
+    return assign_part(out, op, part, out.bind(whole, out.symbols.name(op.id)))
+
+
+def assign_part(out: CudaDraft, op: Op, part: Value, variable: Value) -> Value:
+    """Carry a `CompositeInsert` out on a variable."""
+    out.line(f"{reduce(out.part, op.literals, variable).text} = {part.text};")
+    return variable
 
 
 @_handles("VectorShuffle")

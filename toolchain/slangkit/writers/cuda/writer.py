@@ -149,6 +149,11 @@ class CudaWriter(Walker[Value]):
             if reads := reads.union(*(self._reads.get(one, _NOTHING) for one in operands)):
                 self._reads[op.id] = reads
 
+    def _insert(self, op: Op, in_place: bool) -> Value:
+        part, whole = map(self._value, op.args)
+        variable = whole if in_place else self._out.bind(whole, self._symbols.name(op.id))
+        return operations.assign_part(self._out, op, part, variable)
+
     def _may_wait(self, op: Op, result: Value, name: str) -> bool:
         if UNCOUNTED.text in result.text and result.is_simple:
             return True

@@ -41,6 +41,8 @@ class Walker(ABC, Generic[Written]):
         self._values: dict[int, Written] = {}
         #: What each value that still waits reads.
         self._reads: dict[int, frozenset[int]] = {}
+        #: For a value that an insertion made, the variable that holds it, by its first value.
+        self._holders: dict[int, int] = {}
         self._position = 0
 
     @abstractmethod
@@ -56,6 +58,10 @@ class Walker(ABC, Generic[Written]):
     @abstractmethod
     def _keep(self, op: Op, result: Written, must_stay: bool) -> None:
         """Hold a result for its users. One that `must_stay` is evaluated here, and may not wait."""
+
+    @abstractmethod
+    def _insert(self, op: Op, in_place: bool) -> Written:
+        """Assign to a part of the variable that holds `op`'s composite, or else of a new copy."""
 
     def _body(self, body: Body) -> None:
         for node in body:
@@ -73,10 +79,27 @@ class Walker(ABC, Generic[Written]):
     def _operation(self, op: Op) -> None:
         written = self._usage.written_by(op)
         must_stay = bool(written) or op.name.startswith(self._pinned)
-        if must_stay or self._usage.count[op.id]:
-            self._settle(written)
-            if (result := self._evaluate(op)) is not None:
-                self._keep(op, result, must_stay)
+        if not (must_stay or self._usage.count[op.id]):
+            return
+        self._settle(written)
+        if op.name == "CompositeInsert" and op.type.kind in ("Array", "Struct"):
+            self._insertion(op)
+        elif (result := self._evaluate(op)) is not None:
+            self._keep(op, result, must_stay)
+
+    def _insertion(self, op: Op) -> None:
+        """A run of insertions shares one variable. A driver takes minutes over a copy for each."""
+        usage, whole = self._usage, op.args[1]
+        is_last_use = usage.last[whole] == self._position and whole not in usage.deeper
+        in_place = is_last_use and whole in self._holders
+        holder = self._holders[whole] if in_place else op.id
+        self._settle(frozenset((holder,)))
+        result = self._insert(op, in_place)
+        if op.id in usage.outliving:
+            self._keep(op, result, must_stay=True)
+        else:
+            self._values[op.id], self._holders[op.id] = result, holder
+            self._reads[op.id] = frozenset((holder,))
 
     def _block(self, header: str, body: Body, end: str = "}") -> None:
         if header:

@@ -54,9 +54,13 @@ def _extract(out: WgslDraft, op: Op, types: Sequence[Type], whole: Expr) -> Expr
 
 
 def _insert(out: WgslDraft, op: Op, types: Sequence[Type], value: Expr, whole: Expr) -> Expr:
-    copy = out.bind(whole, keyword="var")
-    out.line(f"{_extract(out, op, types[1:], copy).text} = {value.text};")
-    return copy
+    return assign_part(out, op, value, out.bind(whole, keyword="var"))
+
+
+def assign_part(out: WgslDraft, op: Op, value: Expr, variable: Expr) -> Expr:
+    """Carry a `CompositeInsert` out on a variable."""
+    out.line(f"{_extract(out, op, [op.type], variable).text} = {value.text};")
+    return variable
 
 
 def _insert_at(

@@ -42,7 +42,7 @@ from slangkit.writers.wgsl.expressions import (
 from slangkit.writers.wgsl.images import WgslImages
 from slangkit.writers.wgsl.integers import compare
 from slangkit.writers.wgsl.memory import FlatMemory
-from slangkit.writers.wgsl.operations import compute, element
+from slangkit.writers.wgsl.operations import assign_part, compute, element
 from slangkit.writers.wgsl.resources import WgslResources
 from slangkit.writers.wgsl.stages import Stage
 from slangkit.writers.wgsl.texel_buffers import TexelBuffers
@@ -179,6 +179,11 @@ class WgslWriter(Walker[Expr]):
                 return
             if reads := reads.union(*(self._read(v) for v in self._pointers.operands(op))):
                 self._reads[op.id] = reads
+
+    def _insert(self, op: Op, in_place: bool) -> Expr:
+        value, whole = map(self._value, op.args)
+        variable = whole if in_place else self._out.bind(whole, keyword="var")
+        return assign_part(self._out, op, value, variable)
 
     def _read(self, value: int) -> frozenset[int]:
         return self._reads.get(value, _NOTHING)
