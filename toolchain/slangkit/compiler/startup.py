@@ -29,7 +29,7 @@ _WRITERS = (
     "writers.cuda.lower",
 )
 #: Slang calls back for each file, and each time waits this long for a thread that imports.
-_SWITCH_SECONDS = 0.0001
+_SWITCH_SECONDS = 0.0005
 
 
 def with_compiler_started() -> WarmExecutor:

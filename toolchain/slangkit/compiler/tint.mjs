@@ -59,6 +59,8 @@ async function answer({ code, pipeline }) {
   };
 }
 
+// Most kernels ask for this one, and the first of them is still being compiled.
+await deviceWith([], []);
 for await (const line of createInterface({ input: process.stdin })) {
   process.stdout.write(`tint:${JSON.stringify(await answer(JSON.parse(line)))}\n`);
 }
