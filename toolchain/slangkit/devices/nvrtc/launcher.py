@@ -67,7 +67,9 @@ class Launcher:
         self._pointers = (ctypes.c_void_p * len(self._arguments))(*addresses)
         self._address = ctypes.addressof(self._pointers)
         self._shape = self._describe(interface)
-        self._given: tuple[object, object] | None = None
+        #: What the parameters were last filled from. Equal bindings mostly come as one object.
+        self._bindings: object = None
+        self._constants: object = None
         self._groups, self._stream, self._uploads = (0, 0, 0), None, 0
 
     def _describe(self, interface: Interface) -> Any:
@@ -99,13 +101,13 @@ class Launcher:
         bindings = dispatch.bindings
         if self.has_images:
             bindings = with_objects(dispatch, lambda image, *how: image.view(*how, dispatch, held))
-        elif (bindings, dispatch.constants) == self._given:
+        elif bindings is self._bindings and dispatch.constants == self._constants:
             return
-        self._given, self._uploads = None, 0
+        self._bindings, self._uploads = None, 0
         self.layout.fill(bindings, dispatch.constants, self._upload)
         if self._constant:
             self._constant.hold(bytes(self.layout.constant[: self._constant.memory.size]), stream)
-        self._given = bindings, dispatch.constants
+        self._bindings, self._constants = bindings, dispatch.constants
 
     def _upload(self, data: bytes) -> DeviceMemory:
         number, self._uploads = self._uploads, self._uploads + 1

@@ -92,12 +92,13 @@ class ParameterLayout:
         self._added = added
         #: By a block's name, an argument's position, or None for the constant.
         self._areas: dict[str | int | None, bytearray] = defaultdict(bytearray)
-        self._blocks = [
-            (key_of_block(block), *self._room(block.argument, block.offset, block.size))
-            if block.kind == "inline"
-            else (key_of_block(block), *self._room(block.name, 0, block.size))
-            for block in interface.constants
-        ]
+        self._blocks = []
+        for block in interface.constants:
+            if block.kind == "inline":
+                area, start = self._room(block.argument, block.offset, block.size)
+            else:
+                area, start = self._room(block.name, 0, block.size)
+            self._blocks.append((key_of_block(block), area, slice(start, start + block.size)))
         #: They are written after the blocks, since they may lie in a gap within one.
         self._specialized = []
         for constant in interface.specialization:
@@ -105,7 +106,7 @@ class ParameterLayout:
             data = np.array(value).astype(dtypes.to_numpy(constant.dtype)).tobytes()
             self._specialized.append((data, *self._room(None, constant.offset, len(data))))
         self._bindings = [
-            (binding, binding.name, binding.kind == "buffer", *self._room_for(binding))
+            (binding, binding.name, _pair_stride(binding), *self._room_for(binding))
             for binding in interface.bindings
             if binding.kind != "sampler"
         ]
@@ -152,18 +153,16 @@ class ParameterLayout:
         upload: Callable[[bytes], DeviceMemory],
     ) -> None:
         """`upload` puts what is reached through a pointer into device memory."""
-        for key, area, start in self._blocks:
-            data = constants[key]
-            area[start : start + len(data)] = data
+        for key, area, place in self._blocks:
+            area[place] = constants[key]
         for data, area, start in self._specialized:
             area[start : start + len(data)] = data
-        for binding, name, is_buffer, area, start in self._bindings:
+        for binding, name, stride, area, start in self._bindings:
             slots = bindings.get(name)
-            if is_buffer and slots and type(slots[0]) is DeviceMemory:
-                address, size = slots[0]
-                _PAIR.pack_into(area, start, address, size // (binding.stride or 1))
+            if slots and binding.kind == "buffer" and type(one := slots[0]) is DeviceMemory:
+                _PAIR.pack_into(area, start, one.address, one.size // (stride or 1))
             elif slots:
-                data = _resource(binding, slots, upload, name in self._added)
+                data = _resource(binding, slots, stride, upload, name in self._added)
                 area[start : start + len(data)] = data
             elif binding.used and binding.kind == "other":
                 raise unsupported(
@@ -179,12 +178,15 @@ def _home(block: ConstantBlock, blocks: list[ConstantBlock]) -> str | int | None
     return max(around, key=len) if around else block.argument
 
 
-def _is_one_word(binding: Binding) -> bool:
-    return binding.descriptor == "uniform-buffer" or binding.image is not None
+def _pair_stride(binding: Binding) -> int | None:
+    """What a slot's length counts. None where a slot is one word, and has no length."""
+    if binding.descriptor == "uniform-buffer" or binding.image is not None:
+        return None
+    return binding.stride or 1
 
 
 def _slot_size(binding: Binding) -> int:
-    return _ADDRESS.size if _is_one_word(binding) else _PAIR.size
+    return _PAIR.size if _pair_stride(binding) else _ADDRESS.size
 
 
 @lru_cache(4096)
@@ -201,11 +203,11 @@ def _packed(slots: tuple[DeviceMemory | None, ...], stride: int | None) -> bytes
 def _resource(
     binding: Binding,
     slots: Sequence[DeviceMemory],
+    stride: int | None,
     upload: Callable[[bytes], DeviceMemory],
     is_near: bool,
 ) -> bytes:
-    size = _slot_size(binding)
-    items = _packed(tuple(slots), (binding.stride or 1) if size == _PAIR.size else None)
+    size, items = _PAIR.size if stride else _ADDRESS.size, _packed(tuple(slots), stride)
     if items is None:
         images.require_kind(binding, is_image=True)
     if not items:
