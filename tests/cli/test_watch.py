@@ -12,9 +12,15 @@ import time
 import numpy as np
 import pytest
 
+from slangkit.cli.options import Request
 from slangkit.cli.watch import _wait
+from slangkit.cli.watch import watch as watch_command
 from slangkit.core.disk import Disk
+from slangkit.core.findings import SlangkitError
+from slangkit.core.package import PACKAGE_FOLDER
+from slangkit.core.workers import Executor
 from slangkit.manifest.stamps import Stamps
+from slangkit.report.console import Console
 from support import children_of, is_running, kernel_source, wait_for, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
@@ -101,6 +107,24 @@ def test_a_save_that_first_empties_or_removes_the_file_is_waited_for(tmp_path, m
     monkeypatch.setattr(time, "sleep", lambda seconds: path.write_text("two"))
     assert _wait(stamps) == {str(path)}
     assert path.read_text() == "two"
+
+
+@pytest.mark.parametrize("name", ["compiler/driver.py", "writers/wgsl/helpers.wgsl"])
+def test_a_watch_does_not_run_again_once_slangkit_has_changed(monkeypatch, name):
+    path, runs = os.path.join(PACKAGE_FOLDER, name), []
+
+    def run(request):
+        assert not runs
+        runs.append(request.disk.watch(path))
+
+    def wake_for_a_source(stamps):
+        monkeypatch.setattr("slangkit.core.disk.signature", lambda path: (1, 1, 1, 1))
+        return {"a.slang"}
+
+    monkeypatch.setattr("slangkit.cli.watch._wait", wake_for_a_source)
+    request = Request(Console(), [], None, None, 1, ["tint"], executor=Executor())
+    with pytest.raises(SlangkitError, match=f"{name} has changed"):
+        watch_command(request, run)
 
 
 def bytes_of(path):

@@ -27,6 +27,9 @@ _QUIET_MS = 2
 _PATIENCE_MS = 200
 #: Files are also looked at this often, and no later than this while events keep coming.
 _POLL_MS = 500
+_OWN_FOLDER = os.path.join(PACKAGE_FOLDER, "")
+#: The workers read the other files in these folders only once too, such as `helpers.wgsl`.
+_FOLDERS_WITH_DATA = tuple(_OWN_FOLDER + name + os.sep for name in ("compiler", "writers", "spirv"))
 
 
 def watch(request: Request, run: Callable[[Request], object]) -> int:
@@ -36,23 +39,28 @@ def watch(request: Request, run: Callable[[Request], object]) -> int:
             request.executor = stack.enter_context(contextlib.closing(with_compiler_started()))
         if "tint" not in request.skipped and tint.find():
             request.tint = stack.enter_context(contextlib.closing(tint.Tint()))
+        tools = Stamps({}, {})
         while True:
             this = replace(request, console=type(request.console)(), disk=Disk())
+            # The run keeps this view of the tools, so their old output never gets their new key.
+            if moved := tools.moved(this.disk):
+                tool = shown(min(moved))
+                message = f"{tool} has changed, and this watch still runs the earlier one"
+                raise SlangkitError(Finding("usage", message, hint="start the command again"))
             try:
                 run(this)
             except SlangkitError as error:
                 this.console.report(error.findings)
             stamps = Stamps.of(this.disk, may_wait=True)
+            tools = stamps.among(filter(_is_tool, stamps.signatures))
             this.console.note("watching for changes; Ctrl-C stops")
-            if tool := next(filter(_is_tool, sorted(_wait(stamps))), None):
-                message = f"{shown(tool)} has changed, and this watch still runs the earlier one"
-                raise SlangkitError(Finding("usage", message, hint="start the command again"))
+            _wait(stamps)
 
 
 def _is_tool(path: str) -> bool:
-    is_ours = path.startswith(os.path.join(PACKAGE_FOLDER, "")) and path.endswith(".py")
+    is_code = path.startswith(_OWN_FOLDER) and path.endswith(".py")
     is_tint = path.endswith(os.path.join("webgpu", "package.json"))
-    return is_ours or is_tint or path in installation.find()
+    return is_code or path.startswith(_FOLDERS_WITH_DATA) or is_tint or path in installation.find()
 
 
 def _wait(stamps: Stamps) -> set[str]:
