@@ -185,7 +185,7 @@ def test_a_pointer_has_its_target(interface):
 
 
 def test_invalid_spirv_is_refused_in_the_validators_words(tmp_path):
-    source = kernel_source(head="RWStructuredBuffer<bool2> flags;", body="flags[0] = !flags[1];")
+    source = kernel_source(body="result[0] = cross(int3(id), int3(id.zxy)).x;")
     write(tmp_path, {"k.slang": source})
     product = compile_unit(Unit(str(tmp_path / "k.slang")), "spirv").entries[0].products["spirv"]
     (objections,) = product.checks.values()

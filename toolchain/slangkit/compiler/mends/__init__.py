@@ -13,10 +13,12 @@ from slangkit.compiler.mends import (
     chosen_buffers,
     composites,
     defaults,
+    integer_functions,
     layers,
     precise,
     render_targets,
     sampled_formats,
+    stored_bools,
     varyings,
 )
 from slangkit.compiler.mends.editor import declarations
@@ -34,6 +36,8 @@ def mend(code: bytes, provenance: Provenance) -> bytes:
     code = composites.mend(code, declared)
     code = sampled_formats.mend(code, declared)
     code = layers.mend(code, declared)
+    code = integer_functions.mend(code, declared, provenance)
+    code = stored_bools.mend(code, declared)
     # This comes first because the next mend follows a chosen buffer only through selections.
     code = chosen_buffers.mend(code, declared)
     code = byte_addresses.mend(code, declared, provenance)
