@@ -202,7 +202,9 @@ class Runner:
         simulated = [
             self._artifacts[s, t] for t in self._reference_target(subject) for s in subject.steps
         ]
-        objections = [finding for artifact in artifacts for finding in errors(artifact.findings)]
+        # What the simulator makes of an invalid module is no reference either.
+        objections = [finding for one in artifacts + simulated for finding in errors(one.findings)]
+        objections = list(dict.fromkeys(objections))
         if absent := [artifact for artifact in artifacts + simulated if not artifact.exists]:
             return ended(*absent[0].findings)
         for artifact in artifacts:
@@ -251,6 +253,8 @@ class Runner:
             artifacts = [self._artifacts[k, DEVICE_TARGETS[catalog.SIMULATOR]] for k in one.steps]
             if absent := [artifact for artifact in artifacts if not artifact.exists]:
                 return absent[0].findings
+            if objections := [f for artifact in artifacts for f in errors(artifact.findings)]:
+                return objections
             bound = bind(one.test, one.kernel, artifacts, case)
             gradients.check_pairs(subject.test.gradient_of, backward.bound, bound)
             trial = Trial(
