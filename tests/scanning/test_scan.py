@@ -285,7 +285,14 @@ float wild(float value) {{ return sin(value * 1e20); }}
 {ENTRY} void sums_differ({THREAD}) {{ if (id.x < n) add(id.x % 3, wild(x[id.x])); }}
 {ENTRY} void halves({THREAD}) {{ if (id.x < n) put(id.x, exp(get(id.x))); }}
 {ENTRY} void low_halves_differ({THREAD}) {{ if (id.x < n) put(id.x * 2, wild(get(id.x))); }}
-{ENTRY} void overlapping({THREAD}) {{ if (id.x < n) put(id.x % 3, wild(get(id.x))); }}
+{ENTRY} void overlapping({THREAD}) {{ put(id.x % 3, wild(get(id.x))); }}
+{ENTRY} void crowded({THREAD}) {{ if (id.x < n) put(id.x % 3, get(id.x)); }}
+
+Texture2D<float4> photo; SamplerState smooth;
+{ENTRY} void filtered({THREAD}) {{
+    float2 at = float2(id.x, id.x * 3 % n) / n;
+    if (id.x < n) y[id.x] = (photo.SampleLevel(smooth, at, 0).r - 0.5) * 8;
+}}
 """
 
 
@@ -304,7 +311,7 @@ def test_only_a_real_difference_from_the_simulator_fails(compared, need):
     differing = ("differs", "power_differs", "sums_differ", "low_halves_differ")
     assert done.returncode == 1
     assert seen == {
-        **{name: set() for name in ("agrees", "power", "sums", "halves")},
+        **{name: set() for name in ("agrees", "power", "sums", "halves", "crowded", "filtered")},
         **{name: {("error", "mismatch")} for name in differing},
         **{name: {("warning", "mismatch")} for name in ("always_nan", "overlapping")},
     }
@@ -322,6 +329,14 @@ def test_a_draft_gives_numbers_and_types_words_by_how_they_are_made(compared):
     assert buffers["power"]["x"]["fill"] == {"uniform": [0.125, 1]}
     assert buffers["sums"]["words"].get("dtype", "f32") == "f32"
     assert [buffer["dtype"] for buffer in buffers["halves"].values()] == ["bf16", "bf16"]
+
+
+def test_a_draft_avoids_what_devices_may_differ_in_or_else_says_so(compared, tmp_path):
+    scan(compared, ".", "--name", "crowded", "--name", "overlapping", "--write-tests", tmp_path)
+    text = (tmp_path / "scanned.yaml").read_text()
+    assert yaml.safe_load(text)["tests"][0]["cases"] == [{"n": 3}]
+    assert text.count("may differ") == 1
+    assert "'words', in an order that is not fixed.\n  - kernel: default.overlapping" in text
 
 
 def test_a_draft_takes_stored_matrices_and_upper_halves_for_floats(tmp_path):

@@ -103,11 +103,18 @@ class Drafter:
                 int(a.groups) if a.groups.isdigit() else a.groups for a in self._guesses.axes
             ],
             "reference": "sim",
-            "tolerance": dict(_IMAGE_TOLERANCE if self._of_kind("image") else _TOLERANCE),
+            "tolerance": self._tolerance(
+                _IMAGE_TOLERANCE if self._of_kind("image") else _TOLERANCE
+            ),
         }
         if set(layout.roles.values()) <= {"in"}:
             data["buffers"][_STAND_IN] = {"shape": [1], "role": "inout"}
         return {key: value for key, value in data.items() if value not in ({}, [{}])}
+
+    def _tolerance(self, usual: Data) -> Data:
+        """A filter's error grows with the outputs. The default tolerance follows that."""
+        is_filtered = any(one["filter"] == "linear" for one in self._samplers().values())
+        return {} if is_filtered else dict(usual)
 
     def _of_kind(self, kind: str) -> list[Resource]:
         return [resource for resource in self._resources if resource.kind == kind]
@@ -118,7 +125,8 @@ class Drafter:
         if buffer.name in layout.halves:
             dtype = layout.halves[buffer.name]
             data["shape"].append(2)
-            data |= {"tolerance": dict(_HALF_TOLERANCE)} if role != "in" else {}
+            if role != "in" and (tolerance := self._tolerance(_HALF_TOLERANCE)):
+                data["tolerance"] = tolerance
         if dtype != self._kernel.dtype:
             data["dtype"] = dtype
         if dtype == RECORD and buffer.packing and (buffer.slot is not None or not buffer.binding):

@@ -20,6 +20,7 @@ from slangkit.verify.cases.subjects import Subject
 
 _MOST_FACTORS = 6
 _PACKS = (2, 4, 8, 16, 32, 64, 128, 256)
+_SMALL_SIZES = (4, 3, 2)
 _MOST_CASES = 8
 #: A list of factors, whose product is the extent.
 Factors = list[str | int]
@@ -104,10 +105,15 @@ def draft(search: DrawSearch, domain: Guessed, only: ScanDraw | None) -> Drafted
     """A test that passes, with buffers no larger than its cases touch. None if no draw is clean."""
     siblings = [only] if only else _siblings(search, domain)
     drafted = _draft_from(siblings, search, domain, only)
-    if drafted and drafted.may_differ and not only:
-        # Roots, powers and logarithms mostly give numbers once the contents are positive.
-        tried = (search.attempt({**draw.case, CONTENTS: "positive"}) for draw in siblings)
-        other = _draft_from([d for d in tried if d and d.is_clean], search, domain, only)
+    if not drafted or not drafted.may_differ or only:
+        return drafted
+    # Roots, powers and logarithms mostly give numbers once the contents are positive.
+    alternatives: list[list[Values]] = [[{**draw.case, CONTENTS: "positive"} for draw in siblings]]
+    # Threads mostly stop sharing an element once the guessed sizes are small and alike.
+    alternatives += ([search.capped(siblings[0].case, most)] for most in _SMALL_SIZES)
+    for cases in alternatives:
+        clean = [draw for draw in map(search.attempt, cases) if draw and draw.is_clean]
+        other = _draft_from(clean, search, domain, only)
         if other and not other.may_differ:
             return other
     return drafted

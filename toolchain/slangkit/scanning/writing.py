@@ -43,15 +43,16 @@ def write_tests(
     folder: str, project: Project, paths: Sequence[str], scans: Sequence[Scanned]
 ) -> int:
     """Gives how many tests there are. With none, nothing is written."""
-    drafts = [(scanned.kernel, scanned.drafted) for scanned in scans if scanned.drafted]
-    drafts = [(kernel, data) for kernel, data in drafts if has_outputs(data)]
+    drafts = [(one, one.drafted) for one in scans if one.drafted and has_outputs(one.drafted)]
     if not drafts:
         return 0
     head = _head(os.path.abspath(folder), project, paths)
     lines = [_MANIFEST_HEAD + yaml.safe_dump(head, sort_keys=False, allow_unicode=True), "tests:"]
     functions, namer = [_REFERENCES_HEAD], Namer(keyword.kwlist)
-    for kernel, data in drafts:
-        function = namer.fresh(kernel.name, "reference")
+    for scanned, data in drafts:
+        function = namer.fresh(scanned.kernel.name, "reference")
+        if scanned.may_differ:
+            lines.append(f"  # A right device may differ from sim: {scanned.may_differ}.")
         lines += [*_test(data, function), ""]
         functions.append(_function(function, data))
     write_if_changed(os.path.join(folder, REFERENCES), "\n\n".join(functions).encode())
