@@ -131,7 +131,7 @@ NARROW_HEAD = """
     RWStructuredBuffer<int> y;
 """
 NARROW_START = """
-    uint8_t a = hide(uint8_t(200)), b = hide(uint8_t(100)); int16_t c = hide(int16_t(300));
+    uint8_t a = hide(uint8_t(200)), b = hide(uint8_t(100));
     Parts p = {a, {a, b}, {b, a}, 1000}; p = hide(p);
 """
 NARROW = {
@@ -140,7 +140,6 @@ NARROW = {
     "~a": 55,
     "-a": 56,
     "(a << 1) >> 1": 72,
-    "c * c / int16_t(2)": 12232,
     "mad(a, b, a) / uint8_t(2)": 116,
     "(p.one + p.two.y + p.row[1]) / uint8_t(2)": 122,
     "(min(a, b) + max(a, b)) >> 1": 22,
@@ -154,14 +153,55 @@ NARROW = {
 }
 
 
-def test_narrow_arithmetic_wraps_within_an_expression(cuda):
-    body = NARROW_START + "".join(f"y[{at}] = int({one});" for at, one in enumerate(NARROW))
+#: Here C++ would assume that nothing overflows, or Slang's text means something else in C++.
+WIDE_START = """
+    int big = hide(0x7fffffff), least = hide(int(0x80000000)), one = hide(1); uint n = hide(4u);
+    int64_t huge = hide(0x7fffffffffffffffll); uint word = hide(0x12345678u);
+"""
+WIDE = {
+    "big + one < big": 1,
+    "(big - one) * (big - one) / 3": 1,
+    "abs(least) < 0": 1,
+    "huge + one < huge": 1,
+    "-huge >= int64_t(9223372036854775808ull)": 1,
+    "bitfieldExtract(word, 0, 32)": 0x12345678,
+    "bitfieldInsert(n, word, 0, n * 8)": 0x12345678,
+    "bitfieldExtract(word, 3, n - 4) + bitfieldExtract(big, 3, 0)": 0,
+    "bitfieldExtract(word | 0x100, n, n + 4 & 15)": 0x77,
+    "bitfieldExtract(int(word), n, n + n)": 0x67,
+    "bitfieldInsert(word, 0u, n | 8, n | 8)": 0x12000678,
+    "bitfieldExtract(int2(word) ^ one, 0, n + n).y": 0x79,
+    "bitfieldExtract(bitfieldExtract(word, n, 24), 0, bitfieldExtract(word, 0, n))": 0x67,
+}
+
+
+@pytest.mark.parametrize(("start", "expected"), [(NARROW_START, NARROW), (WIDE_START, WIDE)])
+def test_integer_expressions_fold_to_what_spirv_gives(cuda, start, expected):
+    body = start + "".join(f"y[{at}] = int({one});" for at, one in enumerate(expected))
     ptx = nvrtc.compile_cuda(cuda(NARROW_HEAD, body).code.decode()).decode()
     held = dict(re.findall(r"mov\.[bu]32\s+(%r\d+), (\d+);", ptx))
     stored = [
         int(held.get(one, one)) for one in re.findall(r"st\.global\S+\s+\[\S+\], (\S+);", ptx)
     ]
-    assert dict(zip(NARROW, stored, strict=True)) == NARROW
+    assert dict(zip(expected, stored, strict=True)) == expected
+
+
+@pytest.mark.parametrize(
+    ("scalar", "expression", "kept"),
+    [
+        ("int", "a + b < a", "add.s32"),
+        ("int64_t", "a + b < a", "add.s64"),
+        ("int", "(vector<T, 2>(a) + vector<T, 2>(b)).x < a", "add.s32"),
+        ("int", "a * 6 / 3", "shr.u32"),
+        ("int", "abs(a) < 0", "abs.s32"),
+        ("int16_t", "a * b / T(2)", "cvt.s32.s16"),
+    ],
+)
+def test_the_compiler_may_not_assume_that_nothing_overflows(cuda, scalar, expression, kept):
+    """Without the mend it drops that instruction, as when it makes `b < 0` of the first."""
+    head = f"typedef {scalar} T; uniform T a, b; RWStructuredBuffer<int> y;"
+    ptx = nvrtc.compile_cuda(cuda(head, f"y[0] = int({expression});").code.decode())
+    assert kept.encode() in ptx
 
 
 RIGHT_OPERAND = kernel(
@@ -212,6 +252,7 @@ MENDED = [
     *("b.Load<float3x3>(16)[i % 3][1]", "sign(double2(i, 1) - 1).x"),
     *("select(uint64_t2(i, 2) > 1, uint64_t2(i, 3), 7).x", "(int8_t2(n, 1) * n)[i % 2]"),
     *("b.Load<bool>(i * 4)", "b.Load<bool2>(i * 4).y", "b.Load<half3>(6).x"),
+    *("b.Load<bool2>(0).y", "-int16_t(i << 14)", "int(i << 29) * 6 / 3", "abs(~i) >> 24"),
     *("(n + n) / int8_t(3)", "(uint16_t(n) * uint16_t(n)) >> 3"),
 ]
 MENDED_SOURCE = kernel(

@@ -15,7 +15,7 @@ from slangkit.core import dtypes
 #: `a` and `b` have the type T, of BITS bits, and `v` and `w` are vectors of it.
 ON_INTEGERS = """
     a + b; a - b; a * b; -a; a * T(-1); ~a; a & b; a | b; a ^ b; (a + b) * b >> 1
-    (a * a) / T(3); a % T(5)
+    (a * a) / T(3); a % T(5); a + b < a; ~a + T(1); a * T(-2); mad(a, b, a) / T(3); (-v).y
     a / (b & T(62) | T(1)); a % (b & T(62) | T(1)); b > 0 ? a / b : a
     a << (b & T(BITS - 1)); a >> (b & T(BITS - 1)); a < b; a <= b; a > b; a >= b; a == b; a != b
     min(a, b); max(a, b); clamp(a, min(b, T(3)), T(100)); abs(a); reversebits(a)
@@ -27,7 +27,8 @@ ON_INTEGERS = """
 #: Slang's SPIR-V for these is valid only at 32 bits.
 ON_WORDS = """
     bitfieldExtract(a, i % 17, i % 16); bitfieldInsert(a, b, i % 17, i % 16); firstbitlow(a)
-    bitfieldExtract(a, 0, 32); bitfieldInsert(a, b, 0, 32)
+    bitfieldExtract(a, 0, 32); bitfieldInsert(a, b, 0, 32); bitfieldExtract(a, 3, 0)
+    bitfieldExtract(a | b, i & 7, i % 9 + 2); bitfieldInsert(a, b, i & 7, i & 15)
 """
 #: These give the same bits everywhere, for infinities and denormals too.
 EXACT = """
@@ -95,6 +96,23 @@ def test_integers(cuda, scalar):
     expressions = listed(ON_INTEGERS) + ["sign(a)"] * (dtype[0] == "i")
     expressions += listed(ON_WORDS) * dtype.endswith("32")
     check(cuda, scalar, expressions, every_pair(values, dtype), "int64_t")
+
+
+@pytest.mark.parametrize("writer", ["slangkit", "slang"])
+def test_no_negation_is_left_at_16_bits(need, writer):
+    """ptxas 13.0 does not wrap the result of `neg.s16` or `abs.s16`."""
+    need("nvrtc-compiler")
+    negations = listed("""
+        -a; ~a + T(1); T(0) - a; a * T(-2); (b - a) - b; T(-int(a)); abs(a); a < 0 ? -a : a
+        mad(a, T(-1), T(0)); (-v).y; abs(v).x; vector<T, 3>(-int3(v)).y
+    """)
+    source = kernel(
+        "import attributes; typedef int16_t T; StructuredBuffer<T> x; RWStructuredBuffer<int> y;"
+        f'[cuda_writer("{writer}")]',
+        OPERANDS + stores(negations, 64, "int({})"),
+    )
+    ptx = nvrtc.compile_cuda(program(source, "cuda").code.decode())
+    assert b"cvt.s32.s16" in ptx and b"neg.s16" not in ptx and b"abs.s16" not in ptx
 
 
 @pytest.mark.parametrize("scalar", FLOATS)

@@ -12,6 +12,9 @@ _WRONG = {
     "F64_round": ("return ::round(f);", "return ::rint(f);"),
     # It takes the highest bit for a sign.
     "U32_firstbithigh": ("if ((int32_t)v < 0)", "if (false)"),
+    # The least value has no negative, and C++ may assume that it never comes.
+    "I32_abs": ("? -f : f;", "? int32_t(0u - f) : f;"),
+    "I64_abs": ("? -f : f;", "? int64_t(0ull - f) : f;"),
 }
 _INTEGER_CALL = re.compile(r"\b([IU])(8|16|32|64)_([a-z]+)\(")
 #: Bodies for any integer `T`, whose bits make the unsigned `U`.
@@ -24,6 +27,11 @@ _INTEGER_FUNCTIONS = {
     "reversebits": "T {}(T a) {{ return T(__brevll(U(a)) >> (64 - 8 * sizeof(T))); }}",
     "firstbitlow": "uint32_t {}(T a) {{ return __ffsll(U(a)) - 1; }}",
     "firstbithigh": "uint32_t {}(T a) {{ return 63 - __clzll(U(a < 0 ? ~a : a)); }}",
+}
+#: At 16 bits these hide their arithmetic, in which ptxas 13.0 would forget to wrap a negation.
+_SHORT_FUNCTIONS = {
+    "fma": 'T {}(T a, T b, T c) {{ uint r = uint(a) * b + c; asm("" : "+r"(r)); return T(r); }}',
+    "abs": 'T {}(T a) {{ int r = a < 0 ? -a : a; asm("" : "+r"(r)); return T(r); }}',
 }
 #: Overloads that the prelude lacks, each with the words that call for it.
 _MISSING = {
@@ -63,7 +71,8 @@ def mend(prelude: str, body: str) -> tuple[str, str]:
     for sign, bits, name in sorted(set(_INTEGER_CALL.findall(body))):
         function = f"{sign}{bits}_{name}"
         if name in _INTEGER_FUNCTIONS and f" {function}(" not in prelude:
-            text = re.sub(r"\bU\b", f"uint{bits}_t", _INTEGER_FUNCTIONS[name].format(function))
+            bodies = _INTEGER_FUNCTIONS | (_SHORT_FUNCTIONS if bits == "16" else {})
+            text = re.sub(r"\bU\b", f"uint{bits}_t", bodies[name].format(function))
             text = re.sub(r"\bT\b", f"{'u' * (sign == 'U')}int{bits}_t", text)
             prelude += f"\n__device__ inline {text}\n"
     for words, overloads in _MISSING.items():

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from slangkit.compiler import cuda_functions, cuda_narrow, cuda_statements
+from slangkit.compiler import cuda_arithmetic, cuda_bit_fields, cuda_functions, cuda_statements
 from slangkit.compiler.lexer import Token, closing, lex
 from slangkit.interface.model import Interface
 
@@ -103,8 +103,10 @@ def repair(code: str, interface: Interface, sources: Iterable[str] = ()) -> str:
     split = max(0, code.find("\n#line "))
     prelude, body = code[:split], code[split:]
     cuda_statements.refuse_stubs(body)
-    prelude, body = cuda_functions.mend(prelude, cuda_statements.read_in_order(body))
-    prelude, body = cuda_narrow.wrap_arithmetic(prelude, body, sources)
+    body = cuda_statements.sign_literals(cuda_statements.read_in_order(body))
+    prelude, body = cuda_functions.mend(prelude, body)
+    prelude, body = cuda_bit_fields.mend(prelude, body)
+    prelude, body = cuda_arithmetic.wrap_arithmetic(prelude, body, sources)
     if "MatrixB" in body and "ColMajor" in body:
         if prelude.count(_PAST_THE_TILE) != 1:
             raise cuda_functions.outdated("column-major cooperative matrices")

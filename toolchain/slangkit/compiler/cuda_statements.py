@@ -51,6 +51,11 @@ def _is_read(before: str, after: str) -> bool:
     return is_followed and not is_addressed and " = " not in after
 
 
+def sign_literals(body: str) -> str:
+    """C++ reads the digits of the least `int64_t` as unsigned, and then compares without a sign."""
+    return body.replace("-9223372036854775808LL", "longlong(9223372036854775808ULL)")
+
+
 def refuse_stubs(body: str) -> None:
     """Slang writes nothing, or zero, for what CUDA's images cannot do."""
     hint = "do without it, or leave cuda out of this kernel's `targets`"

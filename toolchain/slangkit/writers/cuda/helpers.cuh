@@ -145,18 +145,10 @@ static __device__ __nv_bfloat16 sk_to_bf16(float f)
 #endif
 }
 
-//: sk_negate_short
-// ptxas 13.0 negates 16 bits in 32 and forgets to wrap, so that -32768 becomes 32768.
-static __device__ ushort sk_negate_short(ushort x)
-{
-    uint wide = x;
-#ifdef __CUDACC__
-    asm("neg.s32 %0, %0;" : "+r"(wide));
-#else
-    wide = -wide;
-#endif
-    return wide;
-}
+//: sk_narrow
+// Keeps the arithmetic before it at 32 bits. The compiler finds a 16-bit negation even in ~a + 1,
+// and ptxas 13.0 forgets to wrap that, so that -32768 becomes 32768.
+template<typename T> static __device__ T sk_narrow(uint x) { asm("" : "+r"(x)); return T(x); }
 //: sk_divide
 template<typename T> static __device__ T sk_divide(T a, T b)
 { return b == 0 ? T(-1) : T(-1) < 0 && b == T(-1) ? T(0ull - a) : a / b; }

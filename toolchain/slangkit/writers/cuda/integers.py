@@ -41,19 +41,6 @@ def _infix(operator: str, read: Rule, dtype: str = "") -> Rule:
     return lambda a, b: binary(read(a), operator, read(b), dtype)
 
 
-def _negate(value: Value) -> Value:
-    if bits_of(value.dtype) == 16:
-        return call("sk_negate_short", "u16", unsigned(value))
-    return unary("-", word(value))
-
-
-def _multiply(a: Value, b: Value) -> Value:
-    for one, other in ((a, b), (b, a)):
-        if signed(one).number == -1:
-            return _negate(other)
-    return binary(word(a), "*", word(b))
-
-
 def _bitwise(operator: str, dtype: str = "") -> Rule:
     """The sign does not matter, so operands that agree on it need no casts."""
     return lambda a, b: binary(_widened(a), operator, _widened(convert(b, a.dtype)), dtype)
@@ -118,9 +105,9 @@ def high_product(a: Value, b: Value, read: Rule) -> Value:
 _ORDERINGS = {"LessThan": "<", "LessThanEqual": "<=", "GreaterThan": ">", "GreaterThanEqual": ">="}
 RULES: dict[str, Rule] = {
     "IAdd": _infix("+", word),
-    "ISub": lambda a, b: _negate(b) if a.number == 0 else _infix("-", word)(a, b),
-    "IMul": _multiply,
-    "SNegate": _negate,
+    "ISub": _infix("-", word),
+    "IMul": _infix("*", word),
+    "SNegate": lambda a: unary("-", word(a)),
     "UDiv": _dividing("/", "sk_divide", word),
     "SDiv": _dividing("/", "sk_divide", signed_word),
     "UMod": _dividing("%", "sk_remainder", word),

@@ -179,6 +179,8 @@ def convert(value: Value, dtype: str) -> Value:
         return call(spell(dtype), dtype, value)
     if value.number is not None:
         return integer(dtype, value.number)
+    if bits_of(dtype) == 16 < bits_of(value.dtype):
+        return call(f"sk_narrow<{spell(dtype)}>", dtype, value)
     if bits_of(dtype) != bits_of(value.dtype):
         return call(spell(dtype), dtype, value)
     return value.origin or call(spell(dtype), dtype, value)._replace(origin=value)
