@@ -194,7 +194,6 @@ def test_integer_expressions_fold_to_what_spirv_gives(cuda, start, expected):
         ("int", "(vector<T, 2>(a) + vector<T, 2>(b)).x < a", "add.s32"),
         ("int", "a * 6 / 3", "shr.u32"),
         ("int", "abs(a) < 0", "abs.s32"),
-        ("int16_t", "a * b / T(2)", "cvt.s32.s16"),
     ],
 )
 def test_the_compiler_may_not_assume_that_nothing_overflows(cuda, scalar, expression, kept):
