@@ -39,6 +39,12 @@ struct __nv_bfloat163 { __nv_bfloat16 x, y, z; };
 struct __nv_bfloat164 { __nv_bfloat16 x, y, z, w; };
 //: FixedArray
 template<typename T, int N> struct FixedArray { T items[N]; };
+//: sk_item
+// With an offset of 32 bits, NVRTC 13.0 folds an index's constant part into the instruction.
+template<typename T, int N> static __device__ T& sk_item(FixedArray<T, N>& shared, uint index)
+{
+    return *(T*)((char*)shared.items + index * uint(sizeof(T)));
+}
 //: Array
 template<typename T> struct Array { T* data; size_t count; };
 //: StructuredBuffer

@@ -206,7 +206,10 @@ class CudaMemory:
             out.shared.append((out.type_name(of), name))
         else:
             out.prologue.append(f"{qualifiers}{out.type_name(of)} {name}{start};")
-        return CudaVariable(out=out, type=of, text=name, is_simple=place.storage != "Workgroup")
+        is_shared = place.storage == "Workgroup"
+        return CudaVariable(
+            out=out, type=of, text=name, is_simple=not is_shared, is_shared=is_shared
+        )
 
     def _block(self, block: ConstantBlock, of: Type) -> CudaReference:
         parameters = self._parameters

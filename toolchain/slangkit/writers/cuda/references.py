@@ -110,6 +110,7 @@ def _lane(text: str, index: Value) -> str:
 class CudaVariable(CudaReference):
     text: str
     is_simple: bool = True
+    is_shared: bool = False
     #: The value of a built-in that is known, such as the size of a warp.
     number: int | None = None
 
@@ -118,6 +119,8 @@ class CudaVariable(CudaReference):
             text = _lane(self.text, index)
         elif self.type.kind == "Struct":
             text = self.text + self.out.selector(self.type, index.number or 0)
+        elif self.is_shared and index.number is None:
+            text = f"sk_item({self.text}, {index.text})"
         else:
             text = f"{self.text}.items[{_subscript(index)}]"
         is_simple = self.is_simple and index.number is not None
