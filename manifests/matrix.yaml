@@ -1,18 +1,24 @@
 version: 1
 kernels:
-  - source: ../shaders/matrix/transpose.slang
+  - &transpose
+    source: ../shaders/matrix/transpose.slang
     variant: generic
-    dtypes: [f32, f16, bf16]
-    parameters: {THREADS: 256, TILE_ROWS: 64, TILE_COLUMNS: 64}
+    dtypes: [f32]
+    parameters: {THREADS: 512, TILE_ROWS: 64, TILE_COLUMNS: 64}
     tune: {THREADS: [128, 256, 512], TILE_ROWS: [32, 64, 128], TILE_COLUMNS: [32, 64, 128]}
     where:
       - 16 * THREADS <= TILE_ROWS * TILE_COLUMNS * dtype_bytes
       - TILE_ROWS * TILE_COLUMNS <= 8192
-  - source: ../shaders/matrix/tril.slang
+  - <<: *transpose
+    dtypes: [f16, bf16]
+    parameters: {THREADS: 256, TILE_ROWS: 64, TILE_COLUMNS: 64}
+  - &tril
+    source: ../shaders/matrix/tril.slang
     variant: generic
-    dtypes: [f32, f64, f16]
-    parameters: {THREADS: 256, UNROLL: 2}
+    dtypes: [f32]
+    parameters: {THREADS: 256, UNROLL: 1}
     tune: {THREADS: [128, 256, 512], UNROLL: [1, 2, 4]}
+  - {<<: *tril, dtypes: [f64, f16], parameters: {THREADS: 256, UNROLL: 2}}
   - &top_k
     source: ../shaders/matrix/top_k.slang
     variant: generic
@@ -26,6 +32,7 @@ tests:
     cases:
       - {batch: 2, rows: 67, columns: 131}
       - {batch: 1, rows: [1, 72], columns: [1, 64]}
+      - {batch: 2, rows: [129, 130], columns: [129, 130]}
     buffers:
       input: {shape: [batch, rows, columns]}
       output: {shape: [batch, columns, rows], role: out}
@@ -44,6 +51,8 @@ tests:
     cases:
       - {planes: 3, rows: 7, columns: 19, diagonal: [-30, -2, 0, 3, 30], cut: 101}
       - {planes: 2, rows: [1, 64], columns: 40, diagonal: 1, cut: 16}
+      # Columns that are longer than a group's share.
+      - {planes: 2, rows: 9001, columns: 3, diagonal: [-9100, -3002, 1], cut: [0, 7]}
     let:
       total: planes * rows * columns
       per_group: 16 * THREADS * UNROLL // dtype_bytes

@@ -3,6 +3,9 @@
 // A pack is the raw bits of LANES consecutive elements. Moving one needs no support for the
 // element's type, so f16 and f64 data pass through devices that have neither. The type is set by
 // the manifest's DTYPE_* macros, and is f32 without them. A buffer may hold up to 4 GiB.
+//
+// WGSL stores a pack as four words, each of which fills a quarter of the lines that it touches. A
+// kernel that writes as much as it reads is faster if a thread's neighbour stores the next word.
 
 module packs;
 
@@ -13,11 +16,12 @@ import storage;
 #endif
 
 public typealias Pack = uint4;
-public static const uint LANES = 16 / DTYPE_BYTES;
+public static const uint ELEMENT_BYTES = DTYPE_BYTES;
+public static const uint LANES = 16 / ELEMENT_BYTES;
 
 // For CUDA, Slang's own accessors move a byte-address buffer's bytes one at a time.
 
-uint load_word(ByteAddressBuffer buffer, uint index)
+public uint load_word(ByteAddressBuffer buffer, uint index)
 {
     __target_switch
     {
@@ -26,7 +30,7 @@ uint load_word(ByteAddressBuffer buffer, uint index)
     }
 }
 
-void store_word(RWByteAddressBuffer buffer, uint index, uint value)
+public void store_word(RWByteAddressBuffer buffer, uint index, uint value)
 {
     __target_switch
     {
@@ -35,7 +39,7 @@ void store_word(RWByteAddressBuffer buffer, uint index, uint value)
     }
 }
 
-uint load_half_word(ByteAddressBuffer buffer, uint index)
+public uint load_half_word(ByteAddressBuffer buffer, uint index)
 {
     __target_switch
     {
@@ -44,7 +48,7 @@ uint load_half_word(ByteAddressBuffer buffer, uint index)
     }
 }
 
-void store_half_word(RWByteAddressBuffer buffer, uint index, uint value)
+public void store_half_word(RWByteAddressBuffer buffer, uint index, uint value)
 {
     __target_switch
     {
@@ -212,20 +216,6 @@ public float lane_value(Pack pack, uint lane)
 #else
     return asfloat(pack[lane]);
 #endif
-}
-
-[ForceInline]
-public Pack pack_bits(uint bits[LANES])
-{
-    Pack pack;
-    [ForceUnroll]
-    for (uint word = 0; word < 4; word++)
-#if DTYPE_BYTES == 2
-        pack[word] = bits[2 * word] | bits[2 * word + 1] << 16;
-#else
-        pack[word] = bits[word];
-#endif
-    return pack;
 }
 
 [ForceInline]

@@ -36,6 +36,49 @@ uint kept_lanes(uint first, uint rows, uint columns, int diagonal)
     return kept;
 }
 
+/// A group's elements from `first` on, whatever they span, as far as they lie before `end`.
+void copy_packs(uint first, uint end, uint rows, uint columns, int diagonal, uint thread)
+{
+    let own = first + thread * LANES;
+    let step = THREADS * LANES;
+    Pack packs[UNROLL];
+    uint kept[UNROLL];
+    [ForceUnroll]
+    for (uint i = 0; i < UNROLL; i++)
+    {
+        kept[i] = kept_lanes(own + i * step, rows, columns, diagonal);
+        packs[i] = kept[i] != 0 ? read_pack(input, own + i * step, end) : Pack(0);
+    }
+    [ForceUnroll]
+    for (uint i = 0; i < UNROLL; i++)
+    {
+        [ForceUnroll]
+        for (uint lane = 0; lane < LANES; lane++)
+            if ((kept[i] >> lane & 1) == 0)
+                packs[i] = without_lane(packs[i], lane);
+        write_pack(output, own + i * step, end, packs[i]);
+    }
+}
+
+/// A group's words from `first` on, of which only the first `zeroed` bytes do not stay.
+void copy_words(uint first, uint zeroed, uint thread)
+{
+    uint words[4 * UNROLL];
+    [ForceUnroll]
+    for (uint i = 0; i < 4 * UNROLL; i++)
+    {
+        let at = thread + i * THREADS;
+        words[i] = 4 * at + 4 > zeroed ? load_word(input, first + at) : 0;
+    }
+    [ForceUnroll]
+    for (uint i = 0; i < 4 * UNROLL; i++)
+    {
+        let at = thread + i * THREADS;
+        let is_halved = ELEMENT_BYTES == 2 && 4 * at < zeroed;
+        store_word(output, first + at, is_halved ? words[i] & 0xffff0000 : words[i]);
+    }
+}
+
 [kernel_name("tril")]
 [domain("matrix")]
 [layout("column_major")]
@@ -52,27 +95,19 @@ void tril(
     uniform uint columns,
     uniform int diagonal)
 {
-    let step = THREADS * LANES;
-    let end = start + len;
-    for (uint base = group.x * UNROLL * step; base < len; base += group_count() * UNROLL * step)
+    let share = UNROLL * THREADS * LANES;
+    for (uint base = group.x * share; base < len; base += group_count() * share)
     {
-        let first = start + base + thread * LANES;
-        Pack packs[UNROLL];
-        uint kept[UNROLL];
-        [ForceUnroll]
-        for (uint i = 0; i < UNROLL; i++)
+        let first = start + base;
+        let row = first % rows;
+        let is_in_one_column = row + share <= rows && base + share <= len;
+        if (is_in_one_column && first * ELEMENT_BYTES % 4 == 0)
         {
-            kept[i] = kept_lanes(first + i * step, rows, columns, diagonal);
-            packs[i] = kept[i] != 0 ? read_pack(input, first + i * step, end) : Pack(0);
+            let above = int(first / rows % columns) - int(row);
+            let zeros = above > diagonal ? min(uint(above - diagonal), share) : 0;
+            copy_words(first * ELEMENT_BYTES / 4, zeros * ELEMENT_BYTES, thread);
         }
-        [ForceUnroll]
-        for (uint i = 0; i < UNROLL; i++)
-        {
-            [ForceUnroll]
-            for (uint lane = 0; lane < LANES; lane++)
-                if ((kept[i] >> lane & 1) == 0)
-                    packs[i] = without_lane(packs[i], lane);
-            write_pack(output, first + i * step, end, packs[i]);
-        }
+        else
+            copy_packs(first, start + len, rows, columns, diagonal, thread);
     }
 }
