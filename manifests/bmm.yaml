@@ -4,7 +4,7 @@ kernels:
   - source: ../shaders/linalg/bmm_tiled.slang
   - source: ../shaders/linalg/bmm_register.slang
     variant: register
-    parameters: {BM: 128, BN: 128, BK: 8, TM: 8, TN: 16, ACROSS: 4, PAD: 4}
+    parameters: {BM: 128, BN: 128, BK: 8, TM: 16, TN: 8, ACROSS: 8}
     tune:
       BM: [64, 128]
       BN: [64, 128, 256]
@@ -12,7 +12,6 @@ kernels:
       TM: [4, 8, 16]
       TN: [4, 8, 16]
       ACROSS: [4, 8]
-      PAD: [0, 4]
     where:
       - TM * TN <= 128
       # Whole warps tile the block, and every thread copies whole packs of both slices.
@@ -23,7 +22,7 @@ x-bmm: &bmm
   cases:
     - {batch: 2, rows: 33, inner: 47, columns: 29, scale: 0.5}
     - {batch: 1, rows: 1, inner: 1, columns: 17, scale: 1}
-    - {batch: 1, rows: 130, inner: 24, columns: 132, scale: 1}
+    - {batch: 1, rows: 130, inner: 28, columns: 132, scale: 1}
   buffers:
     left: {shape: [batch, rows, inner]}
     right: {shape: [batch, inner, columns]}
