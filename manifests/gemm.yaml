@@ -12,10 +12,11 @@ x-coopmat: &coopmat
   targets: [spirv, cuda]
   layout: "{LAYOUT}_{OUT}"
   requires: splits <= ceil_div(k, BK)
-  tune: {BM: [64, 128, 256], BN: [64, 128, 256], BK: [16, 32, 64], WM: [32, 64], WN: [32, 64]}
-# Every thread copies whole packs of both slices, and two padded stages fit in 48 KiB.
+  tune: {BM: [64, 128, 256], BN: [64, 128, 256], BK: [32, 64], WM: [32, 64], WN: [32, 64]}
+# Every thread copies whole packs of both slices. The slices fit in 48 KiB, and so do the totals.
 x-coopmat-fits: &coopmat_fits
-  BK * WM * WN % (256 * max(BM, BN)) == 0 and (BM + BN) * (BK + 8) <= 12288
+  BK * WM * WN % (256 * max(BM, BN)) == 0 and (BM + BN) * (BK + 8) <= 23552
+  and BM * BN * (WN + 8) <= 768 * WM * WN
 
 x-mma: &mma
   source: ../shaders/linalg/gemm_mma.slang
@@ -55,12 +56,12 @@ kernels:
   - <<: *coopmat
     variant: coopmat
     dtypes: [f16, bf16]
-    parameters: {<<: *plain, BM: 128, BN: 128, BK: 32, WM: 64, WN: 64}
+    parameters: {<<: *plain, BM: 128, BN: 256, BK: 32, WM: 64, WN: 64}
     where: [*same_type, *coopmat_fits]
   - <<: *coopmat
     variant: coopmat-{LAYOUT}-{OUT}
     dtypes: [f16]
-    parameters: {<<: *other, BM: 64, BN: 64, BK: 16, WM: 32, WN: 32}
+    parameters: {<<: *other, BM: 64, BN: 64, BK: 32, WM: 32, WN: 32}
     where: [*one_change, *coopmat_fits]
 
   - <<: *mma
@@ -123,10 +124,10 @@ tests:
     kernel: linalg.gemm.coopmat*
     cases:
       - {batch: 2, m: 33, n: 29, k: 47, splits: 1}
-      - {batch: 1, m: 136, n: 136, k: 40, splits: 1}
+      - {batch: 1, m: 136, n: 264, k: 104, splits: 1}
     buffers: *operands
     groups: *tiles
-    ranges: {batch: [1, 2], m: [1, 150], n: [1, 150], k: [1, 100]}
+    ranges: {batch: [1, 2], m: [1, 150], n: [1, 300], k: [1, 140]}
   - <<: *whole
     kernel: linalg.gemm.mma*
     cases:

@@ -1,7 +1,7 @@
 // The product of gemm.slang on cooperative matrices: any size, and no vendor's instructions.
 //
-// A group computes BM x BN elements, and a subgroup one WM x WN patch of them. Slices pass through
-// two stages of shared memory, while the next is already on its way to registers. A slice that is
+// A group computes BM x BN elements, and a subgroup one WM x WN patch of them. A slice passes
+// through shared memory, while the next is already on its way to registers. A slice that is
 // unaligned or cut short takes a slower way, with zeros past the edges.
 //
 // Launch ceil(m / BM) * ceil(n / BN) * batch * splits groups.
@@ -27,7 +27,7 @@ using namespace linalg;
 #ifndef WN
 #define WN 32
 #endif
-// The most threads that the device's subgroups have. Where they have fewer, spare ones only copy.
+// The most threads that the device's subgroups have. Where they have fewer, spare ones repeat work.
 #ifndef SUBGROUP
 #define SUBGROUP 32
 #endif
@@ -45,6 +45,8 @@ typealias MatrixB = CoopMat<Element, MemoryScope.Subgroup, SIDE, SIDE, CoopMatMa
 typealias Total =
     CoopMat<float, MemoryScope.Subgroup, SIDE, SIDE, CoopMatMatrixUse.MatrixAccumulator>;
 
+/// A patch in matrices, and a slice in steps.
+static const uint DOWN = WM / SIDE, ACROSS = WN / SIDE, STEPS = BK / SIDE;
 static const uint PATCHES = BM / WM * (BN / WN);
 static const uint THREADS = PATCHES * SUBGROUP;
 
@@ -82,11 +84,12 @@ struct Operand<let EXTENT : uint, let ALONG_K : bool>
         for (uint i = 0; i < COPIES; i++)
         {
             let row = first_row(thread) + i * (THREADS / WIDTH);
-            let column = thread % WIDTH * 8;
+            let column = thread % WIDTH;
             let first = ALONG_K
-                ? (matrix * size + min(start + row, size - 1)) * k + column + depth
-                : (matrix * k + row) * size + min(start + column, size - 8) + depth * size;
-            packs[i] = load_aligned(buffer, first * 2);
+                ? (matrix * size + min(start + row, size - 1)) * (k / 8) + column
+                : (matrix * k + row) * (size / 8) + min(start / 8 + column, size / 8 - 1);
+            let onward = ALONG_K ? depth / 8 : depth * (size / 8);
+            packs[i] = load_aligned(buffer, first * 16 + onward * 16);
         }
     }
 
@@ -126,91 +129,142 @@ struct Operand<let EXTENT : uint, let ALONG_K : bool>
 
 typealias OperandA = Operand<BM, A_ALONG_K>;
 typealias OperandB = Operand<BN, B_ALONG_K>;
-typealias Totals = Total[WM / SIDE * (WN / SIDE)];
+typealias Totals = Total[DOWN * ACROSS];
 
 static const uint A_PACKS = A_ALONG_K ? BM * (BK / 8 + 1) : BK * (BM / 8 + 1);
 static const uint B_PACKS = B_ALONG_K ? BN * (BK / 8 + 1) : BK * (BN / 8 + 1);
 static const CoopMatMatrixLayout ROWS = CoopMatMatrixLayout.RowMajor;
 static const CoopMatMatrixLayout COLUMNS = CoopMatMatrixLayout.ColumnMajor;
 
-static const uint STAGE = A_PACKS + B_PACKS;
+/// On their way out, a row of a patch's totals takes this many packs, two of them padding.
+static const uint OUT_PITCH = WN / 4 + 2;
+static const uint IN_PACKS = A_PACKS + B_PACKS, OUT_PACKS = PATCHES * SIDE * OUT_PITCH;
 
-/// Slang's own CUDA reads eight rows past a column-major B matrix, and then drops them.
-static const uint SPARE = B_ALONG_K ? 8 * OperandB.PITCH : 0;
+/// A slice of each operand. Afterwards it holds a row of each patch's matrices, as f32 bits.
+groupshared uint4 slices[IN_PACKS > OUT_PACKS ? IN_PACKS : OUT_PACKS];
 
-/// Two stages of slices. Afterwards it holds one matrix of totals for each patch, as f32 bits.
-groupshared uint4 slices[2 * STAGE + SPARE];
+/// A thread's part of both slices.
+struct Operands
+{
+    OperandA of_a;
+    OperandB of_b;
+
+    [mutating]
+    [ForceInline]
+    void fetch_whole(Tile tile, uint3 mnk, uint depth, uint thread)
+    {
+        of_a.fetch_whole(a, tile.matrix, mnk.x, mnk.z, tile.top, depth, thread);
+        of_b.fetch_whole(b, tile.matrix, mnk.y, mnk.z, tile.side, depth, thread);
+    }
+
+    [ForceInline]
+    void share(uint thread)
+    {
+        of_a.share(0, thread);
+        of_b.share(A_PACKS, thread);
+    }
+}
 
 [ForceInline]
-MatrixA load_a(uint stage, uint row, uint depth)
+MatrixA load_a(uint row, uint depth)
 {
-    let at = stage + OperandA.place(row, depth);
+    let at = OperandA.place(row, depth);
     if (A_ALONG_K)
         return MatrixA.Load<ROWS, uint4>(slices, at, OperandA.PITCH);
     return MatrixA.Load<COLUMNS, uint4>(slices, at, OperandA.PITCH);
 }
 
 [ForceInline]
-MatrixB load_b(uint stage, uint column, uint depth)
+MatrixB load_b(uint column, uint depth)
 {
-    let at = stage + A_PACKS + OperandB.place(column, depth);
+    let at = A_PACKS + OperandB.place(column, depth);
     if (B_ALONG_K)
         return MatrixB.Load<COLUMNS, uint4>(slices, at, OperandB.PITCH);
     return MatrixB.Load<ROWS, uint4>(slices, at, OperandB.PITCH);
 }
 
-/// Adds the product of one stage's slices to a patch's totals.
-[ForceInline]
-void accumulate(inout Totals totals, uint stage, uint patch)
+/// What a patch multiplies in one step, which is SIDE deep.
+struct Factors
 {
-    if (patch >= PATCHES)
-        return;
-    let corner = corner_of(patch);
-    [ForceUnroll]
-    for (uint depth = 0; depth < BK; depth += SIDE)
+    MatrixA of_a[DOWN];
+    MatrixB of_b[ACROSS];
+
+    [mutating]
+    [ForceInline]
+    void load(uint2 corner, uint depth)
     {
-        MatrixB of_b[WN / SIDE];
         [ForceUnroll]
-        for (uint j = 0; j < WN / SIDE; j++)
-            of_b[j] = load_b(stage, corner.y + j * SIDE, depth);
+        for (uint j = 0; j < ACROSS; j++)
+            of_b[j] = load_b(corner.y + j * SIDE, depth);
         [ForceUnroll]
-        for (uint i = 0; i < WM / SIDE; i++)
+        for (uint i = 0; i < DOWN; i++)
+            of_a[i] = load_a(corner.x + i * SIDE, depth);
+    }
+
+    /// Adds the product to the upper half of the totals (0) or to the lower (1).
+    [ForceInline]
+    void add_half(inout Totals totals, uint which)
+    {
+        [ForceUnroll]
+        for (uint i = 0; i < DOWN; i++)
         {
-            let of_a = load_a(stage, corner.x + i * SIDE, depth);
+            if (2 * i / DOWN != which)
+                continue;
             [ForceUnroll]
-            for (uint j = 0; j < WN / SIDE; j++)
+            for (uint turn = 0; turn < ACROSS; turn++)
             {
-                let index = i * (WN / SIDE) + j;
-                totals[index] = coopMatMulAdd<float, false>(of_a, of_b[j], totals[index]);
+                let j = i % 2 == 0 ? turn : ACROSS - 1 - turn;
+                let index = i * ACROSS + j;
+                totals[index] = coopMatMulAdd<float, false>(of_a[i], of_b[j], totals[index]);
             }
         }
     }
+
+    [ForceInline]
+    void add(inout Totals totals)
+    {
+        add_half(totals, 0);
+        add_half(totals, 1);
+    }
 }
 
-/// Adds the tile's first `count` slices, which are aligned and whole.
+/// Adds the tile's first `count` slices, which are aligned and whole. Factors are loaded a step
+/// ahead, so a slice is replaced while its last two steps are multiplied.
 [ForceInline]
 void multiply_whole(inout Totals totals, Tile tile, uint3 mnk, uint count, uint thread, uint patch)
 {
-    OperandA of_a;
-    OperandB of_b;
+    let corner = corner_of(patch % PATCHES);
     let last = (tile.first_slice + count - 1) * BK;
     var depth = tile.first_slice * BK;
-    of_a.fetch_whole(a, tile.matrix, mnk.x, mnk.z, tile.top, depth, thread);
-    of_b.fetch_whole(b, tile.matrix, mnk.y, mnk.z, tile.side, depth, thread);
-    uint stage = 0;
+    Operands operands;
+    operands.fetch_whole(tile, mnk, depth, thread);
+    operands.share(thread);
+    // The last slice is fetched again, which costs less than a branch around the loads.
+    depth = min(depth + BK, last);
+    operands.fetch_whole(tile, mnk, depth, thread);
+    GroupMemoryBarrierWithGroupSync();
+    Factors next;
+    next.load(corner, 0);
     [loop]
     for (uint slice = 0; slice < count; slice++)
     {
-        of_a.share(stage, thread);
-        of_b.share(stage + A_PACKS, thread);
-        // The last slice is fetched again, which costs less than a branch around the loads.
-        depth = min(depth + BK, last);
-        of_a.fetch_whole(a, tile.matrix, mnk.x, mnk.z, tile.top, depth, thread);
-        of_b.fetch_whole(b, tile.matrix, mnk.y, mnk.z, tile.side, depth, thread);
-        // Slower subgroups may still be reading the other stage, so one barrier is enough.
-        GroupMemoryBarrierWithGroupSync();
-        accumulate(totals, stage, patch);
-        stage = STAGE - stage;
+        [ForceUnroll]
+        for (uint step = 1; step <= STEPS; step++)
+        {
+            let now = next;
+            next.load(corner, step % STEPS * SIDE);
+            now.add_half(totals, 0);
+            if (step == STEPS - 1)
+            {
+                GroupMemoryBarrierWithGroupSync();
+                operands.share(thread);
+                depth = min(depth + BK, last);
+                operands.fetch_whole(tile, mnk, depth, thread);
+            }
+            now.add_half(totals, 1);
+            if (step == STEPS - 1)
+                GroupMemoryBarrierWithGroupSync();
+        }
     }
     GroupMemoryBarrierWithGroupSync();
 }
@@ -221,15 +275,19 @@ void multiply_rest(inout Totals totals, Tile tile, uint3 mnk, uint first, uint t
 {
     for (uint slice = first; slice < tile.slices; slice++)
     {
-        OperandA of_a;
-        OperandB of_b;
+        Operands operands;
         let depth = (tile.first_slice + slice) * BK;
-        of_a.fetch(a, tile.matrix, mnk.x, mnk.z, tile.top, depth, thread);
-        of_b.fetch(b, tile.matrix, mnk.y, mnk.z, tile.side, depth, thread);
-        of_a.share(0, thread);
-        of_b.share(A_PACKS, thread);
+        operands.of_a.fetch(a, tile.matrix, mnk.x, mnk.z, tile.top, depth, thread);
+        operands.of_b.fetch(b, tile.matrix, mnk.y, mnk.z, tile.side, depth, thread);
+        operands.share(thread);
         GroupMemoryBarrierWithGroupSync();
-        accumulate(totals, 0, patch);
+        [loop]
+        for (uint step = 0; step < STEPS; step++)
+        {
+            Factors factors;
+            factors.load(corner_of(patch % PATCHES), step * SIDE);
+            factors.add(totals);
+        }
         GroupMemoryBarrierWithGroupSync();
     }
 }
@@ -239,17 +297,21 @@ uint2 corner_of(uint patch)
     return uint2(patch / (BN / WN) * WM, patch % (BN / WN) * WN);
 }
 
-/// Writes every patch's staged matrix, which lies at `offset` in the patch, eight columns a thread.
-void write_staged(Tile tile, uint m, uint n, uint2 offset, uint thread)
+/// Writes every patch's staged rows, which start at its row `top`, eight columns at a time.
+void write_staged(Tile tile, uint m, uint n, uint top, uint thread)
 {
-    let eighths = SIDE * SIDE / 8;
-    let at = uint2(tile.top, tile.side) + corner_of(thread / eighths) + offset
-        + uint2(thread % eighths * 8 / SIDE, thread * 8 % SIDE);
-    if (thread >= PATCHES * eighths || at.x >= m)
-        return;
-    let line = (tile.part * m + at.x) * n;
-    let low = asfloat(slices[2 * thread]);
-    write_eight(c, line + at.y, line + n, low, asfloat(slices[2 * thread + 1]));
+    [unroll]
+    for (uint turn = 0; turn < (SIDE * WN / 8 + SUBGROUP - 1) / SUBGROUP; turn++)
+    {
+        let piece = thread + turn * THREADS;
+        let row = piece / (WN / 8);
+        let column = piece % (WN / 8) * 8;
+        let at = uint2(tile.top + top + row % SIDE, tile.side + column) + corner_of(row / SIDE);
+        let from = row * OUT_PITCH + column / 4;
+        let line = (tile.part * m + at.x) * n;
+        if (row < PATCHES * SIDE && at.x < m)
+            write_eight(c, line + at.y, line + n, asfloat(slices[from]), asfloat(slices[from + 1]));
+    }
 }
 
 [kernel_name("gemm")]
@@ -272,22 +334,27 @@ void gemm_coopmat(
     let patch = thread / WaveGetLaneCount();
     Totals totals;
     [ForceUnroll]
-    for (uint i = 0; i < WM / SIDE * (WN / SIDE); i++)
+    for (uint i = 0; i < DOWN * ACROSS; i++)
         totals[i] = Total(0.0);
 
     let is_aligned = (A_ALONG_K ? k : m) % 8 == 0 && (B_ALONG_K ? k : n) % 8 == 0;
-    let whole = is_aligned ? min(tile.slices, k / BK - tile.first_slice) : 0;
+    let whole = is_aligned && STEPS > 1 ? min(tile.slices, k / BK - tile.first_slice) : 0;
     if (whole > 0)
         multiply_whole(totals, tile, uint3(m, n, k), whole, thread, patch);
     multiply_rest(totals, tile, uint3(m, n, k), whole, thread, patch);
 
     [ForceUnroll]
-    for (uint i = 0; i < WM / SIDE * (WN / SIDE); i++)
+    for (uint i = 0; i < DOWN; i++)
     {
-        if (patch < PATCHES)
-            totals[i].Store<ROWS, uint4>(slices, patch * (SIDE * SIDE / 4), SIDE / 4);
+        [ForceUnroll]
+        for (uint j = 0; j < ACROSS; j++)
+        {
+            let at = patch * SIDE * OUT_PITCH + j * SIDE / 4;
+            if (patch < PATCHES)
+                totals[i * ACROSS + j].Store<ROWS, uint4>(slices, at, OUT_PITCH);
+        }
         GroupMemoryBarrierWithGroupSync();
-        write_staged(tile, m, n, uint2(i / (WN / SIDE), i % (WN / SIDE)) * SIDE, thread);
+        write_staged(tile, m, n, i * SIDE, thread);
         GroupMemoryBarrierWithGroupSync();
     }
 }

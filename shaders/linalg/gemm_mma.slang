@@ -86,17 +86,15 @@ struct Operand<let EXTENT : uint, let ALONG_K : bool>
                            : place(half.y * 8 + thread % 8, warp_start / 8 + half.x);
     }
 
-    /// Starts one of `parts` parts of the next slice's copy.
+    /// Starts the next slice's copy.
     [mutating]
     [ForceInline]
-    void copy(ByteAddressBuffer buffer, Shared stage, uint part, uint parts)
+    void copy(ByteAddressBuffer buffer, Shared stage)
     {
         let rows = THREADS / CHUNKS;
         [ForceUnroll]
         for (uint i = 0; i < COPIES; i++)
         {
-            if (i * parts / COPIES != part)
-                continue;
             let to = stage + place(thread / CHUNKS + i * rows % 8, thread % CHUNKS)
                 + i * rows / 8 * 8 * CHUNKS * 16;
             if (ASYNC != 0)
@@ -104,8 +102,7 @@ struct Operand<let EXTENT : uint, let ALONG_K : bool>
             else
                 store_shared(to, load_aligned(buffer, source + i * rows * pitch));
         }
-        if (part == parts - 1)
-            source += ALONG_K ? BK * 2 : BK * pitch;
+        source += ALONG_K ? BK * 2 : BK * pitch;
     }
 
     /// The warp's 16 x 16 fragment number `index`, at this step.
@@ -135,10 +132,10 @@ struct Operands
 
     [mutating]
     [ForceInline]
-    void copy(Shared stage, uint part, uint parts)
+    void copy(Shared stage)
     {
-        of_a.copy(a, stage, part, parts);
-        of_b.copy(b, stage + A_BYTES, part, parts);
+        of_a.copy(a, stage);
+        of_b.copy(b, stage + A_BYTES);
     }
 
     [ForceInline]
@@ -161,13 +158,13 @@ typealias Totals = float4[WM / 16 * (WN / 8)];
 void accumulate(inout Totals totals, Fragments fragments)
 {
     [ForceUnroll]
-    for (uint i = 0; i < WM / 16; i++)
+    for (uint j = 0; j < WN / 8; j++)
     {
         [ForceUnroll]
-        for (uint turn = 0; turn < WN / 8; turn++)
+        for (uint turn = 0; turn < WM / 16; turn++)
         {
             // Back and forth, so that each product shares an operand with the one before.
-            let j = i % 2 == 0 ? turn : WN / 8 - 1 - turn;
+            let i = j % 2 == 0 ? turn : WM / 16 - 1 - turn;
             let pair = fragments.of_b[j / 2];
             mma(totals[i * (WN / 8) + j], fragments.of_a[i], j % 2 == 0 ? pair.xy : pair.zw);
         }
@@ -175,7 +172,7 @@ void accumulate(inout Totals totals, Fragments fragments)
 }
 
 /// The barrier comes before a slice's last step, so that the next slice's first fragments load
-/// under that step's products. The steps before it refill the stage that it last freed.
+/// under that step's products. The first step refills the stage that it last freed.
 [ForceInline]
 void multiply(Operands given, Shared ring, uint slices, inout Totals totals)
 {
@@ -184,7 +181,7 @@ void multiply(Operands given, Shared ring, uint slices, inout Totals totals)
     for (uint stage = 0; stage < STAGES - 1; stage++)
     {
         if (stage < slices)
-            operands.copy(ring + stage * STAGE_BYTES, 0, 1);
+            operands.copy(ring + stage * STAGE_BYTES);
         commit_copies();
     }
     wait_for_copies(STAGES - 2);
@@ -211,8 +208,8 @@ void multiply(Operands given, Shared ring, uint slices, inout Totals totals)
             }
             if (PREFETCH != 0)
                 next = operands.load(reading, (step + 1) % STEPS);
-            if (step < STEPS - 1 && slice + STAGES - 1 < slices)
-                operands.copy(filling, step, STEPS - 1);
+            if (step == 0 && slice + STAGES - 1 < slices)
+                operands.copy(filling);
             accumulate(totals, now);
         }
     }
