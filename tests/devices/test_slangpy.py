@@ -105,6 +105,9 @@ def test_a_subgroup_size_that_cannot_be_had_is_a_named_skip(through_slangpy):
     [
         ("b.Store<uint8_t>(i, b.Load<uint8_t>(0) + b.Load<uint8_t>(1));", "four bytes wide"),
         ("b.Store<int16_t>(2 * i, int16_t(i) * int16_t(3));", "four bytes wide"),
+        ("b.Store<int16_t>(2 * i, -int16_t(i));", "four bytes wide"),
+        ("b.Store<uint16_t>(2 * i, uint16_t(i) & b.Load<uint16_t>(0));", "four bytes wide"),
+        ("b.Store<int16_t>(2 * i, int16_t(i));", None),
         ("half h = b.Load<half>(0), sum = h + h; b.Store<half>(2 * i, sum);", "byte by byte"),
         ("b.Store<float>(4 * i, float(b.Load<half>(0)) + 1);", None),
     ],

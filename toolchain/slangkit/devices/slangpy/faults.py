@@ -39,11 +39,11 @@ _NARROW_INTEGER = r"u?int(?:8|16)_t|u?char|u?short"
 _NARROW_VARIABLE = re.compile(rf"\b(?:{_NARROW_INTEGER}) +(\w+)")
 _HALF_VARIABLE = re.compile(r"\b__half\d? +(\w+)")
 _STORED_VARIABLE = re.compile(r"\.Store\([^;]*, *(\w+)(?:\.\w)?\);")
-#: Slang's CUDA, once repaired, marks each store of arithmetic, and gives its first operand.
-_STORED_OPERAND = re.compile(r"slangkit_as\((\w+)")
+#: Slang's CUDA, once repaired, marks each store of arithmetic with its type or its first operand.
+_STORED_OPERAND = re.compile(r"(?:slangkit_as\(|\.Store\([^;]*, *slangkit_wrap<)(\w+)")
 #: In our own CUDA, a store into a byte-address buffer: its type, and the value.
 _BYTES_STORE = re.compile(r"^ *\(\((\w+)\*\).*?\] = (.*);$", re.MULTILINE)
-_ARITHMETIC = re.compile(r"\w+\((?:[-~]|.* [-+*/%&|^<>]+ )")
+_ARITHMETIC = re.compile(r"[\w<>]+\((?:[-~]|.* [-+*/%&|^<>]+ )")
 
 
 def refusal(message: str, location: Location | None = None) -> SlangkitError:
