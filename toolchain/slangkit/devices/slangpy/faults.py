@@ -43,6 +43,8 @@ _STORED_VARIABLE = re.compile(r"\.Store\([^;]*, *(\w+)(?:\.\w)?\);")
 _STORED_OPERAND = re.compile(r"(?:slangkit_as\(|\.Store\([^;]*, *slangkit_wrap<)(\w+)")
 #: In our own CUDA, a store into a byte-address buffer: its type, and the value.
 _BYTES_STORE = re.compile(r"^ *\(\((\w+)\*\).*?\] = (.*);$", re.MULTILINE)
+#: The name that our writer gives to a long expression, and that expression.
+_TEMPORARY = re.compile(r"^ *\w+ (v\d*) = (.*);$", re.MULTILINE)
 _ARITHMETIC = re.compile(r"[\w<>]+\((?:[-~]|.* [-+*/%&|^<>]+ )")
 
 
@@ -141,7 +143,8 @@ def _on_cuda(program: Program) -> Iterator[_Fault]:
     body = program.code[program.code.find(b"\n#line ") + 1 :].decode()
     operands = set(_STORED_OPERAND.findall(body))
     casts = [operand for operand in operands if re.fullmatch(_NARROW_INTEGER, operand)]
-    stores = _BYTES_STORE.findall(body)
+    temporaries = dict(_TEMPORARY.findall(body))
+    stores = [(of, temporaries.get(to, to)) for of, to in _BYTES_STORE.findall(body)]
     casts += (
         of for of, to in stores if re.fullmatch(_NARROW_INTEGER, of) and _ARITHMETIC.match(to)
     )
