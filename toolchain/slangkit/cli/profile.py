@@ -56,4 +56,4 @@ def command(request: Request, json_file: str | None, html: str | None, **given: 
             request.paths, [subject.kernel], results=[result], listings=profiles.listings(profile)
         )
         write_report(html, page(shown))
-    return int(result.verdict == "error")
+    return int(result.has_error)

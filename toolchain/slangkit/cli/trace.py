@@ -63,4 +63,4 @@ def command(
     for trace in found:
         show = traces.as_tree if thread is None else traces.as_steps
         console.say("", *show(trace, console.style))
-    return 0 if found else 1
+    return int(not found or result.has_error)

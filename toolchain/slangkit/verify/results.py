@@ -84,6 +84,11 @@ class Result:
         return self.verdict in ("fail", "error")
 
     @property
+    def has_error(self) -> bool:
+        """Whether it did not build or finish, which a wrong result hides from the verdict."""
+        return any(finding.kind in _ERROR_KINDS for finding in errors(self.findings))
+
+    @property
     def ran(self) -> bool:
         """Whether it says anything about the kernel. A skip does not, nor does an empty case."""
         return self.failed or bool(self.xfail) or (self.verdict == "pass" and self.compared != 0)
