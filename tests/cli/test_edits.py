@@ -245,3 +245,17 @@ def test_wins_follow_tuning_in_records_that_a_build_leaves_alone(tmp_path):
     write(tmp_path, {"other.slang": storing(1)})
     assert slangkit("build", "other.slang", "-t", "spirv", "--emit=c", cwd=tmp_path).returncode == 0
     assert '"fill"' in (tmp_path / "build/kernels.c").read_text()
+
+
+def test_a_header_that_an_import_has_dropped_leaves_the_depfile(tmp_path):
+    def rule(module):
+        write(tmp_path, {"m.slang": module})
+        done = slangkit("build", "k.slang", "-t", "spirv", "--depfile", "build/k.d", cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        return (tmp_path / "build/k.d").read_text()
+
+    write(tmp_path, {"k.slang": "import m;\n" + kernel_source(), "inner/old.h": "\n"})
+    cold = rule("\n")
+    assert "old.h" in rule('#include "inner/old.h"\n') and "old.h" not in cold
+    assert rule("// Never compiled before.\n") == cold
+    assert rule("\n") == cold

@@ -39,7 +39,11 @@ class SharedStore:
                     found[unit] = self._read(unit, key, entries[key])
         preludes = {p.prelude_key for compiled in found.values() for p in compiled.products()}
         self._preludes |= self._remote.get(sorted(preludes - {"", *self._preludes}))
-        whole = {unit: compiled for unit, compiled in found.items() if self._completed(compiled)}
+        whole = {
+            unit: compiled
+            for unit, compiled in found.items()
+            if self._completed(compiled) and self._store.confirm(unit, compiled)
+        }
         for unit, compiled in whole.items() if self._remote.is_writable else ():
             self._cache.put(self._receipt(unit, compiled), b"")
         return whole

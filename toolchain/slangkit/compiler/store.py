@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -24,6 +24,9 @@ from slangkit.core.package import PACKAGE_FOLDER
 from slangkit.core.replay import Signature
 
 _QUESTION_LISTS = 8
+
+#: By folder and question.
+_Answers = dict[tuple[str, str], str | None]
 
 
 def own_files(*packages: str) -> Iterator[str]:
@@ -83,7 +86,11 @@ class Store:
             "slangkit": own_code(disk, "compiler", "writers", "interface", "spirv", "core"),
         }
         self._preludes: dict[str, bytes] = {}
-        self._answers: dict[tuple[str, str], str | None] = {}
+        self._answers: _Answers = {}
+        #: An earlier compile may have read files that are no longer used. Those must not become
+        #: the run's dependencies, so its questions are first put to a view of their own.
+        self._aside = Disk()
+        self._guesses: _Answers = {}
         self._lock = threading.Lock()
 
     def settings(self, unit: Unit) -> dict[str, Any]:
@@ -103,13 +110,17 @@ class Store:
             "architecture": unit.architecture,
         }
 
-    def _answer(self, unit: Unit, questions: list[str]) -> Inputs:
+    def _answer(self, unit: Unit, questions: Iterable[str], disk: Disk, known: _Answers) -> Inputs:
         """Units in one folder ask much the same, so each answer is worked out once."""
-        folder, answers = unit.folder, self._answers
+        folder = unit.folder
         for question in questions:
-            if (folder, question) not in answers:
-                answers[folder, question] = answer(question, unit, self._tree, self._disk)
-        return {question: answers[folder, question] for question in questions}
+            if (folder, question) not in known:
+                known[folder, question] = answer(question, unit, self._tree, disk)
+        return {question: known[folder, question] for question in questions}
+
+    def confirm(self, unit: Unit, compiled: Compiled) -> bool:
+        """Make the run depend on what an entry read. True if its files give the same answers."""
+        return self._answer(unit, compiled.inputs, self._disk, self._answers) == compiled.inputs
 
     def key(self, unit: Unit) -> str:
         """Where the unit's lists of questions are kept."""
@@ -117,14 +128,18 @@ class Store:
 
     def entry_keys(self, unit: Unit, key: str, lists: bytes | None) -> Iterator[str]:
         """Where an entry would be for the files as they are now, by each list of questions."""
+        # Only the source is one unit's alone, and the key has read that already.
+        self._guesses[unit.folder, os.path.basename(unit.source)] = self._disk.digest(unit.source)
         for questions in json.loads(lists or b"[]"):
-            yield key_of(key, self._answer(unit, questions))
+            yield key_of(key, self._answer(unit, questions, self._aside, self._guesses))
 
     def load(self, unit: Unit) -> Compiled | None:
         key = self.key(unit)
         for entry_key in self.entry_keys(unit, key, self._cache.get(key)):
             if data := self._cache.get(entry_key):
                 compiled = deserialize(data)
+                if not self.confirm(unit, compiled):
+                    return None
                 for product in compiled.products():
                     if product.prelude_key:
                         product.prelude = self._prelude(product.prelude_key)
