@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import astuple, replace
 from functools import partial
 
@@ -19,7 +20,7 @@ from slangkit.compiler.products import Entry, Product
 from slangkit.compiler.reflection import Reflected, reflect
 from slangkit.compiler.request import CompileRequest, Standalone
 from slangkit.compiler.sources import Sources, files_in
-from slangkit.compiler.unit import CALLER
+from slangkit.compiler.unit import CALLER, with_flags
 from slangkit.core.findings import Finding, Location, SlangkitError, errors
 from slangkit.core.records import to_data
 from slangkit.interface.model import Interface
@@ -30,6 +31,8 @@ Chosen = Sequence[tuple[str, str]]
 #: The targets that come of CUDA.
 CUDA_TARGETS = ("cuda", "ptx")
 _PARSE_ONLY = ("-target", "spirv", "-no-codegen", "-ignore-capabilities")
+#: The optimizer's own complaint, and all that Slang says when an exception leaves it.
+_ABORTED = re.compile(r"spirv-opt:|error\[E99998\]")
 
 
 class Translation:
@@ -40,6 +43,8 @@ class Translation:
         #: Slang's warnings so far.
         self.findings: list[Finding] = []
         self._options = request.standalone or Standalone()
+        #: The flags with which the code was generated.
+        self._flags = self.sources.unit.flags
         #: The Slang target that each of ours is made from, where that is another.
         made_from = {"wgsl": "spirv"} | dict.fromkeys(
             CUDA_TARGETS, "spirv" if has_spirv else "cuda"
@@ -107,9 +112,22 @@ class Translation:
     def parse(self) -> AbstractContextManager[Invocation]:
         return self.call(*(("-entry", CALLER) if self.sources.unit.caller else ()), *_PARSE_ONLY)
 
-    def generate(self, chosen: Chosen) -> AbstractContextManager[Invocation]:
-        arguments = self._arguments(chosen, self._made, self.sources.unit.flags)
-        return imports.request(arguments, self.sources)
+    @contextmanager
+    def generate(self, chosen: Chosen) -> Iterator[Invocation]:
+        """If the optimizer aborts, go without it. The mends and the validator then say why."""
+        with self._generate(chosen, self.sources.unit.flags) as invocation:
+            has_aborted = not invocation.ok and _ABORTED.search(invocation.diagnostics)
+            if not has_aborted or "spirv" not in self._made:
+                yield invocation
+                return
+        with self._generate(chosen, with_flags(self._flags, "-O0")) as invocation:
+            yield invocation
+
+    def _generate(
+        self, chosen: Chosen, flags: tuple[str, ...]
+    ) -> AbstractContextManager[Invocation]:
+        self._flags = flags
+        return imports.request(self._arguments(chosen, self._made, flags), self.sources)
 
     def generate_plain(
         self, chosen: Chosen, target: str, generates: bool
@@ -202,7 +220,7 @@ class Translation:
         return Provenance(
             sources.texts,
             set(files_in(sources.inputs)) <= sources.texts.keys(),
-            sources.unit.flags,
+            self._flags,
             sources.unit.defines,
             computed_defaults(layout),
             render_targets.misplaced(layout),

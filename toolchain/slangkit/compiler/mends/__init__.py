@@ -20,6 +20,7 @@ from slangkit.compiler.mends import (
     sampled_formats,
     stored_bools,
     varyings,
+    wide_switches,
 )
 from slangkit.compiler.mends.editor import declarations
 from slangkit.compiler.mends.provenance import Provenance
@@ -32,6 +33,7 @@ def mend(code: bytes, provenance: Provenance) -> bytes:
         provenance = provenance.with_flags("-O0")
         code = precise.mend(provenance.compile())
     declared = declarations(code)
+    wide_switches.refuse(code, declared)
     code = defaults.mend(code, declared, provenance)
     code = composites.mend(code, declared)
     code = sampled_formats.mend(code, declared)
