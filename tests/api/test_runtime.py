@@ -42,6 +42,25 @@ SOURCE = """
     }
 
     [shader("compute")] [numthreads(1, 1, 1)]
+    void pick(Texture2D<uint4> labels, SamplerState one, SamplerState four,
+              RWStructuredBuffer<float> y)
+    {
+        y[0] = labels.SampleLevel(one, float2(0.5), 0).x + labels.GatherRed(four, float2(0.5)).x;
+    }
+
+    [shader("compute")] [numthreads(1, 1, 1)]
+    void shade(Sampler2D<float4> pictures[2], RWStructuredBuffer<float> y, uniform uint which)
+    {
+        y[0] = pictures[which].SampleLevel(float2(0.5), 0).x;
+    }
+
+    [shader("compute")] [numthreads(1, 1, 1)]
+    void table(RWStructuredBuffer<float> y, uniform float2x3 rows, uniform uint at)
+    {
+        y[0] = rows[1][at];
+    }
+
+    [shader("compute")] [numthreads(1, 1, 1)]
     void follow(uint3 t: SV_DispatchThreadID, uniform float* first, uniform float add)
     {
         first[t.x] += add;
@@ -411,3 +430,58 @@ def test_a_capsule_gives_its_tensor():
             dlpack.read_capsule("x", wrong.__dlpack__())
     with pytest.raises(SlangkitError, match="not in the memory of CUDA"):
         dlpack.describe("x", values, 0)
+
+
+@pytest.mark.parametrize("name", ["sim", "vulkan", "slangpy"])
+def test_integers_are_not_filtered(registry, need, name):
+    need(name)
+    nearest, linear = slangkit.Sampler(filter="nearest"), slangkit.Sampler(filter="linear")
+    with slangkit.open_device(name) as opened:
+        pick = opened.load(registry.kernel("pick"))
+        arrays = {"labels": opened.image(np.full((1, 1, 4), 3), "rgba8uint"), "y": opened.array(X)}
+        for one, why in ((linear, "'.*labels' holds integers"), ([], "needs a sampler for")):
+            with pytest.raises(slangkit.Error, match=why):
+                pick(arrays, threads=1, samplers={"one": one, "four": nearest})
+        four = linear if name == "sim" else nearest
+        pick(arrays, threads=1, samplers={"one": nearest, "four": four})
+        assert arrays["y"].numpy()[0] == 6
+
+
+def test_a_call_that_stops_the_simulator_costs_no_earlier_result_and_no_write(registry, sim):
+    count, shade = (sim.load(registry.kernel(name)) for name in ("count", "shade"))
+    before, after = sim.array(-X), sim.array(-X)
+    arrays = {"pictures": [sim.image(np.ones((1, 1, 4)), "rgba8unorm")], "y": after}
+    comparing = {"pictures": slangkit.Sampler(compare="less")}
+    with pytest.raises(slangkit.Error, match="needs a sampler without `compare`"):
+        shade(arrays, threads=1, constants={"which": 0}, samplers=comparing)
+    count({"y": before}, threads=16)
+    shade(arrays, threads=1, constants={"which": 1}, samplers={"pictures": slangkit.Sampler()})
+    after.write(X)
+    with pytest.raises(slangkit.Error, match="at index 1, where only"):
+        sim.wait()
+    assert np.array_equal(before.numpy()[:16], X[:16]) and np.array_equal(after.numpy(), X)
+
+
+def test_arguments_of_the_wrong_shape_or_type_are_refused(registry, sim):
+    table, y, texels = sim.load(registry.kernel("table")), sim.array(X), np.ones((1, 1, 4))
+    good = {"rows": X[:6].reshape(2, 3), "at": 0}
+
+    def call(constants):
+        table({"y": y}, threads=1, constants=constants)
+
+    for wrong, why in (
+        (lambda: call(good | {"rows": good["rows"].T}), r"'rows' is .*given \[3, 2\]"),
+        (lambda: call(good | {"at": []}), r"'at' is .*given \[0\]"),
+        (lambda: call(good | {"rows": [np.ones((2, 2)), np.ones((2, 3))]}), "make no array"),
+        (lambda: call(X), "`constants` must be a dict"),
+        (lambda: sim.load(registry.kernel("count"), specialize=[4]), "`specialize` must be a dict"),
+        (lambda: table.array(0, X), "no structured buffer '0'"),
+        (lambda: sim.image(texels.astype(str), "rgba8unorm"), "holds real numbers"),
+        (lambda: sim.image(texels, ["rgba8unorm"]), "unknown format"),
+        (lambda: sim.image(texels, "rgba8unorm", mips=None), "`mips` must be a list"),
+        (lambda: slangkit.open_device("sim", timeout=None), "`timeout` needs a number"),
+    ):
+        with pytest.raises(slangkit.Error, match=why):
+            wrong()
+    call(good)
+    assert y.numpy()[0] == 3

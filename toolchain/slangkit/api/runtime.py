@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -28,6 +29,8 @@ def open_device(name: str, *, timeout: float = 60.0) -> Device:
     with _errors():
         if name not in DEVICES:
             raise usage_error(f"unknown device '{name}'", hint=suggest(str(name), DEVICES))
+        if not isinstance(timeout, Real) or not float(timeout) > 0:
+            raise usage_error(f"`timeout` needs a number of seconds above 0, but is {timeout!r}")
         return Device(DeviceSession(name, timeout))
 
 
@@ -112,15 +115,18 @@ class LoadedKernel:
             # Entering the context only now keeps its cost off every good call.
             with _errors():
                 raise
-        except (AttributeError, TypeError):
+        except (AttributeError, TypeError, ValueError):
             with _errors():
-                _demand_names(buffers=buffers, constants=constants or {}, samplers=samplers or {})
+                _demand_names(buffers=buffers)
+                _demand_names_if_given(constants=constants, samplers=samplers)
             raise
 
     def array(self, name: str, values: ArrayLike) -> DeviceArray:
         """Copy records, vectors or matrices to the device, in the layout of that variable."""
         with _errors():
-            buffer = arrays.record_buffer(name, _as_array(values), self._caller.packing_of(name))
+            buffer = arrays.record_buffer(
+                name, _as_array(values), self._caller.packing_of(str(name))
+            )
             return DeviceArray(self._caller.session.store(buffer, buffer.shape))
 
 
@@ -128,6 +134,10 @@ def _demand_names(**arguments: Any) -> None:
     for what, given in arguments.items():
         if not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
             raise usage_error(f"`{what}` must be a dict whose keys are the shader's names")
+
+
+def _demand_names_if_given(**arguments: Any) -> None:
+    _demand_names(**{what: given for what, given in arguments.items() if given is not None})
 
 
 def _as_array(values: ArrayLike) -> NDArray[Any]:
@@ -163,6 +173,7 @@ class Device:
             if not isinstance(kernel, (Kernel, BuiltKernel)):
                 hint = "get one from `registry.kernel(name)`"
                 raise usage_error(f"{kernel!r} is no kernel", hint=hint)
+            _demand_names_if_given(specialize=specialize)
             return LoadedKernel(
                 KernelCaller(self._session, kernel._shipped(self.name), specialize or {})
             )
@@ -184,13 +195,15 @@ class Device:
     ) -> DeviceArray:
         """Copy an image to the device. `mips` are its levels after the first."""
         with _errors():
+            if not isinstance(mips, Iterable):
+                raise usage_error(f"`mips` must be a list of levels, but is {mips!r}")
             levels = [_as_array(level) for level in (values, *mips)]
             texture = arrays.texture(self._named(name), levels, format, dimension)
             return DeviceArray(self._session.store(texture, levels[0].shape))
 
     def _named(self, name: str) -> str:
         self._arrays += 1
-        return name or f"array{self._arrays}"
+        return str(name or f"array{self._arrays}")
 
     def wait(self) -> None:
         """Return when all calls so far are done. On `sim`, any finding raises `Error`."""

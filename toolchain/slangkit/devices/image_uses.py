@@ -40,6 +40,8 @@ class ImageUse:
     #: The samplers that it is sampled with, plainly and with a comparison.
     samplers: set[SetAndBinding] = field(default_factory=set)
     comparison_samplers: set[SetAndBinding] = field(default_factory=set)
+    #: The plain ones whose filter counts, as it does not for a gather.
+    filters: set[SetAndBinding] = field(default_factory=set)
 
     def plain_samplings(
         self, name: str, given: Mapping[SetAndBinding, Sequence[Sampling]]
@@ -128,3 +130,5 @@ class ImageUses:
                 use.comparison_samplers |= samplers
             elif "Gather" in op or ("Sample" in op and "Query" not in op):
                 use.samplers |= samplers
+                if "Gather" not in op:
+                    use.filters |= samplers

@@ -215,9 +215,12 @@ def _simulate(
     log = checkers.Log()
     is_checked = all(step.pipeline.is_checked for step in queue if not isinstance(step, _Upload))
     observers = [*(checkers.all_checkers(log) if is_checked else ()), *recording.observers]
+    stopped = None
     for queued in queue:
         if isinstance(queued, _Upload):
             _upload(queued, memories[queued.allocation], observers)
+            continue
+        if stopped:
             continue
         try:
             if isinstance(queued, Draw):
@@ -232,8 +235,9 @@ def _simulate(
                 shader = recording.shader(_shader(program, kernel, queued, memories, reachable))
                 runner.run(replace(shader, groups=queued.groups), observers, clock, apart)
         except SlangkitError as error:
-            raise Stopped(*log.findings(), *error.findings) from None
-    for observer in observers:
+            # A caller may go on, and must then find its earlier results and all its writes.
+            stopped = Stopped(*log.findings(), *error.findings)
+    for observer in () if stopped else observers:
         observer.finish()
     for allocation, memory in memories.items():
         allocation.buffer = _after(allocation.buffer, memory)
@@ -241,6 +245,8 @@ def _simulate(
             allocation.open_pixels = memory.open_pixels
             if recording.request.open_pixels:
                 recording.open_pixels[memory.name] = memory.open_pixels.tobytes()
+    if stopped:
+        raise stopped
     return log.findings()
 
 

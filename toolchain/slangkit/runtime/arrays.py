@@ -82,7 +82,7 @@ def _words(size: int) -> Array:
 def texture(name: str, levels: Sequence[Array], format_name: str, dimension: str) -> Texture:
     """Each level has the axes `[y, x, channel]`, after any layer or depth axis."""
     for what, given, known in (("format", format_name, FORMATS), ("dimension", dimension, _AXES)):
-        if given not in known:
+        if not isinstance(given, str) or given not in known:
             raise usage_error(f"unknown {what} '{given}'", hint=suggest(str(given), known))
     format, axes, shape = FORMATS[format_name], _AXES[dimension], levels[0].shape
     can_layer = dimension in ("1d", "2d")
@@ -94,6 +94,8 @@ def texture(name: str, levels: Sequence[Array], format_name: str, dimension: str
         wanted = (*layers, *(max(1, length >> number) for length in lengths), format.channels)
         if level.shape != wanted or not max(lengths) >> number:
             raise usage_error(f"level {number} cannot have the shape {list(level.shape)}")
+        if level.dtype.kind in "OSUcMm" or level.dtype.names:
+            raise usage_error(f"an image holds real numbers, and not {level.dtype}")
     width, height, depth = (*reversed(lengths), 1, 1)[:3]
     data = np.concatenate([texels.encode(format, level).reshape(-1) for level in levels])
     size, count = (width, height, depth), layers[0] if layers else 1

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from slangkit.core import dtypes
 from slangkit.core.findings import suggest, unsupported, usage_error
 from slangkit.core.targets import DEVICE_TARGETS
 from slangkit.devices import images
+from slangkit.devices.image_uses import ImageUse, ImageUses
 from slangkit.devices.protocol import Dispatch, Sampling
-from slangkit.interface.model import WIDEST_ACCESS
+from slangkit.interface.model import WIDEST_ACCESS, Binding
 from slangkit.interface.packing import Packing, pointers_in
 from slangkit.interface.types import Pointer, Sampler, fields_of
 from slangkit.runtime import dlpack
@@ -20,6 +22,7 @@ from slangkit.runtime.arrays import IMAGE, Resident
 from slangkit.runtime.session import DeviceSession, StoredArray
 from slangkit.runtime.shipped import Shipped
 from slangkit.runtime.signature import CallSignature, check_dtype, check_images, signature_of
+from slangkit.spirv.module import Module
 from slangkit.verify.cases.naming import names_for, spellings
 
 Size = int | Sequence[int] | None
@@ -62,6 +65,10 @@ class KernelCaller:
             for binding in interface.bindings
             if binding.used and binding.descriptor in ("sampler", "combined-image-sampler")
         ]
+        self._image_uses: list[tuple[Binding, ImageUse]] = []
+        if self._sampled and DEVICE_TARGETS[session.name] == "spirv":
+            uses = ImageUses(Module(kernel.program.code))
+            self._image_uses = [(b, uses.of(b)) for b in interface.bindings if b.used and b.image]
         sizes = {f"workgroup_{axis}": n for axis, n in zip("xyz", self.group_size, strict=True)}
         self._known = {"dtype": kernel.dtype, **sizes, **kernel.parameters}
 
@@ -241,13 +248,25 @@ class KernelCaller:
         found = {}
         for binding in self._sampled:
             name = binding.name.removesuffix(".sampler") if binding.implicit else binding.name
-            if not (words := names_for(name, given)):
+            if not (words := names_for(name, given)) or not given[words[0]]:
                 message = f"{self.kernel.id} needs a sampler for '{name}'"
                 raise usage_error(message, self.kernel.location, "add it to `samplers`")
             found[name] = given[words[0]]
             # Handles to samplers of both kinds share one heap.
             if isinstance(binding.type, Sampler) and not binding.implicit:
                 compares = binding.type.comparison
-                if found[name] and all(bool(one.compare) != compares for one in found[name]):
+                if all(bool(one.compare) != compares for one in found[name]):
                     raise images.wrong_sampler(name, compares)
+        if self._image_uses:
+            self._check_samplings(found)
         return found
+
+    def _check_samplings(self, found: Mapping[str, Sequence[Sampling]]) -> None:
+        """Against what the code does with each image. A driver need not object to these."""
+        states = {(b.set or 0, b.binding or 0): images.samplers_of(b, found) for b in self._sampled}
+        for binding, use in self._image_uses:
+            use.plain_samplings(binding.name, states)
+            is_linear = any(all(one.filter == "linear" for one in states[at]) for at in use.filters)
+            if is_linear and binding.image and not dtypes.is_float(binding.image.dtype):
+                message = f"'{binding.name}' holds integers, which have no linear filtering"
+                raise usage_error(message, self.kernel.location, "use a `nearest` sampler")

@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slangkit.core import dtypes
-from slangkit.core.findings import Location
+from slangkit.core.findings import Location, usage_error
 from slangkit.devices.protocol import key_of_block
-from slangkit.interface.model import ConstantBlock
+from slangkit.interface.model import ConstantBlock, Field
 from slangkit.interface.packing import pack
 from slangkit.verify.cases.constants import to_field
 
@@ -62,11 +63,28 @@ class BlockPacker:
             return bytes(self._block.size)
         fields = {}
         for field in self._block.fields:
-            given = values[self._names[field.name]] if field.name in self._names else []
-            fields[field.name] = to_field(field, numbers_in(given), self._place)
+            name = self._names.get(field.name)
+            numbers = self._numbers_for(field, values[name]) if name else []
+            fields[field.name] = to_field(field, numbers, self._place)
         return pack(self._block, fields)
+
+    def _numbers_for(self, field: Field, given: Any) -> list[Any]:
+        """Zeros may fill the end, but rows of another length would move every later number."""
+        array = _objects(given)
+        has_other_rows = array.ndim == len(field.shape) and array.shape[1:] != field.shape[1:]
+        if has_other_rows or not (array.size or field.shape):
+            message = f"'{field.name}' is {field.describe()}, but is given {list(array.shape)}"
+            raise usage_error(f"{message} numbers", self._place)
+        return numbers_in(array)
+
+
+def _objects(given: Any) -> NDArray[Any]:
+    try:
+        return np.asarray(given, object)
+    except ValueError as error:
+        raise usage_error(f"a constant's values make no array: {error}") from None
 
 
 def numbers_in(given: Any) -> list[Any]:
-    items = np.asarray(given, object).reshape(-1).tolist()
+    items = _objects(given).reshape(-1).tolist()
     return [item.item() if isinstance(item, np.generic) else item for item in items]
