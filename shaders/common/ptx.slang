@@ -33,6 +33,12 @@ public void store_shared<T>(Shared to, T value)
     __intrinsic_asm "*($T1*)__cvta_shared_to_generic($0) = $1";
 }
 
+public uint64_t address_of(ByteAddressBuffer buffer) { __intrinsic_asm "(ulonglong)$0.data"; }
+
+public uint64_t address_of(RWByteAddressBuffer buffer) { __intrinsic_asm "(ulonglong)$0.data"; }
+
+public T load_global<T>(uint64_t from) { __intrinsic_asm "__ldg((const $TR*)$0)"; }
+
 public void store_global<T>(RWByteAddressBuffer to, uint offset, T value)
 {
     __intrinsic_asm "*($T2*)((char*)$0.data + $1) = $2";
@@ -62,10 +68,10 @@ public uint round_pair(float2 values, bool to_bf16)
 
 // sm_80: asynchronous copies, and a warp's matrix instructions.
 
-public void copy_16_bytes(Shared to, ByteAddressBuffer from, uint offset)
+public void copy_16_bytes(Shared to, uint64_t from)
 {
-    __intrinsic_asm R"(asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;"
-        :: "r"($0), "l"((const char*)$1.data + $2) : "memory"))";
+    __intrinsic_asm R"(asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
+        :: "r"($0), "l"($1) : "memory"))";
 }
 
 public void commit_copies() { __intrinsic_asm R"(asm volatile("cp.async.commit_group;"))"; }
@@ -151,10 +157,6 @@ public void barrier_wait(Shared barrier, uint parity)
 }
 
 // sm_90a: the tensor copy engine.
-
-public uint64_t address_of(ByteAddressBuffer buffer) { __intrinsic_asm "(ulonglong)$0.data"; }
-
-public uint64_t address_of(RWByteAddressBuffer buffer) { __intrinsic_asm "(ulonglong)$0.data"; }
 
 /// One warp writes, to the 128 bytes at `map`, a description of a dense array of `extent` elements
 /// (fastest axis first) whose boxes are `box_rows` rows of 128 bytes, swizzled in shared memory.

@@ -7,7 +7,6 @@
 
 import attributes;
 import gemm;
-import "../common/packs";
 import "../common/ptx";
 
 #ifndef BM
@@ -61,8 +60,9 @@ struct Operand<let EXTENT : uint, let ALONG_K : bool>
     static const uint CHUNKS = (ALONG_K ? BK : EXTENT) / 8;
     static const uint COPIES = EXTENT * BK / 8 / THREADS;
 
-    /// Byte offsets: of this thread's next chunk in the buffer, and between the buffer's rows.
-    uint source, pitch;
+    /// The address of this thread's next chunk, and the bytes between the buffer's rows.
+    uint64_t source;
+    uint pitch;
     uint thread;
     /// Where this lane's row of the warp's first fragment lies in a stage.
     uint fragment;
@@ -75,21 +75,24 @@ struct Operand<let EXTENT : uint, let ALONG_K : bool>
 
     /// The operand is `size` x `k`, and the tile starts at `start`. The warp's part starts at
     /// `warp_start`, and `half` says which 8 x 8 quarter of a fragment this lane points to.
-    __init(Tile tile, uint size, uint k, uint start, uint thread, uint warp_start, uint2 half)
+    __init(
+        ByteAddressBuffer buffer,
+        Tile tile, uint size, uint k, uint start, uint thread, uint warp_start, uint2 half)
     {
         let depth = tile.first_slice * BK;
-        pitch = (ALONG_K ? k : size) * 2;
-        source = tile.matrix * size * k * 2 + thread % CHUNKS * 16
+        pitch = warp_uniform((ALONG_K ? k : size) * 2);
+        let offset = tile.matrix * size * k * 2 + thread % CHUNKS * 16
             + ((ALONG_K ? start : depth) + thread / CHUNKS) * pitch + (ALONG_K ? depth : start) * 2;
+        source = address_of(buffer) + offset;
         this.thread = thread;
         fragment = ALONG_K ? place(warp_start + half.x * 8 + thread % 8, half.y)
                            : place(half.y * 8 + thread % 8, warp_start / 8 + half.x);
     }
 
-    /// Starts the next slice's copy.
+    /// Starts the next slice's copy. The last is copied again, which costs less than a branch.
     [mutating]
     [ForceInline]
-    void copy(ByteAddressBuffer buffer, Shared stage)
+    void copy(Shared stage, bool is_last)
     {
         let rows = THREADS / CHUNKS;
         [ForceUnroll]
@@ -97,12 +100,13 @@ struct Operand<let EXTENT : uint, let ALONG_K : bool>
         {
             let to = stage + place(thread / CHUNKS + i * rows % 8, thread % CHUNKS)
                 + i * rows / 8 * 8 * CHUNKS * 16;
+            let from = source + uint64_t(pitch) * (i * rows);
             if (ASYNC != 0)
-                copy_16_bytes(to, buffer, source + i * rows * pitch);
+                copy_16_bytes(to, from);
             else
-                store_shared(to, load_aligned(buffer, source + i * rows * pitch));
+                store_shared(to, load_global<uint4>(from));
         }
-        source += ALONG_K ? BK * 2 : BK * pitch;
+        source += is_last ? 0 : ALONG_K ? BK * 2 : BK * pitch;
     }
 
     /// The warp's 16 x 16 fragment number `index`, at this step.
@@ -132,10 +136,10 @@ struct Operands
 
     [mutating]
     [ForceInline]
-    void copy(Shared stage)
+    void copy(Shared stage, bool is_last)
     {
-        of_a.copy(a, stage);
-        of_b.copy(b, stage + A_BYTES);
+        of_a.copy(stage, is_last);
+        of_b.copy(stage + A_BYTES, is_last);
     }
 
     [ForceInline]
@@ -180,8 +184,7 @@ void multiply(Operands given, Shared ring, uint slices, inout Totals totals)
     [ForceUnroll]
     for (uint stage = 0; stage < STAGES - 1; stage++)
     {
-        if (stage < slices)
-            operands.copy(ring + stage * STAGE_BYTES);
+        operands.copy(ring + stage * STAGE_BYTES, stage + 1 >= slices);
         commit_copies();
     }
     wait_for_copies(STAGES - 2);
@@ -192,6 +195,7 @@ void multiply(Operands given, Shared ring, uint slices, inout Totals totals)
     Fragments next = {};
     if (PREFETCH != 0)
         next = operands.load(reading, 0);
+    [loop]
     for (uint slice = 0; slice < slices; slice++)
     {
         [ForceUnroll]
@@ -208,11 +212,12 @@ void multiply(Operands given, Shared ring, uint slices, inout Totals totals)
             }
             if (PREFETCH != 0)
                 next = operands.load(reading, (step + 1) % STEPS);
-            if (step == 0 && slice + STAGES - 1 < slices)
-                operands.copy(filling);
+            if (step == 0)
+                operands.copy(filling, slice + STAGES >= slices);
             accumulate(totals, now);
         }
     }
+    wait_for_copies(0);
 }
 
 [ForceInline]
@@ -280,8 +285,8 @@ void gemm_mma(
     // `mma` wants a's quarters down and then along k, and b's the other way round.
     let half = uint2(lane / 8 % 2, lane / 16);
     let operands = Operands(
-        Operand<BM, A_ALONG_K>(tile, m, k, tile.top, thread, corner.x, half),
-        Operand<BN, B_ALONG_K>(tile, n, k, tile.side, thread, corner.y, half.yx));
+        Operand<BM, A_ALONG_K>(a, tile, m, k, tile.top, thread, corner.x, half),
+        Operand<BN, B_ALONG_K>(b, tile, n, k, tile.side, thread, corner.y, half.yx));
     Totals totals = {};
     multiply(operands, ring, tile.slices, totals);
 
