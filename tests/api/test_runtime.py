@@ -406,6 +406,39 @@ def test_a_damaged_folder_is_named(tmp_path, sim):
         sim.load(built.kernel("fill"))
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ('"attributes": {', '"attributes": null, "was": {'),
+        ('"workgroup_size": [', '"workgroup_size": [], "was": ['),
+        ('"workgroup_size": [', '"workgroup_size": [0, 1, 1], "was": ['),
+        ('"shared_bytes": ', '"shared_bytes": "x", "was": '),
+        ('"used": ', '"used": null, "was": '),
+        ('"kind": "push"', '"kind": "x"'),
+        ('"size": ', '"size": 1, "was": '),
+        ('"binding": ', '"binding": -1, "was": '),
+        ('"dtype": "u32"', '"dtype": "u24"'),
+    ],
+)
+def test_a_wrong_value_in_a_record_is_damage(tmp_path, sim, right, wrong):
+    listing = shutil.copytree(RELEASED, tmp_path / "out") / "registry.json"
+    listing.write_text(json.dumps(json.loads(listing.read_text())).replace(right, wrong))
+    with pytest.raises(slangkit.Error, match=r"registry\.json: .* is damaged"):
+        sim.load(slangkit.load_built(listing.parent).kernel("default.twice.plain.f32"))
+
+
+def test_defaults_of_any_kind_are_no_damage(tmp_path, sim):
+    source = """
+        [vk::constant_id(0)] const bool ON = true;
+        [vk::constant_id(1)] const int BY = -3;
+        [shader("compute")] [numthreads(2, 1, 1)]
+        void k(RWStructuredBuffer<int> y) { if (ON) y[0] = BY; }
+    """
+    with slangkit.load(write(tmp_path, {"k.slang": source})) as own:
+        own.build(tmp_path / "out", targets=["spirv"])
+    assert sim.load(slangkit.load_built(tmp_path / "out").kernel("k")).workgroup_size == (2, 1, 1)
+
+
 def test_the_winner_is_that_of_the_nearest_shape(tmp_path):
     document = json.loads((RELEASED / "registry.json").read_text())
     for record, size in zip(document["kernels"][-2:], (10**6, 100), strict=True):

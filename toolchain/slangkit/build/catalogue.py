@@ -103,6 +103,7 @@ def records_in(document: Mapping[str, Any]) -> dict[str, Record]:
         return (
             isinstance(record, dict)
             and all(isinstance(record.get(key), str) for key in ("id", *IDENTITY))
+            and all(isinstance(record.get(key, {}), dict) for key in ("attributes", "parameters"))
             and record.get("failures") == sound(record, "failures", str)
             and record.get("artifacts") == sound(record, "artifacts", dict)
             and all(isinstance(one.get("path"), str) for one in record["artifacts"].values())

@@ -12,7 +12,7 @@ import dataclasses
 import types
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 T = TypeVar("T")
 #: As a field's `metadata`: it is left out of the data while it has its default.
@@ -83,5 +83,33 @@ def _read_record(kind: Any, data: Any) -> Any:
 @cache
 def _field_readers(kind: Any) -> dict[str, Callable[[Any], Any]]:
     """Made on first use, so that a record may hold others of its own class."""
+    return {name: _reader(hint) for name, hint in _field_types(kind).items()}
+
+
+@cache
+def _field_types(kind: Any) -> dict[str, Any]:
     hints = get_type_hints(kind)
-    return {field.name: _reader(hints[field.name]) for field in dataclasses.fields(kind)}
+    return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
+
+
+def conforms(kind: Any, value: Any, is_possible: Callable[[Any], bool]) -> bool:
+    """Whether all that `from_data` read has its declared type, which that does not check.
+
+    `is_possible` is asked about each record, once its fields are seen to conform.
+    """
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (Union, types.UnionType):
+        return any(conforms(one, value, is_possible) for one in arguments)
+    if origin is Literal:
+        return value in arguments
+    if type(value) is not (origin or kind):
+        return False
+    if origin is tuple:
+        return all(conforms(arguments[0], item, is_possible) for item in value)
+    if origin is dict:
+        return all(conforms(arguments[1], item, is_possible) for item in value.values())
+    if not dataclasses.is_dataclass(kind):
+        return True
+    hints = _field_types(value.__class__)
+    fits = (conforms(hint, getattr(value, name), is_possible) for name, hint in hints.items())
+    return all(fits) and is_possible(value)

@@ -138,7 +138,7 @@ class Specialization:
 
     name: str
     dtype: str
-    default: int | float | None = None
+    default: bool | int | float | None = None
     boolean: bool = False
     id: int | None = None
     offset: int | None = None

@@ -12,10 +12,14 @@ from slangkit.build.artifacts import Artifact
 from slangkit.build.outputs import is_inside, read_json
 from slangkit.compiler.snapshot import Snapshot
 from slangkit.compiler.unit import Unit
+from slangkit.core import dtypes
 from slangkit.core.disk import Disk, digest
 from slangkit.core.findings import Location, unsupported, usage_error
+from slangkit.core.records import conforms
 from slangkit.devices.protocol import Program
+from slangkit.interface.model import ConstantBlock, Interface, Specialization
 from slangkit.interface.released import stored_interface
+from slangkit.interface.types import Image, Scalar, extent
 from slangkit.registry.needs import Needs
 from slangkit.verify.cases.binding import program_of
 
@@ -45,12 +49,36 @@ def read_folder(folder: str) -> list[catalogue.Record]:
     """The kernels of a built folder, in the order of their ids."""
     path = os.path.join(folder, catalogue.NAME)
     document = read_json(path, catalogue.VERSION)
-    if not document:
-        if os.path.exists(path):
-            raise usage_error("this file is damaged", Location(path), _BUILD_AGAIN)
+    if not os.path.exists(path):
         hint = "give the folder that `slangkit build` wrote"
         raise usage_error(f"there is no {catalogue.NAME} here", Location(folder), hint)
-    return [record for _, record in sorted(catalogue.records_in(document).items())]
+    listed, whole = document.get("kernels"), catalogue.records_in(document)
+    if not isinstance(listed, list) or len(whole) < len(listed):
+        raise usage_error("this file is damaged", Location(path), _BUILD_AGAIN)
+    return [record for _, record in sorted(whole.items())]
+
+
+def _interface_in(artifact: Mapping[str, Any]) -> Interface:
+    """Raises `ValueError` for values that no build writes."""
+    interface = stored_interface(artifact)
+    if not conforms(Interface, interface, _is_possible):
+        raise ValueError
+    return interface
+
+
+def _is_possible(part: Any) -> bool:
+    """For any one record of an interface. Its numbers are sizes and places, but for a default."""
+    numbers = (n for name, n in vars(part).items() if type(n) is int and name != "default")
+    if not all(0 <= number < 1 << 32 for number in numbers):
+        return False
+    match part:
+        case Interface():
+            return len(part.workgroup_size) == 3 and min(part.workgroup_size) > 0
+        case ConstantBlock():
+            return extent(part.type) <= part.size
+        case Scalar() | Image() | Specialization():
+            return part.dtype in dtypes.NAMES
+    return True
 
 
 def from_folder(folder: str, record: catalogue.Record, target: str) -> Shipped:
@@ -60,8 +88,8 @@ def from_folder(folder: str, record: catalogue.Record, target: str) -> Shipped:
         why = record["failures"].get(target, f"build it with `-t {target}`")
         raise unsupported(f"this folder has no {target} for {record['id']}", listing, why)
     try:
-        interface = stored_interface(artifact).without_unused_blocks()
-        as_spirv = stored_interface(record["artifacts"].get("spirv", artifact))
+        interface = _interface_in(artifact).without_unused_blocks()
+        as_spirv = _interface_in(record["artifacts"].get("spirv", artifact))
         attributes, parameters = dict(record["attributes"]), dict(record["parameters"])
         if not is_inside(artifact["path"]):
             raise ValueError
