@@ -136,9 +136,11 @@ static const uint B_PACKS = B_ALONG_K ? BN * (BK / 8 + 1) : BK * (BN / 8 + 1);
 static const CoopMatMatrixLayout ROWS = CoopMatMatrixLayout.RowMajor;
 static const CoopMatMatrixLayout COLUMNS = CoopMatMatrixLayout.ColumnMajor;
 
+/// The CUDA that slangpy compiles reads eight rows past a column-major B matrix, and drops them.
+static const uint SPARE = B_ALONG_K ? 8 * OperandB.PITCH : 0;
 /// On their way out, a row of a patch's totals takes this many packs, two of them padding.
 static const uint OUT_PITCH = WN / 4 + 2;
-static const uint IN_PACKS = A_PACKS + B_PACKS, OUT_PACKS = PATCHES * SIDE * OUT_PITCH;
+static const uint IN_PACKS = A_PACKS + B_PACKS + SPARE, OUT_PACKS = PATCHES * SIDE * OUT_PITCH;
 
 /// A slice of each operand. Afterwards it holds a row of each patch's matrices, as f32 bits.
 groupshared uint4 slices[IN_PACKS > OUT_PACKS ? IN_PACKS : OUT_PACKS];
