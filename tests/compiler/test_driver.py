@@ -139,22 +139,6 @@ def test_a_writer_that_kills_its_worker_costs_its_target_alone(unit, scan):
     assert built["wgsl"].findings[0].location.line == 5
 
 
-def test_a_kernel_for_cuda_alone_is_refused_its_spirv_once(tmp_path, scan):
-    own = 'uint lane() { __target_switch { case cuda: __intrinsic_asm "threadIdx.x"; } }'
-    entry = '[shader("compute")] [numthreads(1, 1, 1)] void main() { o[0] = lane(); }'
-    write(tmp_path, {"k.slang": f"RWStructuredBuffer<uint> o;\n{own}\n{entry}"})
-    asked = []
-
-    def notes(request):
-        asked.append(request.targets)
-        return compile_here(request)
-
-    built = products(scan(notes))
-    assert [bool(built[target].sha256) for target in TARGETS] == [False, False, True]
-    assert built["wgsl"].findings == built["spirv"].findings != ()
-    assert asked[asked.index(TARGETS) :] == [TARGETS, (), ("cuda",)]
-
-
 @pytest.mark.parametrize(
     "sibling",
     [

@@ -21,7 +21,7 @@ from slangkit.compiler.unit import Unit
 from slangkit.compiler.validators import Validators
 from slangkit.core.cache import Cache
 from slangkit.core.disk import Disk
-from slangkit.core.findings import Finding, Location, Warn, errors, warn_in_python
+from slangkit.core.findings import Location, Warn, errors, warn_in_python
 from slangkit.core.remote_cache import RemoteCache
 from slangkit.core.targets import has_stage
 from slangkit.core.text import decode
@@ -32,8 +32,7 @@ if TYPE_CHECKING:
 
 TIME_LIMIT = 300.0
 #: Targets that come from the same output of Slang's. The second of each is written from the first.
-_SPIRV, _CUDA = ("spirv", "wgsl"), ("cuda", "ptx")
-_FAMILIES = [_SPIRV, _CUDA, ("metal",), ("hlsl",), ("glsl",)]
+_FAMILIES = [("spirv", "wgsl"), ("cuda", "ptx"), ("metal",), ("hlsl",), ("glsl",)]
 
 
 class Compiler:
@@ -156,15 +155,10 @@ class _Attempts:
         tries_whole = self._may_be_one_kernel(targets)
         compiled = self._try(targets) if tries_whole else Compiled()
         if not compiled.entries:
-            refusal = _refusal_of_spirv(compiled, targets)
             compiled = self._try()
             was_tried = tries_whole and len(compiled.entries) == 1 and not errors(compiled.findings)
             for entry in compiled.entries:
-                left = entry.possible(targets)
-                if was_tried and refusal:  # Asking for the SPIR-V alone would only repeat it.
-                    entry.products |= {t: Product(findings=refusal) for t in left if t in _SPIRV}
-                    left = tuple(target for target in left if target not in _SPIRV)
-                self._build_entry(entry, left, was_tried)
+                self._build_entry(entry, entry.possible(targets), was_tried)
             compiled.inputs = compiled.inputs and self._inputs
         for entry in compiled.entries:
             if "spirv" in entry.products and entry.products["spirv"].sha256:
@@ -216,10 +210,3 @@ class _Attempts:
         if forecast:
             forecast.learn(self._unit, compiled.inputs)
         return compiled
-
-
-def _refusal_of_spirv(failed: Compiled, targets: tuple[str, ...]) -> tuple[Finding, ...]:
-    """Slang's errors, if the call that failed asked it for no code but SPIR-V."""
-    failures = tuple(errors(failed.findings))
-    is_slangs = all(failure.kind == "compile" for failure in failures)
-    return failures if is_slangs and set(targets) <= {*_SPIRV, *_CUDA} else ()
