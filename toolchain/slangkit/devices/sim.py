@@ -243,7 +243,7 @@ def _simulate(
         allocation.buffer = _after(allocation.buffer, memory)
         if isinstance(memory, ImageMemory) and memory.open_pixels is not None:
             allocation.open_pixels = memory.open_pixels
-            if recording.request.open_pixels:
+            if recording.request.open_pixels and not stopped:
                 recording.open_pixels[memory.name] = memory.open_pixels.tobytes()
     if stopped:
         raise stopped
