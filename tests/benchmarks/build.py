@@ -31,6 +31,7 @@ from slangkit.compiler.unit import SHIPPED_FOLDER
 from slangkit.core.workers import cores
 
 TARGETS = {"spirv": "spv", "wgsl": "wgsl", "cuda": "cu"}
+COLD_RUNS = 5
 SLANGKIT = shutil.which("slangkit", path=os.path.dirname(sys.executable))
 
 
@@ -149,11 +150,14 @@ def worker_memory(folder):
 
 
 def cold(folder, options):
-    project = Project(folder, options.kernels, options)
-    ours, _ = project.cold_build()
+    # slangc runs for minutes, which evens out noise. Our build takes seconds, and so is repeated.
+    projects = [Project(folder / str(run), options.kernels, options) for run in range(COLD_RUNS)]
+    runs = [project.cold_build()[0] for project in projects]
+    project, ours = projects[0], statistics.median(runs)
     each = project.peer_build([(s, [t]) for s in project.sources for t in TARGETS])
     whole = project.peer_build([(s, list(TARGETS)) for s in project.sources])
-    print(f"cold build of {options.kernels} kernels: {ours:.1f} s")
+    spread = f"from {min(runs):.1f} to {max(runs):.1f}"
+    print(f"cold build of {options.kernels} kernels: {ours:.1f} s, {spread}")
     print(f"  {each / ours:.1f}x one slangc per output ({each:.1f} s)")
     print(f"  {whole / ours:.1f}x one slangc per kernel ({whole:.1f} s)")
     print("  rebuild after editing one:", project.in_slangc_calls(project.edit_and_build))
