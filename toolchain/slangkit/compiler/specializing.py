@@ -11,6 +11,7 @@ import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from slangkit.compiler import lexer
 from slangkit.compiler.lexer import Token, closing, lex, locate, location_at, outermost
 from slangkit.compiler.unit import Unit
 from slangkit.core.findings import Location, compile_error, suggest
@@ -145,7 +146,7 @@ def _externs(file: str, text: str) -> Iterator[_Extern]:
 
 def _included(text: str) -> Iterator[str]:
     """The stems of the files that are part of this one's module, and so cannot be imported."""
-    words = [token.text for token in lex(text)] if "include" in text else []
+    words = lexer.words(text) if "include" in text else []
     for index, word in enumerate(words):
         if word == "__include" or words[index - 1 : index + 1] == ["#", "include"]:
             ending = ">" if words[index + 1 : index + 2] == ["<"] else ";"

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
+from slangkit.compiler import lexer
 from slangkit.compiler.lexer import Token, lex, location_at
 from slangkit.compiler.sources import files_in
 from slangkit.core.findings import Finding, Location, Note
@@ -75,7 +76,7 @@ def _declarations(text: str, macros: Collection[str]) -> Iterator[Token]:
             continue
         if token.text == "#" and (line := _DIRECTIVE.match(text, token.start)):
             directive_end = line.end()
-            words = [word.text for word in lex(line[0])[1:]] or [""]
+            words = lexer.words(line[0])[1:] or [""]
             if words[0] in ("if", "ifdef", "ifndef"):
                 guards.append(any(word in macros for word in words))
             elif words[0] == "endif":

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from slangkit.compiler.lexer import lex
+from slangkit.compiler.lexer import words
 from slangkit.compiler.marks import marked_functions
 from slangkit.compiler.products import Compiled
 from slangkit.compiler.service import Compiler
@@ -176,8 +176,8 @@ class Project:
             entries = {entry.name for other in others for entry in other.entries}
             if recipe.leaves >= entries.union(marked_functions(text)):
                 return True
-        words = {token.text for token in lex(text)}
-        has_entries = "implementing" not in words and bool(words & {"shader", "numthreads"})
+        used = set(words(text))
+        has_entries = "implementing" not in used and bool(used & {"shader", "numthreads"})
         if has_entries or source in (kernel.source for kernel in self.kernels):
             return False
         return any(source in asked for asked in self.left_out.values()) or any(

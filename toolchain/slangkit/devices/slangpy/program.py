@@ -23,7 +23,7 @@ from typing import Any
 import slangpy
 
 from slangkit.compiler import namesakes, specializing
-from slangkit.compiler.lexer import lex
+from slangkit.compiler.lexer import words
 from slangkit.compiler.overlay import Overlay
 from slangkit.compiler.snapshot import Snapshot
 from slangkit.compiler.sources import PRECOMPILED, Sources, files_named
@@ -33,6 +33,7 @@ from slangkit.devices.protocol import Program
 from slangkit.devices.slangpy import flags
 from slangkit.devices.slangpy.faults import refusal, unused_combined_samplers
 from slangkit.interface.model import Binding, Specialization
+from slangkit.spirv.types import round_up
 
 _MAIN = "slangkit_main"
 #: Heaps grow in steps, so that tests with different numbers of buffers share a pipeline.
@@ -41,7 +42,7 @@ _HEAP_STEP = 4
 
 def heap_length(slots: Sized) -> int:
     """The length that is compiled in for an unbounded array with these slots."""
-    return -(-max(1, len(slots)) // _HEAP_STEP) * _HEAP_STEP
+    return round_up(max(1, len(slots)), _HEAP_STEP)
 
 
 def overlay_for(
@@ -98,7 +99,7 @@ def refuse_other_imports(source: Snapshot) -> None:
 
 
 def _imports_glsl(data: bytes) -> bool:
-    return ("import", "glsl") in pairwise(token.text for token in lex(decode(data)))
+    return ("import", "glsl") in pairwise(words(decode(data)))
 
 
 def link(device: Any, source: Snapshot, overlay: Overlay) -> Any:

@@ -194,19 +194,18 @@ class CudaMemory:
         start = (
             "".join(f" = {self._value(one).text}" for one in declared.args[1:]) if declared else ""
         )
-        qualifiers = ""
+        qualifiers, is_shared = "", place.storage == "Workgroup"
         if self.is_table(root):
             start = f" = {self._value(self._tables[root][1]).text}"
             # An infinity is no constant expression.
             qualifiers = "" if "sk_bits" in start else "static const "
-        elif place.storage == "Workgroup" and start:
+        elif is_shared and start:
             raise out.refuse("shared memory that starts as zeros")
         name = out.names.new(self._symbols.name(root))
-        if place.storage == "Workgroup":
+        if is_shared:
             out.shared.append((out.type_name(of), name))
         else:
             out.prologue.append(f"{qualifiers}{out.type_name(of)} {name}{start};")
-        is_shared = place.storage == "Workgroup"
         return CudaVariable(
             out=out, type=of, text=name, is_simple=not is_shared, is_shared=is_shared
         )

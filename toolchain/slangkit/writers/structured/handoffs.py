@@ -55,7 +55,7 @@ def first_release(
     symbols: Symbols, body: Body, pointers: Pointers, coherent: set[int]
 ) -> Op | None:
     """The first fence or ordered atomic that a handoff depends on."""
-    ops = list(operations(body))
+    ops = operations(body)
     releases = [(at, op) for at, op in enumerate(ops) if _orders(symbols, op)]
     if not releases:
         return None
